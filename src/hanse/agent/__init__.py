@@ -1,0 +1,1 @@
+"""Offers one node and runs replicas on it."""

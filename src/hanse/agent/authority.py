@@ -1,0 +1,36 @@
+"""What an agent needs from its site, which has the last word on what runs and which tables open."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from hanse.model.jobs import Output
+from hanse.model.orders import Work
+from hanse.model.reasons import Reason
+from hanse.model.tables import Layout
+
+
+class Authority(Protocol):
+    """Every refusal is a HanseError."""
+
+    @property
+    def shares_app_text(self) -> bool:
+        """Whether words from an app's output or termination message may leave the site."""
+
+    def admit(self, work: Work) -> None:
+        """Refuses an attempt whose app or run this domain has not allowed."""
+
+    def check_root(self, domain: str, root: str) -> None:
+        """Pins a partner's root certificate on first sight, and refuses a different one."""
+
+    def environment(self, image: str) -> Path | None:
+        """The folder that stands for an image; its `bin` goes first on PATH."""
+
+    def withhold(self, key: str, reason: Reason) -> None:
+        """Keeps the full reason for this domain's own people."""
+
+    async def stage(self, table: str, folder: Path) -> tuple[Path, Layout]:
+        """A local file with the table's rows. It is fetched into `folder` unless it is local already."""
+
+    async def publish(self, work: Work, outputs: Sequence[tuple[Output, Path]]) -> None:
+        """Turns files into tables, each atomically. Safe to repeat after a crash."""

@@ -1,0 +1,1 @@
+"""The HTTP edge that the hub and the sites share."""

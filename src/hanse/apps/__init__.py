@@ -1,0 +1,1 @@
+"""Built-in apps. They run as replicas, like any other app."""

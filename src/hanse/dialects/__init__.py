@@ -1,0 +1,1 @@
+"""Translators from other systems' files and calls."""

@@ -1,0 +1,1 @@
+"""Kuscia's manifests, API and app contract."""

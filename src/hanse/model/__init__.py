@@ -1,0 +1,1 @@
+"""Typed records, with no behaviour that needs I/O."""

@@ -1,0 +1,217 @@
+"""Every request that an API can make, with its answer. A site answers what is its own and passes on the rest."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Generic, Literal, Protocol, TypeVar
+
+from hanse.model.definitions import Definition, Kind
+from hanse.model.jobs import JobSpec
+from hanse.model.nodes import Node
+from hanse.model.reasons import Reason
+from hanse.model.record import Record
+from hanse.model.tables import Table
+from hanse.model.views import DomainView, JobView, NodeView, Phase, QueueView, Why
+
+R = TypeVar("R")
+
+
+class Call(Record, Generic[R], frozen=True, tag=True):
+    """A request whose answer is an R."""
+
+
+class Caller(Record, frozen=True):
+    """A domain's token gives that domain. The operator may name a domain to act for, or none."""
+
+    domain: str | None
+    operator: bool = False
+
+
+class Service(Protocol):
+    """The hub, or a site, as one caller sees it."""
+
+    @property
+    def caller(self) -> Caller: ...
+
+    async def call(self, call: Call[R]) -> R:
+        """Raises HanseError."""
+
+
+# Jobs. A `name` may be `namespace/name`. Another domain's job is NOT_FOUND.
+
+
+class Applied(Record, frozen=True, omit_defaults=False):
+    kind: str
+    name: str
+    outcome: Literal["created", "configured", "unchanged", "suspended", "resumed"]
+    warnings: tuple[str, ...] = ()
+
+
+class SubmitJob(Call[Applied], frozen=True):
+    spec: JobSpec
+    generate_name: bool = False  # the spec's name is a prefix
+    # If the job exists and differs in `suspended` at most, follow that instead of refusing with EXISTS.
+    reapply: bool = False
+
+
+class JobDetail(Record, frozen=True):
+    view: JobView
+    spec: JobSpec
+
+
+class GetJob(Call[JobDetail], frozen=True):
+    name: str
+
+
+class JobPage(Record, frozen=True, omit_defaults=False):
+    jobs: tuple[JobView, ...]  # newest first
+    next: int | None  # pass as `before` for the next page
+
+
+class ListJobs(Call[JobPage], frozen=True):
+    limit: int = 500
+    before: int | None = None
+    namespace: str | None = None
+    phase: Phase | None = None
+
+
+class ExplainJob(Call[Why], frozen=True):
+    """Also answers for a deleted job."""
+
+    name: str
+
+
+class WaitForJob(Call[JobView], frozen=True):
+    """Answers when the job has finished or the time is up, whichever is first. Follows a job being deleted."""
+
+    name: str
+    timeout: float
+
+
+class Verb(StrEnum):
+    APPROVE = "approve"
+    REJECT = "reject"
+    SUSPEND = "suspend"
+    RESUME = "resume"
+    STOP = "stop"
+    CANCEL = "cancel"
+    RESTART = "restart"  # a Failed job; resumes a Suspended one
+    DELETE = "delete"
+
+
+class ActOnJob(Call[JobView], frozen=True):
+    """CONFLICT in the wrong phase. The operator without a domain approves or rejects for all that have not."""
+
+    name: str
+    verb: Verb
+    note: str = ""
+
+
+class Change(Record, frozen=True):
+    revision: int
+    type: Literal["added", "modified", "deleted"]
+    job: JobDetail
+
+
+class Changes(Record, frozen=True):
+    changes: tuple[Change, ...]
+    cursor: str
+
+
+class WatchJobs(Call[Changes], frozen=True):
+    """With no cursor, every job as "added", in pages; then each change. Waits up to `timeout` for the first.
+
+    A cursor outlives a restart of the hub. One that is far behind gets each changed job's latest state.
+    """
+
+    cursor: str = ""
+    timeout: float = 0
+
+
+# Definitions, queues, nodes, domains
+
+
+class Define(Call[Applied], frozen=True):
+    definition: Definition
+    replace: bool = True  # else EXISTS
+
+
+class Undefine(Call[None], frozen=True):
+    kind: Kind
+    name: str
+
+
+class Defined(Record, frozen=True):
+    definition: Definition
+    created_at: datetime
+    last_run_at: datetime | None = None  # of a Schedule
+    active: tuple[str, ...] = ()  # a Schedule's unfinished jobs
+
+
+class ListDefinitions(Call[tuple[Defined, ...]], frozen=True):
+    kind: Kind
+
+
+class ListQueues(Call[tuple[QueueView, ...]], frozen=True):
+    pass
+
+
+class ListNodes(Call[tuple[NodeView, ...]], frozen=True):
+    pass
+
+
+class DrainNode(Call[NodeView], frozen=True):
+    name: str  # or `domain/name`
+    drained: bool = True  # False opens it again
+    evict: bool = True  # else what runs there may finish
+
+
+class ListDomains(Call[tuple[DomainView, ...]], frozen=True):
+    pass
+
+
+# A site's catalogue. The hub passes the operator's calls on to that site.
+
+
+class PutTable(Call[Table], frozen=True):
+    """Registers a table that is, or will be, in its source. Replaces a record of the same name."""
+
+    table: Table
+
+
+class GetTable(Call[Table], frozen=True):
+    domain: str
+    name: str
+
+
+class ListTables(Call[tuple[Table, ...]], frozen=True):
+    domain: str
+
+
+# Between the hub and the sites and agents only
+
+
+class Verdict(Record, frozen=True):
+    approved: bool  # else a person must
+    tables: tuple[str, ...] = ()  # which of the job's inputs it has
+    refusal: Reason | None = None
+
+
+class ReviewJob(Call[Verdict], frozen=True):
+    """Would this site run its part? Stores nothing."""
+
+    spec: JobSpec
+    opened_by: str
+    by_operator: bool = False
+
+
+class RecordApproval(Call[None], frozen=True):
+    """The operator approves for a site, if that site's policy lets it."""
+
+    job_id: str
+    run: int
+
+
+class OfferNode(Call[None], frozen=True):
+    """An agent's first call on every new link."""
+
+    node: Node

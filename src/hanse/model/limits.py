@@ -1,0 +1,13 @@
+"""The stated limits on input and on what is kept."""
+
+BODY_BYTES = 4 * 2**20  # any request but a table upload
+TASKS = 128  # in a job
+PARTIES = 64  # in a task
+REPLICAS = 10_000  # in a task, and completions likewise
+RETRIES = 2**31 - 1
+SECONDS = 100 * 365 * 86_400  # any duration
+MESSAGE_CHARS = 400  # a reason's message; with its prefix a dialect's error stays under 500
+TIMELINE_ENTRIES = 200
+RUNS_KEPT = 20
+DELETED_JOBS_KEPT = 100_000
+LOG_BYTES = 64 * 2**20  # a replica's output

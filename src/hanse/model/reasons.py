@@ -1,0 +1,83 @@
+"""Why a job waits or ended."""
+
+from enum import StrEnum
+
+from msgspec.structs import force_setattr, replace
+
+from hanse.model import limits
+from hanse.model.record import Record
+
+
+class Code(StrEnum):
+    # Waiting
+    NOT_DELIVERED = "NotDelivered"
+    NOT_APPROVED = "NotApproved"
+    SUSPENDED = "Suspended"
+    DEPENDENCY = "WaitingForDependency"
+    PARALLELISM = "MaxParallelism"
+    BACK_OFF = "BackOff"
+    STARTING = "Starting"
+    NO_AGENT = "NoAgent"
+    NO_MATCHING_NODE = "NoMatchingNode"  # selector, taint, flavor or drain
+    NEVER_FITS = "NeverFits"  # larger than the nodes or the quota, even when idle
+    INSUFFICIENT_RESOURCES = "InsufficientResources"
+    QUOTA = "QuotaExceeded"
+    QUEUE_HELD = "QueueHeld"
+    QUEUE_UNUSABLE = "QueueUnusable"  # it, its parent or its flavor is missing
+    BEHIND = "BehindOtherJobs"  # strict order, or room that is reserved for another job
+    PREEMPTING = "WaitingForVictims"
+    # Interrupted, to be queued again without spending a retry
+    PREEMPTED = "Preempted"
+    DRAINED = "NodeDrained"
+    START_ABORTED = "StartAborted"
+    # Failed
+    APP_ERROR = "AppError"  # a termination message, or an error line in the output
+    EXIT_STATUS = "ExitStatus"
+    SIGNAL = "Signal"
+    OUT_OF_MEMORY = "OutOfMemory"
+    PROGRAM_MISSING = "ProgramNotFound"
+    START_FAILED = "StartFailed"
+    NOT_ALLOWED = "NotAllowed"
+    TABLE = "TableUnavailable"
+    OUTPUT = "OutputFailed"
+    DISK_FULL = "DiskFull"
+    DEADLINE = "DeadlineExceeded"
+    START_TIMEOUT = "StartTimeout"
+    NODE_LOST = "NodeLost"
+    REPLICA_LOST = "ReplicaLost"  # its machine restarted, or its keeper died
+    LINK_BROKEN = "LinkBroken"
+    POLICY = "EndedByPolicy"
+    # Followed from another failure
+    PEER_FAILED = "PeerFailed"
+    DEPENDENCY_FAILED = "DependencyFailed"
+    # Asked for
+    STOPPED = "Stopped"
+    CANCELLED = "Cancelled"
+    REJECTED = "Rejected"
+    DELETED = "Deleted"
+    # Not a fault: what an app said when it succeeded
+    NOTE = "Note"
+
+
+class Reason(Record, frozen=True, omit_defaults=False):
+    code: Code
+    message: str  # one sentence with names and numbers, which every party of the job may read
+    party: str = ""  # the domain concerned
+    next: str = ""  # what to do about it
+    detail: str = ""  # for `party` and the operator alone, such as the names of its other jobs
+    withheld: str = ""  # set where the app's own words stayed at the party's site: their key there
+
+    def __post_init__(self) -> None:
+        for field in ("message", "next", "detail"):
+            force_setattr(self, field, one_line(getattr(self, field)))
+
+    def seen_by(self, domain: str | None) -> "Reason":
+        """`None` is the operator."""
+        return self if not self.detail or domain in (None, self.party) else replace(self, detail="")
+
+
+def one_line(text: str) -> str:
+    """Text from apps and callers must neither flood nor steer a terminal."""
+    if not text.isprintable():
+        text = " ".join("".join(c if c.isprintable() else " " for c in text[:10_000]).split())
+    return text if len(text) <= limits.MESSAGE_CHARS else text[: limits.MESSAGE_CHARS - 1] + "…"

@@ -1,0 +1,27 @@
+"""What a replica is told of its task, before a dialect spells it as variables and files."""
+
+from hanse.model.jobs import Task
+from hanse.model.record import Record
+
+
+class Peer(Record, frozen=True):
+    """One replica of the task, as the replica being started reaches it."""
+
+    host: str
+    ports: dict[str, int]  # only those that it may reach
+
+
+class Wiring(Record, frozen=True):
+    job: str
+    namespace: str
+    task: Task
+    party: int
+    index: int
+    ports: dict[str, int]  # its own
+    peers: tuple[dict[int, Peer], ...]  # by party, then index; itself included, unplaced replicas left out
+    env: dict[str, str]  # the program's own and the agent's HANSE_* variables
+
+
+class Setup(Record, frozen=True):
+    env: dict[str, str] = {}  # the program's own variables win over these
+    files: dict[str, str] = {}  # path as the app knows it -> content

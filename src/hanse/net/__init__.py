@@ -1,0 +1,1 @@
+"""Keys, and mutual TLS inside WebSockets."""

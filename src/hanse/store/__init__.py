@@ -1,0 +1,1 @@
+"""Durable state, in SQL, with its migrations."""
