@@ -1,0 +1,81 @@
+"""What Kuscia promises an app: its variables, and its config templates filled in."""
+
+import json
+from collections.abc import Iterable, Mapping
+
+from hanse.dialects.kuscia.endpoints import endpoint_name, served_ports
+from hanse.dialects.kuscia.templates import render
+from hanse.model.apps import Port
+from hanse.model.wiring import Setup, Wiring
+
+NAME = "kuscia"
+
+_TASK_VARIABLES = ("TASK_ID", "TASK_INPUT_CONFIG", "TASK_CLUSTER_DEFINE", "ALLOCATED_PORTS", "KUSCIA_DOMAIN_ID")
+# A system refuses to start a program whose environment is too large. Templates take values of any size.
+_LONGEST_IN_ENVIRONMENT = 64 * 1024
+
+
+def set_up(wiring: Wiring, options: Mapping[str, str]) -> Setup:
+    party = wiring.task.parties[wiring.party]
+    ports = party.program.ports
+    given = {
+        "TASK_ID": wiring.task.public_id,
+        "TASK_INPUT_CONFIG": wiring.task.config,
+        "TASK_CLUSTER_DEFINE": _compact(_cluster_define(wiring)),
+        "ALLOCATED_PORTS": _compact({"ports": [_allocated(port, wiring.ports[port.name]) for port in ports]}),
+        "KUSCIA_DOMAIN_ID": party.domain,
+        **{port_variable(port): str(wiring.ports[port.name]) for port in ports},
+    }
+    values = {name.upper(): value for name, value in wiring.env.items()} | given
+    return Setup(
+        env={name: value for name, value in given.items() if _fits_environment(value)},
+        files={config.path: render(config.template, values) for config in party.program.configs},
+    )
+
+
+def given_variables(ports: Iterable[Port], env: Iterable[str]) -> set[str]:
+    """The names that `set_up` has a value for, besides the agent's HANSE_* variables."""
+    return {*_TASK_VARIABLES, *map(port_variable, ports), *(name.upper() for name in env)}
+
+
+def port_variable(port: Port) -> str:
+    return f"KUSCIA_PORT_{port.name.upper().replace('-', '_')}_NUMBER"
+
+
+def _cluster_define(wiring: Wiring) -> dict[str, object]:
+    parties = [
+        {
+            "name": party.domain,
+            "role": party.role,
+            "services": [
+                {
+                    "portName": port.name,
+                    "endpoints": [_endpoint(wiring, position, index, port) for index in range(party.indexes)],
+                }
+                for port in served_ports(party)
+            ],
+        }
+        for position, party in enumerate(wiring.task.parties)
+    ]
+    return {"parties": parties, "selfPartyIdx": wiring.party, "selfEndpointIdx": wiring.index}
+
+
+def _endpoint(wiring: Wiring, party: int, index: int, port: Port) -> str:
+    peer = wiring.peers[party].get(index)
+    if peer and port.name in peer.ports:
+        host = f"[{peer.host}]" if ":" in peer.host else peer.host
+        return f"{host}:{peer.ports[port.name]}"
+    # Apps pick services and endpoints by position, so one that is out of reach keeps its place, as in Kuscia.
+    return endpoint_name(wiring.task.public_id, wiring.task.parties[party], index, port, 0)
+
+
+def _allocated(port: Port, number: int) -> dict[str, object]:
+    return {"name": port.name, "port": number, "scope": port.scope.value, "protocol": port.protocol}
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def _fits_environment(value: str) -> bool:
+    return "\0" not in value and len(value.encode()) <= _LONGEST_IN_ENVIRONMENT
