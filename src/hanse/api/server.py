@@ -1,0 +1,171 @@
+"""The HTTP server of a hub or a site: tokens in front of the routes, and uvicorn beneath them."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import uvicorn
+from starlette.datastructures import QueryParams
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route, Router
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from hanse import __version__
+from hanse.api.requests import PREFIX, SERVICE, error_body, error_response, json_response
+from hanse.model.calls import Service
+from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.reasons import one_line
+
+Authenticate = Callable[[str, str | None], Service]
+
+HEALTH_PATHS = frozenset({f"{PREFIX}/health", "/healthZ"})
+
+# A server that closes an idle connection races with the client's next request, which the client cannot safely
+# repeat. So it all but never does, and TCP keep-alive finds the clients that have gone.
+_IDLE_SECONDS = 86_400
+_LAST_ANSWERS_SECONDS = 0.25
+
+_log = logging.getLogger(__name__)
+
+
+async def _health(request: Request) -> Response:
+    return json_response({"version": __version__})
+
+
+ROUTES: list[BaseRoute] = [Route(f"{PREFIX}/health", _health)]
+
+
+def build_app(authenticate: Authenticate, extra_routes: Sequence[BaseRoute] = ()) -> ASGIApp:
+    """`authenticate(token, domain)` raises HanseError. WebSocket routes authenticate their callers themselves."""
+    return _Gate(authenticate, Router([*extra_routes, *ROUTES], redirect_slashes=False))
+
+
+class _Gate:
+    """Stands before the router, so that no route can forget to ask for a token."""
+
+    def __init__(self, authenticate: Authenticate, router: Router) -> None:
+        self._authenticate = authenticate
+        self._router = router
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._router(scope, receive, send)
+            return
+        scope["app"] = self  # makes the router raise HTTPException instead of answering in plain text
+        answering = False
+
+        async def answer(message: Message) -> None:
+            nonlocal answering
+            answering = True
+            await send(message)
+
+        try:
+            if scope["path"] not in HEALTH_PATHS:
+                scope[SERVICE] = self._authenticate(_token(scope), _domain(scope))
+            await self._router(scope, receive, answer)
+        except ClientDisconnect:
+            return
+        except Exception as error:
+            if answering:
+                raise  # cuts the stream, so that the client does not take it for complete
+            await _refusal(error, scope)(scope, receive, send)
+
+
+def _token(scope: Scope) -> str:
+    for name, value in scope["headers"]:
+        if name == b"authorization" and value[:7].lower() == b"bearer ":
+            value = value[7:]
+        elif name != b"token":
+            continue
+        if not value.isascii():
+            raise HanseError(Problem.UNAUTHENTICATED, "the token is not valid")
+        if token := value.strip():
+            return str(token.decode())
+    raise HanseError(Problem.UNAUTHENTICATED, 'no token: send the header "Token: …" or "Authorization: Bearer …"')
+
+
+def _domain(scope: Scope) -> str | None:
+    if not scope["query_string"]:
+        return None
+    domain = QueryParams(scope["query_string"]).get("domain")
+    if domain == "":  # an unset shell variable must not widen a call to every domain
+        raise invalid("?domain= is empty")
+    return domain
+
+
+def _refusal(error: Exception, scope: Scope) -> Response:
+    asked = one_line(f"{scope['method']} {scope['path']}")
+    match error:
+        case HanseError():
+            return error_response(error)
+        case HTTPException(status_code=404):
+            return error_response(HanseError(Problem.NOT_FOUND, f"there is no route {asked}"))
+        case HTTPException():
+            return json_response(error_body(invalid(f"{error.detail}: {asked}")), error.status_code, error.headers)
+    _log.error("%s failed", asked, exc_info=error)
+    message = f"{asked} met a bug in hanse ({type(error).__name__}); the server's log has the details"
+    return json_response({"error": {"code": "Internal", "message": message}}, 500)
+
+
+async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event) -> None:
+    """Serves on a bound socket until `stop` is set, and then closes it."""
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # accepted sockets inherit both
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    logging.getLogger("uvicorn.error").addFilter(_is_a_fault)
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        http="httptools",
+        ws="websockets-sansio",
+        ws_per_message_deflate=False,
+        ws_ping_interval=None,  # a tunnel under back-pressure reads no pong, and must not be cut for that
+        lifespan="off",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        timeout_keep_alive=_IDLE_SECONDS,
+        workers=1,  # else it reads $WEB_CONCURRENCY
+    )
+    await _Server(config, stop).serve([sock])
+
+
+def _is_a_fault(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError | HanseError))
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, stop: asyncio.Event) -> None:
+        super().__init__(config)
+        self._stop = stop
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def main_loop(self) -> None:
+        await self._stop.wait()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Long polls and streams never end by themselves, so they are cut, and their clients ask again."""
+        for server in self.servers:
+            server.close()
+        state = self.server_state
+        for connection in list(state.connections):
+            connection.shutdown()
+        if state.tasks:
+            await asyncio.wait(state.tasks, timeout=_LAST_ANSWERS_SECONDS)
+        for connection in list(state.connections):
+            connection.transport.abort()
+        await asyncio.sleep(0)  # uvicorn answers 500 for a cancelled request unless it has seen the client go
+        for task in state.tasks:
+            task.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                await asyncio.gather(*state.tasks, return_exceptions=True)

@@ -1,0 +1,239 @@
+"""The command line's client of the native API. It is built on http.client, which starts fast and uses no proxy."""
+
+import http.client
+import select
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
+
+import msgspec
+
+from hanse.model.errors import HanseError, Problem, invalid
+
+T = TypeVar("T")
+Query = Mapping[str, str | float | None]  # None is left out
+Body = bytes | IO[bytes] | Iterable[bytes]
+
+_CONNECT_SECONDS = 10
+_ANSWER_SECONDS = 120
+_CHUNK = 2**16
+
+
+class _Site(msgspec.Struct, frozen=True):
+    url: str
+    token: str
+
+
+class _ClientFile(_Site, frozen=True):
+    domains: dict[str, _Site]
+
+
+class _Refusal(msgspec.Struct, frozen=True):
+    code: str
+    message: str
+
+
+class _Refused(msgspec.Struct, frozen=True):
+    error: _Refusal
+
+
+class Endpoints:
+    """The hub and the sites of a home, from its client.json."""
+
+    def __init__(self, home: Path, file: _ClientFile) -> None:
+        self.home = home
+        self.domains = tuple(file.domains)
+        self._file = file
+
+    @classmethod
+    def read(cls, home: Path) -> "Endpoints":
+        path = home / "client.json"
+        try:
+            file = msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=_ClientFile)
+        except (FileNotFoundError, NotADirectoryError):
+            advice = "start it with `hanse up`, or name its folder with --home or $HANSE_HOME"
+            raise HanseError(Problem.UNAVAILABLE, f"hanse is not set up in {home} (no client.json): {advice}") from None
+        except OSError as error:
+            raise invalid(f"cannot read {path}: {error.strerror}") from None
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise invalid(f"{path} is damaged ({error}); `{_up(home)}` writes it again") from None
+        if not file.domains:
+            raise invalid(f"{path} names no domain; `{_up(home)}` writes it again")
+        return cls(home, file)
+
+    def site(self, domain: str | None = None) -> "Client":
+        """The first domain's, unless one is named."""
+        domain = self._known(domain)
+        return Client(self, self._file.domains[domain], domain, at_hub=False)
+
+    def hub(self, domain: str | None = None) -> "Client":
+        """The operator, acting for a domain: the first, unless one is named."""
+        return Client(self, self._file, self._known(domain), at_hub=True)
+
+    def _known(self, domain: str | None) -> str:
+        if domain is not None and domain not in self.domains:
+            raise HanseError(Problem.NOT_FOUND, f'there is no domain "{domain}" (known: {", ".join(self.domains)})')
+        return domain or self.domains[0]
+
+
+def _up(home: Path) -> str:
+    return f"hanse up --home {shlex.quote(str(home))}"
+
+
+def segment(name: str) -> str:
+    """A user's name as one part of a path."""
+    if not name or "/" in name:
+        raise invalid(f'{name!r} is not a name: a name is not empty and holds no "/"')
+    return quote(name, safe="", errors="replace")
+
+
+class Client:
+    """Paths are those under /hanse/v1. A refusal, and a server that cannot be reached, raise HanseError."""
+
+    def __init__(self, endpoints: Endpoints, server: _Site, domain: str, *, at_hub: bool) -> None:
+        self.endpoints = endpoints
+        self.domain = domain
+        self._server = server
+        self._acts_for = domain if at_hub else None
+        self._label = "the hub" if at_hub else f"{domain}'s site"
+        self._idle: list[http.client.HTTPConnection] = []
+
+    def __del__(self) -> None:
+        for connection in self._idle:
+            connection.close()
+
+    def get(self, path: str, shape: type[T], query: Query | None = None) -> T:
+        return self.call("GET", path, shape, query)
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        shape: type[T],
+        query: Query | None = None,
+        *,
+        json: object = None,
+        body: Body | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = _ANSWER_SECONDS,
+    ) -> T:
+        """`body` may be an open file or chunks, and is then streamed. `timeout` bounds each silence."""
+        if json is not None:
+            try:
+                body = msgspec.json.encode(json)
+            except UnicodeError as error:
+                raise invalid(f"{getattr(error, 'object', '')!r} is not valid UTF-8") from None
+            headers = {"Content-Type": "application/json", **(headers or {})}
+        answer = b"".join(self.stream(method, path, query, body=body, headers=headers, timeout=timeout))
+        try:
+            return msgspec.json.decode(answer or b"null", type=shape)
+        except msgspec.DecodeError as error:
+            raise invalid(f"{self._label} at {self._server.url} gave an answer that is not hanse's: {error}") from None
+
+    def delete(self, path: str, query: Query | None = None) -> None:
+        self.call("DELETE", path, object, query)
+
+    def stream(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        *,
+        body: Body | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[bytes]:
+        """The answer's bytes as they arrive. An answer that is cut short raises UNAVAILABLE."""
+        with self.open(method, path, query, body=body, headers=headers, timeout=timeout) as response:
+            while True:
+                with self._reaching():
+                    chunk = response.read1(_CHUNK)
+                    if not chunk and response.length:
+                        raise http.client.IncompleteRead(b"")
+                if not chunk:
+                    response.read()  # marks it as finished, which frees the connection
+                    return
+                yield chunk
+
+    @contextmanager
+    def open(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        *,
+        body: Body | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[http.client.HTTPResponse]:
+        """A successful response, for callers that need its headers."""
+        given: dict[str, Any] = {"domain": self._acts_for, **(query or {})}
+        asked = urlencode({key: value for key, value in given.items() if value is not None}, errors="replace")
+        connection = self._connection()
+        target = f"{urlsplit(self._server.url).path.rstrip('/')}/hanse/v1{path}{'?' if asked else ''}{asked}"
+        try:
+            with self._reaching():
+                connection.sock.settimeout(timeout)
+                # A server that refuses a body may hang up on it; its answer then says why.
+                with suppress(BrokenPipeError, ConnectionResetError):
+                    connection.request(method, target, body, {"Token": self._server.token, **(headers or {})})
+                response = connection.getresponse()
+                if response.status >= 300:
+                    raise self._refusal(response)
+            with closing(response):
+                yield response
+                reusable = response.isclosed() and not response.will_close
+        except BaseException:
+            connection.close()
+            raise
+        if reusable:
+            self._idle.append(connection)
+        else:
+            connection.close()
+
+    def _connection(self) -> http.client.HTTPConnection:
+        with suppress(IndexError):
+            connection = self._idle.pop()
+            if not select.select([connection.sock], [], [], 0)[0]:  # readable while idle means closed
+                return connection
+            connection.close()
+        try:
+            url = urlsplit(self._server.url)
+            kind = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}[url.scheme]
+            if not url.hostname or not (self._server.token.isascii() and self._server.token.isprintable()):
+                raise ValueError
+            connection = kind(url.hostname, url.port, timeout=_CONNECT_SECONDS, blocksize=_CHUNK)
+        except (ValueError, KeyError, http.client.InvalidURL):
+            home = self.endpoints.home
+            fault = f"{home / 'client.json'} has an unusable url or token for {self._label}"
+            raise invalid(f"{fault}; `{_up(home)}` writes it again") from None
+        try:
+            connection.connect()
+        except OSError as error:
+            fault = f"{self._label} cannot be reached at {self._server.url} ({error.strerror or error})"
+            raise HanseError(Problem.UNAVAILABLE, f"{fault}. Is `{_up(self.endpoints.home)}` running?") from None
+        return connection
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise HanseError(Problem.UNAVAILABLE, f"{self._label} did not answer in time") from None
+        except (OSError, http.client.HTTPException):
+            fault = f"the connection to {self._label} broke before its answer was complete"
+            raise HanseError(Problem.UNAVAILABLE, fault) from None
+
+    def _refusal(self, response: http.client.HTTPResponse) -> HanseError:
+        try:
+            error = msgspec.json.decode(response.read(_CHUNK), type=_Refused).error
+        except (msgspec.DecodeError, UnicodeError):
+            fault = f"{self._server.url} answered with status {response.status}, and not as hanse does"
+            return HanseError(Problem.UNAVAILABLE if response.status in (502, 503, 504) else Problem.INVALID, fault)
+        problem = next((problem for problem in Problem if problem == error.code), Problem.INVALID)
+        if problem is Problem.UNAUTHENTICATED:
+            return HanseError(problem, f"{self._label} refused the token in {self.endpoints.home / 'client.json'}")
+        return HanseError(problem, error.message)

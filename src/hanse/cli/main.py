@@ -1,0 +1,136 @@
+"""The `hanse` command: finds the subcommand, and turns every failure into one message."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from hanse import __version__
+from hanse.cli.options import place_options
+from hanse.model.errors import HanseError
+
+# Section -> command -> its module and summary. The summaries are here so that `--help` imports no command.
+COMMANDS = {
+    "Start": {
+        "up": ("up", "Run a hub and a site for each domain on this machine."),
+        "demo": ("demo", "Intersect two generated tables, start to finish."),
+    },
+    "Submit": {
+        "run": ("run", "Run one command as a job."),
+        "apply": ("apply", "Submit jobs and define queues and apps from manifests."),
+        "psi": ("psi", "Intersect tables or files privately."),
+    },
+    "Inspect": {
+        "get": ("get", "List or show jobs, queues, nodes and more."),
+        "why": ("jobs", "Explain why a job waits or how it ended."),
+        "logs": ("jobs", "Print a job's output."),
+        "wait": ("jobs", "Wait until a job has ended."),
+    },
+    "Steer": {
+        "approve": ("verbs", "Let a job run in this domain."),
+        "reject": ("verbs", "Refuse a job that awaits approval."),
+        "suspend": ("verbs", "Stop a job's replicas and hold it."),
+        "resume": ("verbs", "Queue a suspended job again."),
+        "stop": ("verbs", "End a job as Failed, so that it can be restarted."),
+        "cancel": ("verbs", "End a job for good."),
+        "restart": ("verbs", "Run a failed job's unfinished tasks again."),
+        "delete": ("delete", "Delete jobs, tables or definitions."),
+        "drain": ("verbs", "Move the work off a node, or open it again."),
+    },
+    "Data and tools": {
+        "data": ("data", "Add, show and delete tables."),
+        "source": ("data", "Connect folders, S3 buckets and databases."),
+        "engine": ("engine", "Install and list PSI engines."),
+        "simulate": ("simulate", "Try the scheduler on a described workload."),
+    },
+}
+_ALL = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_ALL)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _ALL:
+            return None
+        command: click.Command = getattr(import_module(f"hanse.cli.{_ALL[cmd_name][0]}"), cmd_name)
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _ALL and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            close = get_close_matches(args[0], _ALL, n=1)
+            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _ALL))
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in section.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@place_options
+@click.version_option(__version__, message="hanse %(version)s")
+def hanse() -> None:
+    """Batch jobs and private set intersection across organisations that cannot pool their data."""
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")  # a narrow locale spoils a character, not the command
+    try:
+        try:
+            _dispatch()
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except BrokenPipeError:
+        _drop_output()
+        sys.exit(128 + signal.SIGPIPE)
+    except (KeyboardInterrupt, click.Abort):
+        sys.exit(128 + signal.SIGINT)
+    except click.exceptions.Exit as end:
+        sys.exit(end.exit_code)
+    except click.UsageError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except HanseError as error:
+        _fail(error.message)
+    except OSError as error:
+        _drop_output()
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+    except Exception as error:
+        if os.environ.get("HANSE_DEBUG"):
+            raise
+        _fail(f"this is a bug in hanse: {error!r}. HANSE_DEBUG=1 shows where it happened")
+    sys.exit(0)
+
+
+def _dispatch() -> None:
+    # Not `hanse.main`, which turns a closed pipe into status 1, the status of a failed job.
+    with hanse.make_context("hanse", sys.argv[1:]) as context:
+        hanse.invoke(context)
+
+
+def _drop_output() -> None:
+    """Else Python tries to write it again at exit, and complains."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    from hanse.cli.terminal import complain
+
+    complain(message)
+    sys.exit(status)
