@@ -1,0 +1,162 @@
+"""Translates a file of manifests into calls, and shows jobs and definitions again in their own dialect."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+
+from msgspec.structs import replace
+
+from hanse.dialects.documents import Node, load
+from hanse.dialects.fields import Fields, closest, reading
+from hanse.dialects.kinds import Json, Kind, Manifest, timestamp
+from hanse.dialects.metadata import read_metadata
+from hanse.model.calls import Define, Defined, JobDetail, SubmitJob
+from hanse.model.checks import check_definition, check_job
+from hanse.model.errors import HanseError, invalid
+from hanse.model.jobs import JobSpec
+from hanse.model.names import DEFAULT, check_name, qualified
+from hanse.model.record import Origin
+from hanse.model.views import QueueView
+
+# Each of these modules has `KINDS: tuple[Kind, ...]`.
+_DIALECTS: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Translated:
+    kind: str
+    name: str  # with its namespace; the prefix, if it has generateName
+    call: SubmitJob | Define
+    warnings: tuple[str, ...]
+
+
+def translate(content: bytes, domain: str) -> list[Translated]:
+    """Raises HanseError unless every document of the file is good."""
+    found = [_translate(node, path, domain) for document in load(content) for node, path in _unpack(document, "")]
+    if not found:
+        raise invalid("the file holds no manifest")
+    return found
+
+
+def show_job(detail: JobDetail) -> Json | None:
+    view, origin = detail.view, detail.spec.origin
+    if origin is None:
+        return None
+    document: Json = json.loads(origin.document)
+    document.setdefault("metadata", {}).update(
+        name=detail.spec.name, namespace=view.namespace, uid=view.id, creationTimestamp=timestamp(view.created_at)
+    )
+    if (kind := _kind_of(origin)) and kind.show_job:
+        kind.show_job(document, detail)
+    return document
+
+
+def show_definition(defined: Defined, queue: QueueView | None) -> Json | None:
+    origin = defined.definition.origin
+    if origin is None:
+        return None
+    document: Json = json.loads(origin.document)
+    document.setdefault("metadata", {})["creationTimestamp"] = timestamp(defined.created_at)
+    if (kind := _kind_of(origin)) and kind.show_definition:
+        kind.show_definition(document, defined, queue)
+    return document
+
+
+@cache
+def _kinds() -> dict[tuple[str, str], Kind]:
+    modules = [import_module(f"hanse.dialects.{name}") for name in _DIALECTS]
+    return {(kind.group, kind.name): kind for module in modules for kind in module.KINDS}
+
+
+def _kind_of(origin: Origin) -> Kind | None:
+    return _kinds().get((origin.api_version.rpartition("/")[0], origin.kind))
+
+
+def _unpack(document: Node, path: str) -> Iterator[tuple[Node, str]]:
+    """A `List`, or a `JobList` and the like, stands for its items."""
+    head = Fields(document, path)
+    if not (head.text("kind").endswith("List") and "items" in head.names()):
+        yield document, path
+        return
+    with reading(document, path) as root:
+        root.accept("apiVersion", "kind", "metadata")
+        items = root.sections("items")
+        for item in items:
+            item.accept(*item.names())
+    assert isinstance(document.value, dict)
+    nodes = document.value["items"].value
+    for item, node in zip(items, nodes if isinstance(nodes, list) else [], strict=True):
+        if isinstance(node.value, dict) and (kind := head.text("kind").removesuffix("List")):
+            for key, word in (("kind", kind), ("apiVersion", head.text("apiVersion"))):
+                node.value.setdefault(key, Node(node.line, word, word))
+        yield from _unpack(node, item.path)
+
+
+def _find_kind(root: Fields) -> tuple[Kind, str]:
+    root.require("apiVersion", "kind")
+    name = root.text("kind")
+    group, _, version = root.text("apiVersion").rpartition("/")
+    if kind := _kinds().get((group, name)):
+        if version in kind.versions:
+            return kind, version
+        namesakes = [kind]
+    else:
+        namesakes = [kind for kind in _kinds().values() if kind.name == name]
+    if namesakes:
+        known = ", ".join(f"{kind.group}/{version}" for kind in namesakes for version in kind.versions)
+        raise root.error("apiVersion", f'{name} of "{root.text("apiVersion")}" is not supported; hanse takes {known}')
+    names = sorted({kind.name for kind in _kinds().values()})
+    meant = closest(name, names, 0.85)
+    advice = f'did you mean "{meant}"?' if meant else f"hanse takes {', '.join(names)}"
+    raise root.error("kind", f'"{name[:60]}" is not supported; {advice}')
+
+
+def _translate(document: Node, path: str, domain: str) -> Translated:
+    with reading(document, path) as root:
+        kind, version = _find_kind(root)
+        root.require("metadata")
+        root.accept("status")
+        metadata = root.section("metadata")
+        labels, annotations = read_metadata(metadata)
+        name, generated = _name(metadata)
+        with metadata.about("namespace"):
+            namespace = check_name("the namespace", metadata.text("namespace") or DEFAULT, 63)
+        record = kind.translate(Manifest(root, domain, version, name, namespace, labels, annotations))
+    record = replace(record, origin=Origin(kind.name, f"{kind.group}/{version}", _kept(document)))
+    call: SubmitJob | Define
+    try:
+        if isinstance(record, JobSpec):
+            check_job(replace(record, name=f"{name}xxxxx") if generated else record)
+            call = SubmitJob(record, generate_name=generated, reapply=not generated)
+        elif generated:
+            raise invalid("only a job can have metadata.generateName, since others refer to this by its name")
+        else:
+            check_definition(record)
+            call = Define(record)
+    except HanseError as error:
+        raise HanseError(error.problem, f'line {document.line}: {kind.name} "{name}": {error.message}') from None
+    return Translated(kind.name, qualified(getattr(record, "namespace", DEFAULT), record.name), call, root.warnings)
+
+
+def _name(metadata: Fields) -> tuple[str, bool]:
+    if not metadata.text("name") and (prefix := metadata.text("generateName")):
+        with metadata.about("generateName"):
+            check_name("the generated name", f"{prefix}xxxxx")
+        return prefix, True
+    metadata.require("name")
+    with metadata.about("name"):
+        return check_name("the name", metadata.text("name")), False
+
+
+def _kept(document: Node) -> str:
+    """Without what a server wrote, so that an exported file equals the one that was applied."""
+    kept = document.plain()
+    kept.pop("status", None)
+    metadata = {
+        key: kept["metadata"].get(key) for key in ("name", "generateName", "namespace", "labels", "annotations")
+    }
+    (metadata["annotations"] or {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
+    kept["metadata"] = {key: value for key, value in metadata.items() if value}
+    return json.dumps(kept, ensure_ascii=False, separators=(",", ":"))
