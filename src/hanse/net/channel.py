@@ -1,0 +1,209 @@
+"""The control link between the hub and a site or an agent: ordered messages, and calls in both directions."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Awaitable, Callable
+from functools import cache
+from typing import Any, NoReturn, TypeVar, Union, cast, get_args
+
+import msgspec
+
+from hanse.model.calls import Call
+from hanse.model.errors import HanseError, Problem
+from hanse.model.orders import Holding, Order, Report
+from hanse.net.keys import Identity
+from hanse.net.secure import MESSAGE_BYTES, Broken, SecureStream, connect
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R")
+Message = Order | Report | Holding
+OnMessage = Callable[[Message], None]
+OnCall = Callable[[Call[Any]], Awaitable[object]]
+
+LINK_PATH = "/hanse/v1/link"
+HUB = "@hub"  # the owner of the hub's root; no domain can have this name
+SITE = "@site"  # the name in a site's identity; an agent's is its node's
+_BATCH_BYTES = 2**20
+
+
+class _Request(msgspec.Struct, tag=True):
+    id: int
+    call: msgspec.Raw
+
+
+class _Answer(msgspec.Struct, tag=True):
+    id: int
+    value: msgspec.Raw
+
+
+class _Refusal(msgspec.Struct, tag=True):
+    id: int
+    problem: Problem
+    message: str
+
+
+class _Ping(msgspec.Struct, tag=True):
+    wants_answer: bool
+
+
+_Envelope = Message | _Request | _Answer | _Refusal | _Ping
+_encode = msgspec.msgpack.Encoder().encode
+_batches = msgspec.msgpack.Decoder(list[_Envelope])
+_calls: msgspec.msgpack.Decoder[Call[Any]] = msgspec.msgpack.Decoder(Union[*Call.__subclasses__()])
+
+
+@cache
+def _answers(call: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(get_args(call.__orig_bases__[0])[0])
+
+
+class Channel:
+    def __init__(self, stream: SecureStream, silence: float = 30) -> None:
+        """The link counts as cut after `silence` seconds without a word from the peer."""
+        self.peer = stream.peer
+        self._stream = stream
+        self._silence = silence
+        self._heard = False
+        self._outbox: list[msgspec.Raw] = []
+        self._has_mail = asyncio.Event()
+        self._closed = asyncio.Event()
+        self._ids = itertools.count()
+        self._waiting: dict[int, asyncio.Future[msgspec.Raw]] = {}
+        self._answering: set[asyncio.Task[None]] = set()
+
+    def send(self, message: Message) -> None:
+        """Never blocks. On a closed link it is dropped, to be said again on the next."""
+        self._post(message)
+
+    async def call(self, call: Call[R]) -> R:
+        """Raises HanseError: the peer's refusal, or UNAVAILABLE if the link closes first."""
+        if self._closed.is_set():
+            raise self._gone()
+        number = next(self._ids)
+        self._waiting[number] = asyncio.get_running_loop().create_future()
+        try:
+            self._post(_Request(number, msgspec.Raw(_encode(call))))
+            return cast(R, _answers(type(call)).decode(await self._waiting[number]))
+        finally:
+            del self._waiting[number]
+
+    def close(self) -> None:
+        self._closed.set()
+        for future in self._waiting.values():
+            if not future.done():
+                future.set_exception(self._gone())
+
+    async def run(self, on_message: OnMessage | None = None, on_call: OnCall | None = None) -> None:
+        """Serves the link until it closes. Calls are answered only while this runs."""
+        loops = [self._read(on_message, on_call), self._write(), self._watch(), self._closed.wait()]
+        tasks = [asyncio.create_task(loop) for loop in loops]
+        try:
+            for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+                task.result()
+        except (Broken, msgspec.DecodeError) as error:
+            log.info("the link to %s ended: %s", "/".join(self.peer), error)
+        finally:
+            self.close()
+            for running in (*tasks, *self._answering):
+                running.cancel()
+            await self._stream.close()
+
+    def _gone(self) -> HanseError:
+        who = "the hub" if self.peer.domain == HUB else f"the site of {self.peer.domain}"
+        return HanseError(Problem.UNAVAILABLE, f"the link to {who} was cut before it answered")
+
+    def _post(self, envelope: _Envelope) -> None:
+        if not self._closed.is_set():
+            self._outbox.append(msgspec.Raw(_encode(envelope)))
+            self._has_mail.set()
+
+    async def _write(self) -> None:
+        while True:
+            await self._has_mail.wait()
+            self._has_mail.clear()
+            mail, self._outbox = self._outbox, []
+            batches = [mail] if sum(map(len, mail)) < _BATCH_BYTES else [[envelope] for envelope in mail]
+            for batch in batches:
+                await self._stream.send(_encode(batch))
+
+    async def _watch(self) -> None:
+        # Counts turns, not seconds: a pause of this process must not condemn the peer.
+        quiet = 0
+        while quiet < 3:
+            await asyncio.sleep(self._silence / 3)
+            quiet, self._heard = 0 if self._heard else quiet + 1, False
+            self._post(_Ping(wants_answer=True))
+        raise Broken(f"nothing was heard for {self._silence:g} s")
+
+    async def _read(self, on_message: OnMessage | None, on_call: OnCall | None) -> None:
+        while data := await self._stream.receive():
+            self._heard = True
+            for envelope in _batches.decode(data):
+                match envelope:
+                    case _Ping():
+                        if envelope.wants_answer:
+                            self._post(_Ping(wants_answer=False))
+                    case _Request():
+                        task = asyncio.create_task(self._answer(envelope, on_call))
+                        self._answering.add(task)
+                        task.add_done_callback(self._answering.discard)
+                    case _Answer() | _Refusal():
+                        self._settle(envelope)
+                    case _:
+                        if on_message:
+                            on_message(envelope)
+
+    def _settle(self, reply: _Answer | _Refusal) -> None:
+        future = self._waiting.get(reply.id)
+        if future is None or future.done():
+            return
+        if isinstance(reply, _Answer):
+            future.set_result(reply.value)
+        else:
+            future.set_exception(HanseError(reply.problem, reply.message))
+
+    async def _answer(self, request: _Request, on_call: OnCall | None) -> None:
+        try:
+            if on_call is None:
+                raise HanseError(Problem.FORBIDDEN, "this link takes no calls")
+            value = _encode(await on_call(_calls.decode(request.call)))
+            if len(value) > MESSAGE_BYTES - _BATCH_BYTES:
+                raise HanseError(Problem.TOO_LARGE, "the answer is too large; ask for fewer items")
+            self._post(_Answer(request.id, msgspec.Raw(value)))
+        except HanseError as error:
+            self._post(_Refusal(request.id, error.problem, error.message))
+        except msgspec.DecodeError as error:
+            self._post(_Refusal(request.id, Problem.INVALID, f"the call was not understood: {error}"))
+        except Exception as error:
+            log.exception("a call failed")
+            self._post(_Refusal(request.id, Problem.UNAVAILABLE, f"internal error ({type(error).__name__})"))
+
+
+async def stay_linked(
+    hub_url: str, identity: Identity, hub_root: str, session: Callable[[Channel], Awaitable[None]]
+) -> NoReturn:
+    """Dials the hub, runs `session` until it returns, and dials again. The session must `run` its channel."""
+    pause, complaint = 0.0, ""
+    loop = asyncio.get_running_loop()
+    while True:
+        dialled_at = loop.time()
+        try:
+            stream = await connect(link_url(hub_url, identity.domain), identity, hub_root)
+            complaint = ""
+            try:
+                await session(Channel(stream))
+            finally:
+                await stream.close()
+        except (Broken, HanseError) as error:
+            if str(error) != complaint:
+                log.warning("%s/%s has no link to the hub: %s", identity.domain, identity.name, error)
+            complaint = str(error)
+        pause = 0.05 if loop.time() - dialled_at > 1 else min(2 * pause + 0.05, 2)
+        await asyncio.sleep(pause)
+
+
+def link_url(hub_url: str, domain: str) -> str:
+    scheme, _, rest = hub_url.rstrip("/").partition("://")
+    return f"{scheme.replace('http', 'ws')}://{rest}{LINK_PATH}/{domain}"

@@ -1,0 +1,208 @@
+"""Mutual TLS inside a WebSocket, so that whatever carries the WebSocket sees only ciphertext."""
+
+import asyncio
+import contextlib
+import ssl
+from typing import NamedTuple, Protocol
+
+import msgspec
+from starlette.websockets import WebSocket, WebSocketDisconnect
+from websockets.asyncio.client import ClientConnection
+from websockets.asyncio.client import connect as open_websocket
+from websockets.exceptions import WebSocketException
+
+from hanse import __version__
+from hanse.net.keys import Identity, holder_of, owner_of
+
+MESSAGE_BYTES = 64 * 2**20
+_STRANGER_BYTES = 64 * 2**10  # the longest message from a peer without a certificate
+_FRAME_BYTES = 256 * 2**10
+_HANDSHAKE_SECONDS = 20
+_PROTOCOL = 1
+_OLDEST_PROTOCOL = 1  # adjacent releases work together
+
+
+class Broken(Exception):
+    """The stream could not be opened, or was cut. The message says how."""
+
+
+class Peer(NamedTuple):
+    domain: str  # of the root that vouched for it; empty if none was asked for
+    name: str
+
+
+class _Greeting(msgspec.Struct):
+    protocol: int
+    oldest: int
+    release: str
+
+
+class _Wire(Protocol):
+    async def send(self, data: bytes) -> None: ...
+    async def receive(self) -> bytes: ...
+    async def close(self) -> None: ...
+
+
+class _Dialled:
+    def __init__(self, socket: ClientConnection) -> None:
+        self._socket = socket
+
+    async def send(self, data: bytes) -> None:
+        await self._socket.send(data)
+
+    async def receive(self) -> bytes:
+        return await self._socket.recv(decode=False)
+
+    async def close(self) -> None:
+        await self._socket.close()
+
+
+class _Accepted:
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+
+    async def send(self, data: bytes) -> None:
+        await self._socket.send_bytes(data)
+
+    async def receive(self) -> bytes:
+        data: bytes | None = (await self._socket.receive()).get("bytes")
+        if data is None:
+            raise Broken("the connection was closed")
+        return data
+
+    async def close(self) -> None:
+        await self._socket.close()
+
+
+# Starlette and uvicorn raise RuntimeError for a socket that has closed.
+_CUTS = (OSError, WebSocketException, WebSocketDisconnect, RuntimeError)
+
+
+class SecureStream:
+    """Carries whole messages. An empty one ends a direction, so a clean end differs from a cut."""
+
+    def __init__(self, wire: _Wire, context: ssl.SSLContext, *, server: bool) -> None:
+        self._wire = wire
+        self._incoming = ssl.MemoryBIO()
+        self._outgoing = ssl.MemoryBIO()
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=server)
+        self._sending = asyncio.Lock()
+        self._plain = bytearray()
+        self.peer = Peer("", "")
+
+    async def send(self, message: bytes) -> None:
+        """Waits while the peer is not reading."""
+        framed = memoryview(len(message).to_bytes(4, "big") + message)
+        async with self._sending:
+            try:
+                for start in range(0, len(framed), _FRAME_BYTES):
+                    self._tls.write(framed[start : start + _FRAME_BYTES])
+                    await self._wire.send(self._outgoing.read())
+            except _CUTS as error:
+                raise _broken(error) from error
+
+    async def finish(self) -> None:
+        """Ends this direction; the peer's `receive` then gives b"". The other direction stays open."""
+        await self.send(b"")
+
+    async def receive(self) -> bytes:
+        await self._fill(4)
+        end = 4 + int.from_bytes(self._plain[:4], "big")
+        if end > 4 + (MESSAGE_BYTES if self.peer.domain else _STRANGER_BYTES):
+            raise Broken(f"the peer announced a message of {end - 4} bytes, which is over the limit")
+        await self._fill(end)
+        message = bytes(memoryview(self._plain)[4:end])
+        del self._plain[:end]
+        return message
+
+    async def close(self) -> None:
+        with contextlib.suppress(*_CUTS):
+            await self._wire.close()
+
+    async def _fill(self, size: int) -> None:
+        try:
+            while len(self._plain) < size:
+                try:
+                    record = self._tls.read(16_384)
+                except ssl.SSLWantReadError:
+                    self._incoming.write(await self._wire.receive())
+                    continue
+                if not record:
+                    raise Broken("the connection was closed")
+                self._plain += record
+        except _CUTS as error:
+            raise _broken(error) from error
+
+    async def _open(self, root: str | None) -> "SecureStream":
+        try:
+            async with asyncio.timeout(_HANDSHAKE_SECONDS):
+                await self._shake_hands()
+                if root is not None:
+                    self.peer = Peer(owner_of(root), holder_of(self._tls.getpeercert(binary_form=True) or b""))
+                await self._agree_on_version()
+        except BaseException as error:
+            await self.close()
+            if isinstance(error, _CUTS):
+                raise _broken(error) from error
+            raise
+        return self
+
+    async def _shake_hands(self) -> None:
+        while True:
+            try:
+                self._tls.do_handshake()
+                return
+            except ssl.SSLWantReadError:
+                pass
+            finally:
+                if self._outgoing.pending:  # also an alert, which tells the peer why
+                    await self._wire.send(self._outgoing.read())
+            self._incoming.write(await self._wire.receive())
+
+    async def _agree_on_version(self) -> None:
+        await self.send(msgspec.json.encode(_Greeting(_PROTOCOL, _OLDEST_PROTOCOL, __version__)))
+        try:
+            theirs = msgspec.json.decode(await self.receive(), type=_Greeting)
+        except msgspec.DecodeError as error:
+            raise Broken("the peer did not say which version of hanse it runs") from error
+        if theirs.protocol < _OLDEST_PROTOCOL or theirs.oldest > _PROTOCOL:
+            raise Broken(
+                f"the peer runs hanse {theirs.release[:20]} (protocol {theirs.protocol}), "
+                f"which does not work with {__version__} (protocol {_PROTOCOL})"
+            )
+
+
+def _broken(error: BaseException) -> Broken:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Broken(f"the peer's certificate is not from the expected root ({error.verify_message})")
+    if isinstance(error, ssl.SSLError):
+        return Broken(f"TLS failed ({error.reason})")
+    if isinstance(error, TimeoutError):
+        return Broken("the peer did not answer in time")
+    return Broken(str(error) or "the connection was closed")
+
+
+async def connect(url: str, identity: Identity, root: str) -> SecureStream:
+    """Dials `url`, where the peer must hold a certificate from `root`. Raises Broken."""
+    try:
+        socket = await open_websocket(
+            url,
+            compression=None,
+            proxy=None,
+            ping_interval=None,  # a peer that is slow to read would fail them
+            open_timeout=_HANDSHAKE_SECONDS,
+            close_timeout=2,
+            max_size=2 * _FRAME_BYTES,
+        )
+    except _CUTS as error:
+        raise _broken(error) from error
+    return await SecureStream(_Dialled(socket), identity.context(server=False, root=root), server=False)._open(root)
+
+
+async def accept(websocket: WebSocket, identity: Identity, root: str | None) -> SecureStream:
+    """Accepts a WebSocket whose peer must hold a certificate from `root`, if one is given. Raises Broken."""
+    try:
+        await websocket.accept()
+    except _CUTS as error:
+        raise _broken(error) from error
+    return await SecureStream(_Accepted(websocket), identity.context(server=True, root=root), server=True)._open(root)
