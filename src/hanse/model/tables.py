@@ -20,8 +20,40 @@ class Layout(Record, frozen=True):
     format: Literal["csv", "parquet", "orc", "xlsx"] | None = None
     encoding: str | None = None
     separator: str | None = None
-    header_line: int | None = None  # counted from 1
+    header_line: int | None = None  # counted from 1; 0: there is no header
     sheet: str | None = None
+    quoting: Literal["double", "single", "backslash", "none"] | None = None
+    short_rows: bool = False  # a row that ends early is filled with nulls, not refused
+    verbatim: bool = False  # a program wrote it: rows of nulls, and rows that equal the header, are rows too
+
+
+class Findings(Record, frozen=True, omit_defaults=False):
+    """What reading a table from end to end showed."""
+
+    layout: Layout
+    columns: tuple[str, ...]
+    rows: int
+    warnings: tuple[str, ...]
+
+
+class Source(Record, frozen=True):
+    """Where tables are kept. This much of it may be shown; its credentials never are."""
+
+    name: str
+    kind: Literal["folder", "s3", "postgresql", "mysql"]
+    url: str  # a folder's path, s3://bucket/prefix, postgresql://host:port/database or mysql://host:port/database
+    endpoint: str = ""  # of an S3 server
+    region: str = ""
+    tls: Literal["verify", "require", "off"] | None = None  # of a database. None: off on loopback, else verify
+    ca_file: str = ""  # at the site
+
+
+class Credentials(Record, frozen=True):
+    user: str = ""  # or an access key's id
+    password: str = ""  # or its secret
+
+    def __repr__(self) -> str:
+        return "Credentials(…)"
 
 
 class Table(Record, frozen=True):

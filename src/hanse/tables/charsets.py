@@ -1,0 +1,203 @@
+"""Finds a text file's encoding, and turns its bytes into UTF-8 without ever replacing one."""
+
+import codecs
+import re
+import unicodedata
+from collections.abc import Callable, Generator, Iterator
+from itertools import chain
+
+from hanse.model.errors import invalid
+
+Blocks = Callable[[], Iterator[bytes]]
+
+_EVIDENCE_BYTES = 64 * 1024
+_MARKS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (b"\x84\x31\x95\x33", "gb18030"),
+)
+_SPELLINGS = {"cp1252": "windows-1252", "utf-8-sig": "utf-8", "gbk": "gb18030", "gb2312": "gb18030"}
+_HIGH_RUN = re.compile(rb"[\x80-\xff]+")
+_BESIDE_LETTERS = frozenset("’‘´“”„«»–—…·°ºª®™©€£§²\xa0\xad¿¡")
+
+
+def canonical(encoding: str) -> str:
+    try:
+        "".encode(encoding)  # refuses codecs such as zlib, which are not text encodings
+        name = codecs.lookup(encoding).name
+    except (LookupError, ValueError):
+        name = ""
+    if name in ("", "idna", "punycode", "unicode-escape", "raw-unicode-escape"):
+        raise invalid(f"cannot be read as {encoding!r}, which is not an encoding; try utf-8, gb18030 or windows-1252")
+    return _SPELLINGS.get(name, name)
+
+
+def declared(head: bytes) -> str | None:
+    """The encoding that a byte order mark, or the zero bytes of UTF-16, give away."""
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    head = head[:4096]
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if max(even, odd) > max(len(head) / 50, 4 * min(even, odd), 1):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def detect(blocks: Blocks) -> str:
+    """Reads on until it has seen enough that is not ASCII, however far into the file that is."""
+    stream = blocks()
+    head = next(stream, b"")
+    if encoding := declared(head):
+        return encoding
+    if b"\0" in head[:4096]:
+        return "utf-8"  # not text at all, which the parser will say
+    lines, first = _evidence(chain([head], stream))
+    if not lines:
+        return "utf-8"
+    text = b"\n".join(lines)
+    if mostly_utf8(lines):
+        return "gb18030" if _is_jumble(text) and _common_chinese(text) == 1 else "utf-8"
+    western, chinese = _western(text), _common_chinese(text)
+    if western >= 0.9 and (chinese < 0.85 or not _decodes(text, "gb18030")):
+        return "windows-1252"
+    if western <= 0.5 and chinese >= 0.85 and not _could_be_korean(text):
+        return "gb18030"
+    raise invalid(
+        f"is not UTF-8 (see line {first}), and its encoding cannot be told for sure; "
+        f"name it with --encoding, such as {_suggestions(text)}"
+    )
+
+
+def _evidence(blocks: Iterator[bytes]) -> tuple[list[bytes], int]:
+    """Lines that are not ASCII, and the number of the first."""
+    lines: list[bytes] = []
+    size, passed, first, rest = 0, 0, 0, b""
+    for block in chain(blocks, [b"\n"]):
+        data = rest + block
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1 or len(data)
+        data, rest = data[:end], data[end:]
+        if not data.isascii():
+            for number, line in enumerate(data.splitlines(), passed + 1):
+                if not line.isascii():
+                    lines.append(line)
+                    first, size = first or number, size + len(line)
+                    if size > _EVIDENCE_BYTES:
+                        return lines, first
+        passed += count_lines(data)
+    return lines, first
+
+
+def count_lines(data: bytes) -> int:
+    feeds = data.count(b"\n")
+    return feeds + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else feeds
+
+
+def _decodes(data: bytes, encoding: str) -> bool:
+    try:
+        data.decode(encoding)
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def mostly_utf8(lines: list[bytes]) -> bool:
+    """Text in another encoding is seldom valid UTF-8, and then reads as a jumble."""
+    valid = [line for line in lines if _decodes(line, "utf-8")]
+    return len(valid) == len(lines) or sum(not _is_jumble(line) for line in valid) >= len(lines) / 5
+
+
+def _is_jumble(text: bytes) -> bool:
+    """Whether, read as UTF-8, every word mixes alphabets: a few short Chinese names in GB18030 can."""
+
+    def mixed(run: bytes) -> bool:
+        word = run.decode(errors="replace")
+        alphabets = {unicodedata.name(letter, "?").split()[0] for letter in word}
+        return max(word) < "\u0800" and min(word) > "\xff" and len(alphabets - {"COMBINING", "MODIFIER"}) > 1
+
+    return all(mixed(run) for run in _HIGH_RUN.findall(text))
+
+
+def _common_chinese(text: bytes) -> float:
+    """Read as GB18030, the share of everyday characters (those of GB2312) among all that are not ASCII."""
+    foreign = re.sub(r"[\0-\x7f]+", "", text.decode("gb18030", errors="replace"))
+    everyday = len(foreign.encode("gb2312", errors="ignore")) // 2
+    # One rare character in a short list of names says nothing against it.
+    allowance = 1 if everyday >= 2 and "\ufffd" not in foreign else 0
+    return min(1.0, (everyday + allowance) / len(foreign))
+
+
+def _could_be_korean(text: bytes) -> bool:
+    """EUC-KR is valid GB18030, but all of Hangul lies in the first half of the Chinese characters."""
+    leads = [lead for run in _HIGH_RUN.findall(text) for lead in run[::2]]
+    return len(set(leads)) >= 8 and max(leads) <= 0xC8
+
+
+def _western(text: bytes) -> float:
+    """Read as Windows-1252, the share of runs of high bytes that look like accents in a word, or a lone sign."""
+    votes = []
+    for match in _HIGH_RUN.finditer(text):
+        run = match[0].decode("cp1252", errors="replace")
+        before, after = text[max(0, match.start() - 1) : match.start()], text[match.end() : match.end() + 1]
+        if "\ufffd" in run or len(run) > 3:
+            votes.append(False)
+        elif before.islower() or after.islower():
+            letters = [c for c in run if c not in _BESIDE_LETTERS]
+            votes.append(all(c.islower() or (c.isupper() and not before.islower()) for c in letters))
+        else:
+            in_capitals = before.isupper() and after.isupper() and run.isalpha() and run.isupper()
+            votes.append(len(run) == 1 or in_capitals or "\xa0" in run)
+    return sum(votes) / len(votes)
+
+
+def _suggestions(text: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    usual = ["gb18030", "cp1252", "big5", "cp932", "cp949", "cp1250", "cp1251", "cp1254", "cp850", "mac_roman"]
+    likely = [canonical(match.encoding) for match in from_bytes(text, cp_isolation=usual)][:2]
+    return ", ".join(dict.fromkeys([*likely, "gb18030", "windows-1252"]))
+
+
+def as_utf8(blocks: Blocks, encoding: str) -> Generator[bytes]:
+    """Blocks of whole characters, without a leading byte order mark."""
+    decoder = codecs.getincrementaldecoder(encoding)()
+    started = False
+    for block in chain(blocks(), [b""]):
+        try:
+            text = decoder.decode(block, final=not block)
+            if text and not started:
+                text, started = text.lstrip("\ufeff"), True
+            data = text.encode()
+        except UnicodeError:
+            raise invalid(
+                f"has a byte in line {_first_bad_line(blocks, encoding)} that is not {encoding}; "
+                "mend that line, or name the right encoding with --encoding"
+            ) from None
+        if data:
+            yield data
+
+
+def _stop(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return "\ud800", error.end  # no decoder gives a lone surrogate, so it marks the place
+
+
+codecs.register_error("hanse.mark", _stop)
+
+
+def _first_bad_line(blocks: Blocks, encoding: str) -> int:
+    decoder = codecs.getincrementaldecoder(encoding)("hanse.mark")
+    line, last = 1, ""
+    for block in blocks():
+        try:
+            good, bad, _ = decoder.decode(block).partition("\ud800")
+        except UnicodeError:  # "utf-16" without a byte order mark
+            break
+        line += count_lines(good.encode(errors="replace")) - (last == "\r" and good.startswith("\n"))
+        last = good[-1:]
+        if bad:
+            break
+    return line
