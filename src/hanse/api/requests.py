@@ -21,6 +21,14 @@ SERVICE = "hanse.service"  # the key of the caller's Service in the ASGI scope
 _encode = msgspec.json.Encoder().encode
 
 
+class NoQuery(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The base of every query's shape: a misspelt parameter is refused, not ignored."""
+
+
+class InNamespace(NoQuery, frozen=True):
+    namespace: str = DEFAULT
+
+
 def service_of(request: Request) -> Service:
     return cast(Service, request.scope[SERVICE])
 

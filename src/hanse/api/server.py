@@ -15,6 +15,7 @@ from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hanse import __version__
+from hanse.api import definitions, jobs, submissions
 from hanse.api.requests import PREFIX, SERVICE, error_body, error_response, json_response
 from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem, invalid
@@ -36,7 +37,7 @@ async def _health(request: Request) -> Response:
     return json_response({"version": __version__})
 
 
-ROUTES: list[BaseRoute] = [Route(f"{PREFIX}/health", _health)]
+ROUTES = [*submissions.ROUTES, *jobs.ROUTES, *definitions.ROUTES, Route(f"{PREFIX}/health", _health)]
 
 
 def build_app(authenticate: Authenticate, extra_routes: Sequence[BaseRoute] = ()) -> ASGIApp:
@@ -106,9 +107,10 @@ def _refusal(error: Exception, scope: Scope) -> Response:
             return error_response(HanseError(Problem.NOT_FOUND, f"there is no route {asked}"))
         case HTTPException():
             return json_response(error_body(invalid(f"{error.detail}: {asked}")), error.status_code, error.headers)
-    _log.error("%s failed", asked, exc_info=error)
-    message = f"{asked} met a bug in hanse ({type(error).__name__}); the server's log has the details"
-    return json_response({"error": {"code": "Internal", "message": message}}, 500)
+        case _:
+            _log.error("%s failed", asked, exc_info=error)
+            message = f"{asked} met a bug in hanse ({type(error).__name__}); the server's log has the details"
+            return json_response({"error": {"code": "Internal", "message": message}}, 500)
 
 
 async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event) -> None:
@@ -122,6 +124,7 @@ async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event) -> None:
         http="httptools",
         ws="websockets-sansio",
         ws_per_message_deflate=False,
+        ws_max_size=2**20,
         ws_ping_interval=None,  # a tunnel under back-pressure reads no pong, and must not be cut for that
         lifespan="off",
         log_config=None,

@@ -20,6 +20,11 @@ Body = bytes | IO[bytes] | Iterable[bytes]
 _CONNECT_SECONDS = 10
 _ANSWER_SECONDS = 120
 _CHUNK = 2**16
+_REFUSAL_BYTES = 2**24
+_SCHEMES: dict[str, type[http.client.HTTPConnection]] = {
+    "http": http.client.HTTPConnection,
+    "https": http.client.HTTPSConnection,
+}
 
 
 class _Site(msgspec.Struct, frozen=True):
@@ -36,8 +41,16 @@ class _Refusal(msgspec.Struct, frozen=True):
     message: str
 
 
-class _Refused(msgspec.Struct, frozen=True):
+class _Answer(msgspec.Struct, frozen=True):
     error: _Refusal
+
+
+class Refused(HanseError):
+    """The server's own refusal. Some routes say more beside the error, so the whole body is kept."""
+
+    def __init__(self, problem: Problem, message: str, body: bytes) -> None:
+        super().__init__(problem, message)
+        self.body = body
 
 
 class Endpoints:
@@ -88,6 +101,16 @@ def segment(name: str) -> str:
     if not name or "/" in name:
         raise invalid(f'{name!r} is not a name: a name is not empty and holds no "/"')
     return quote(name, safe="", errors="replace")
+
+
+def locate(collection: str, name: str) -> tuple[str, dict[str, str]]:
+    """The path and query of `name` or `namespace/name`."""
+    namespace, slash, rest = name.partition("/")
+    if not slash:
+        return f"/{collection}/{segment(name)}", {}
+    if not namespace or not rest or "/" in rest:
+        raise invalid(f"{name!r} is neither NAME nor NAMESPACE/NAME")
+    return f"/{collection}/{segment(rest)}", {"namespace": namespace}
 
 
 class Client:
@@ -148,15 +171,18 @@ class Client:
     ) -> Iterator[bytes]:
         """The answer's bytes as they arrive. An answer that is cut short raises UNAVAILABLE."""
         with self.open(method, path, query, body=body, headers=headers, timeout=timeout) as response:
-            while True:
-                with self._reaching():
-                    chunk = response.read1(_CHUNK)
-                    if not chunk and response.length:
-                        raise http.client.IncompleteRead(b"")
-                if not chunk:
-                    response.read()  # marks it as finished, which frees the connection
-                    return
-                yield chunk
+            yield from self.chunks(response)
+
+    def chunks(self, response: http.client.HTTPResponse) -> Iterator[bytes]:
+        while True:
+            with self._reaching():
+                chunk = response.read1(_CHUNK)
+                if not chunk and response.length:
+                    raise http.client.IncompleteRead(b"")
+            if not chunk:
+                response.read()  # marks it as finished, which frees the connection
+                return
+            yield chunk
 
     @contextmanager
     def open(
@@ -202,7 +228,7 @@ class Client:
             connection.close()
         try:
             url = urlsplit(self._server.url)
-            kind = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}[url.scheme]
+            kind = _SCHEMES[url.scheme]
             if not url.hostname or not (self._server.token.isascii() and self._server.token.isprintable()):
                 raise ValueError
             connection = kind(url.hostname, url.port, timeout=_CONNECT_SECONDS, blocksize=_CHUNK)
@@ -228,12 +254,13 @@ class Client:
             raise HanseError(Problem.UNAVAILABLE, fault) from None
 
     def _refusal(self, response: http.client.HTTPResponse) -> HanseError:
+        body = response.read(_REFUSAL_BYTES)
         try:
-            error = msgspec.json.decode(response.read(_CHUNK), type=_Refused).error
+            error = msgspec.json.decode(body, type=_Answer).error
         except (msgspec.DecodeError, UnicodeError):
             fault = f"{self._server.url} answered with status {response.status}, and not as hanse does"
             return HanseError(Problem.UNAVAILABLE if response.status in (502, 503, 504) else Problem.INVALID, fault)
         problem = next((problem for problem in Problem if problem == error.code), Problem.INVALID)
         if problem is Problem.UNAUTHENTICATED:
             return HanseError(problem, f"{self._label} refused the token in {self.endpoints.home / 'client.json'}")
-        return HanseError(problem, error.message)
+        return Refused(problem, error.message, body)

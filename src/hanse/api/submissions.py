@@ -1,0 +1,76 @@
+"""The routes that take new work: a command, a manifest or an intersection."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from hanse.api.command import Command, submission
+from hanse.api.requests import (
+    PREFIX,
+    NoQuery,
+    error_body,
+    json_response,
+    read_body,
+    read_json,
+    read_query,
+    service_of,
+    status_of,
+)
+from hanse.model.calls import Applied, SubmitJob
+from hanse.model.errors import HanseError, invalid
+
+if TYPE_CHECKING:
+    from hanse.dialects.manifests import Translated
+
+
+def _submitter(request: Request) -> str:
+    read_query(request, NoQuery)
+    domain = service_of(request).caller.domain
+    if domain is None:
+        raise invalid("the operator submits on behalf of a domain: add ?domain=NAME")
+    return domain
+
+
+async def _run(request: Request) -> Response:
+    call = submission(await read_json(request, Command), _submitter(request))
+    return json_response(await service_of(request).call(call), 201)
+
+
+async def _psi(request: Request) -> Response:
+    from hanse.apps.psi.request import PsiRequest, psi_job
+
+    asked = await read_json(request, PsiRequest)
+    call = SubmitJob(psi_job(asked, _submitter(request)), generate_name=not asked.name)
+    return json_response(await service_of(request).call(call), 201)
+
+
+def _translate(content: bytes, domain: str) -> "list[Translated]":
+    from hanse.dialects.manifests import translate  # slow to import, so that too is kept off the event loop
+
+    return translate(content, domain)
+
+
+async def _apply(request: Request) -> Response:
+    domain = _submitter(request)
+    documents = await asyncio.to_thread(_translate, await read_body(request), domain)
+    applied: list[Applied] = []
+    for document in documents:
+        try:
+            done = await service_of(request).call(document.call)
+        except HanseError as error:
+            left = [{"kind": rest.kind, "name": rest.name} for rest in documents[len(applied) :]]
+            refusal = HanseError(error.problem, f"{document.kind} {document.name}: {error.message}")
+            answer = {**error_body(refusal), "applied": applied, "not_applied": left}
+            return json_response(answer, status_of(error.problem))
+        applied.append(Applied(document.kind, done.name, done.outcome, (*document.warnings, *done.warnings)))
+    return json_response({"applied": applied})
+
+
+ROUTES = [
+    Route(f"{PREFIX}/jobs", _run, methods=["POST"]),
+    Route(f"{PREFIX}/apply", _apply, methods=["POST"]),
+    Route(f"{PREFIX}/psi", _psi, methods=["POST"]),
+]

@@ -1,0 +1,53 @@
+"""`hanse delete`."""
+
+import click
+
+from hanse.cli.client import Client, locate
+from hanse.cli.kinds import kind_named, plural
+from hanse.cli.options import chosen_domain, pass_client
+from hanse.cli.remote_job import RemoteJob
+from hanse.cli.verbs import for_each, settle, settle_deadline
+from hanse.model.views import FINAL, JobView
+
+
+@click.command()
+@click.argument("kind")
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@pass_client
+def delete(client: Client, kind: str, names: tuple[str, ...]) -> None:
+    """Delete jobs, tables or definitions. A running job is stopped first.
+
+    KIND is job, table, queue, queuealias, app, flavor, priorityclass, template or schedule,
+    or an upstream name such as vcjob or clusterqueue.
+    """
+    kind = kind_named(kind)
+    if kind in ("node", "domain"):
+        raise click.UsageError(f"A {kind} cannot be deleted." + (" See `hanse drain`." if kind == "node" else ""))
+    if kind == "job":
+        _delete_jobs(client, names)
+        return
+    if kind == "app" and chosen_domain() is None:
+        client = client.endpoints.hub()  # where `apply` put it
+
+    def remove(name: str) -> None:
+        client.delete(*locate(plural(kind), name))
+        click.echo(f"{kind} {name} deleted")
+
+    for_each(names, remove)
+
+
+def _delete_jobs(client: Client, names: tuple[str, ...]) -> None:
+    ending: list[tuple[RemoteJob, JobView]] = []
+
+    def remove(name: str) -> None:
+        job = RemoteJob(client, name)
+        with job.hinting():
+            view = client.call("DELETE", job.path, JobView, job.query)
+        if view.phase not in FINAL:
+            ending.append((job, view))
+        click.echo(f"job {name} deleted")
+
+    for_each(names, remove)
+    deadline = settle_deadline()
+    for job, view in ending:  # so that its name and its room are free when the next command runs
+        settle(job, view, deadline)

@@ -1,0 +1,130 @@
+"""Intersects files on a temporary cluster, in which each file is the table of a domain of its own."""
+
+import re
+import signal
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import NamedTuple
+
+from hanse.cli.client import Client, Endpoints
+from hanse.cli.cluster import temporary_cluster
+from hanse.cli.data import add_table, download_table
+from hanse.cli.intersection import intersect
+from hanse.model.errors import HanseError, invalid
+
+_RESULT = "result"
+
+
+class KeyedFile(NamedTuple):
+    path: Path
+    keys: tuple[str, ...]
+
+
+def intersect_files(
+    files: Sequence[KeyedFile], folder: Path, receivers: Sequence[str], options: Mapping[str, object]
+) -> list[Path]:
+    """Returns the files that it wrote. `receivers` are paths of inputs, and `options` a PsiRequest's other fields."""
+    domains = domains_for([file.path for file in files])
+    receiving = [domains[_position(receiver, files)] for receiver in receivers]
+    targets = dict(zip(domains, result_paths([file.path for file in files], folder), strict=True))
+    _check_writable(folder)
+    tables = [
+        {"domain": domain, "table": _table_name(file.path), "keys": file.keys}
+        for domain, file in zip(domains, files, strict=True)
+    ]
+    with _unwinding_on_signals(), temporary_cluster(domains) as home:
+        endpoints = Endpoints.read(home)
+        for domain, file in zip(domains, files, strict=True):
+            try:
+                add_table(endpoints.site(domain), _table_name(file.path), file.path)
+            except HanseError as error:
+                raise HanseError(error.problem, f"{file.path}: {error.message}") from None
+        request = {**options, "tables": tables, "output": _RESULT, "receivers": receiving}
+        intersect(endpoints.site(), request, "psi", lasting=False)
+        written = {domain: path for domain, path in targets.items() if domain in receiving or not receiving}
+        folder.mkdir(parents=True, exist_ok=True)
+        for domain, path in written.items():
+            _download(endpoints.site(domain), path)
+    return list(written.values())
+
+
+def _stem(path: Path) -> str:
+    return Path(path.name.removesuffix(".gz")).stem[:50]
+
+
+def _told_apart(names: Sequence[str]) -> list[str]:
+    """Numbers them all if any two are the same, even only to a file system that ignores case."""
+    if len({name.casefold() for name in names}) == len(names):
+        return list(names)
+    return [f"{name}-{number}" for number, name in enumerate(names, 1)]
+
+
+def domains_for(paths: Sequence[Path]) -> list[str]:
+    """Named after the files, so that the report and any failure say which file they mean."""
+    slugs = [re.sub("[^a-z0-9]+", "-", _stem(path).lower())[:30].strip("-") for path in paths]
+    return _told_apart([slug if slug not in ("", "hub", "up") else "file" for slug in slugs])
+
+
+def _table_name(path: Path) -> str:
+    name = re.sub("[^A-Za-z0-9.]+", "-", path.name)[:100].strip("-.")
+    return name if name and name.lower() not in (_RESULT, f"{_RESULT}.csv") else "input"
+
+
+def result_paths(inputs: Sequence[Path], folder: Path) -> list[Path]:
+    """`a.csv` gives `a-psi.csv`. A rerun replaces its results, but no result takes the place of an input."""
+    results = []
+    for stem in _told_apart([_stem(path) for path in inputs]):
+        result = folder / f"{stem}-psi.csv"
+        while result in results or (result.exists() and any(map(result.samefile, inputs))):
+            result = result.with_stem(f"{result.stem}-psi")
+        results.append(result)
+    return results
+
+
+def _position(receiver: str, files: Sequence[KeyedFile]) -> int:
+    for position, file in enumerate(files):
+        if Path(receiver).exists() and file.path.samefile(receiver):
+            return position
+    raise invalid(f"--receiver {receiver} is not one of the files ({', '.join(str(file.path) for file in files)})")
+
+
+def _check_writable(folder: Path) -> None:
+    """Before the work, not after it."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir():
+        raise invalid(f"--output names the folder for the results, but {nearest} is a file")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise invalid(f"cannot write to {folder}: {error.strerror}") from None
+
+
+def _download(client: Client, path: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".hanse-") as scratch:
+        draft = Path(scratch, "result")
+        with draft.open("wb") as file:
+            file.writelines(download_table(client, _RESULT))
+        draft.replace(path)
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """The first signal runs the clean-up, and later ones cannot cut it short."""
+    wanted = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    handlers = {number: handler for number in wanted if (handler := signal.getsignal(number)) is not signal.SIG_IGN}
+
+    def unwind(number: int, frame: FrameType | None) -> None:
+        for each in handlers:
+            signal.signal(each, lambda *_: None)
+        raise SystemExit(128 + number)
+
+    for number in handlers:
+        signal.signal(number, unwind)
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

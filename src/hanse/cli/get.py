@@ -1,0 +1,103 @@
+"""`hanse get`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+
+from hanse.cli.client import Client, locate
+from hanse.cli.columns import COLUMNS, PARTY_COLUMNS, Columns, Json
+from hanse.cli.kinds import kind_named, plural
+from hanse.cli.options import pass_client
+from hanse.cli.output import output_option, print_json, print_yaml
+from hanse.cli.remote_job import RemoteJob
+from hanse.cli.terminal import print_table, tell
+from hanse.model.errors import HanseError, Problem
+from hanse.model.views import Phase
+
+_PHASES = {phase.lower(): phase for phase in Phase}
+
+
+@click.command()
+@click.argument("kind")
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@output_option
+@click.option("-n", "--namespace", metavar="NAME", help="Only this namespace.  [default: all]")
+@click.option(
+    "--phase", type=click.Choice(list(_PHASES), case_sensitive=False), metavar="PHASE", help="Only jobs in this phase."
+)
+@pass_client
+def get(
+    client: Client, kind: str, names: tuple[str, ...], output: str | None, namespace: str | None, phase: str | None
+) -> None:
+    """List things of one kind, or show those that are named.
+
+    KIND is jobs, queues, queuealiases, nodes, domains, tables, apps, flavors, priorityclasses, templates or
+    schedules, or an upstream name such as vcjob, pytorchjob, clusterqueue or cronjob.
+
+    With -o yaml, what came from a manifest is shown in that manifest's dialect, with its status.
+    """
+    kind = kind_named(kind)
+    if phase and (kind != "job" or names):
+        raise click.UsageError("--phase is for listing jobs.")
+    if names:
+        prefix = f"{namespace}/" if namespace and kind in _NAMESPACED else ""
+        views = [_one(client, kind, name if "/" in name else prefix + name) for name in names]
+    elif kind == "job":
+        views = list(_jobs(client, namespace, _PHASES.get(phase or "")))
+    else:
+        views = client.get(f"/{plural(kind)}", list[dict[str, Any]])
+        views = [view for view in views if namespace in (None, view.get("namespace", namespace))]
+
+    if output == "json":
+        print_json(views[0] if len(names) == 1 else views)
+    elif output == "yaml":
+        print_yaml(_manifest(client, kind, view) for view in views)
+    elif not views:
+        tell(f"no {plural(kind)} in {client.domain}" + (" match" if namespace or phase else ""))
+    else:
+        _print(COLUMNS[kind], views)
+        if kind == "job" and len(names) == 1:
+            click.echo()
+            _print(PARTY_COLUMNS, [{**party, "task": task} for task in views[0]["tasks"] for party in task["parties"]])
+
+
+_NAMESPACED = ("job", "queuealias", "template", "schedule")
+
+
+def _print(columns: Columns, views: Sequence[Json]) -> None:
+    print_table(list(columns), ([cell(view) for cell in columns.values()] for view in views))
+
+
+def _jobs(client: Client, namespace: str | None, phase: Phase | None) -> Iterator[dict[str, Any]]:
+    before = None
+    while True:
+        page = client.get("/jobs", dict[str, Any], {"namespace": namespace, "phase": phase, "before": before})
+        yield from page["jobs"]
+        if (before := page["next"]) is None:
+            return
+
+
+def _one(client: Client, kind: str, name: str) -> dict[str, Any]:
+    if kind == "job":
+        job = RemoteJob(client, name)
+        with job.hinting():
+            return client.get(job.path, dict[str, Any], job.query)
+    if kind == "node" and "/" in name:  # as reasons name it
+        domain, _, name = name.partition("/")
+        client = client.endpoints.site(domain)
+    path, query = locate(plural(kind), name)
+    return client.get(path, dict[str, Any], query)
+
+
+def _manifest(client: Client, kind: str, view: Json) -> object:
+    """The view itself, for what no manifest made."""
+    if kind in ("node", "domain", "table"):
+        return view
+    path, _ = locate(plural(kind), view["name"])
+    try:
+        return client.get(f"{path}/manifest", object, {"namespace": view.get("namespace")})
+    except HanseError as error:
+        if error.problem not in (Problem.CONFLICT, Problem.NOT_FOUND):
+            raise
+        return view

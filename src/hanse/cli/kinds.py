@@ -1,0 +1,41 @@
+"""The kinds of thing that `get` and `delete` know, under all the names that people type for them."""
+
+from difflib import get_close_matches
+
+import click
+
+# A kind -> its other names, upstream's among them.
+_NAMES = {
+    "job": "kusciajob kj vcjob vj pytorchjob tfjob xgboostjob jaxjob jobflow jf",
+    "queue": "q clusterqueue cq cohort",
+    "queuealias": "localqueue lq",
+    "node": "",
+    "domain": "",
+    "table": "domaindata",
+    "app": "appimage aimg",
+    "flavor": "resourceflavor rf",
+    "priorityclass": "pc workloadpriorityclass",
+    "template": "jobtemplate jt",
+    "schedule": "cronjob cj cronvcjob",
+}
+
+
+def plural(kind: str) -> str:
+    return kind + ("es" if kind.endswith("s") else "s")
+
+
+_KINDS = {
+    spelling: kind
+    for kind, others in _NAMES.items()
+    for name in (kind, *others.split())
+    for spelling in (name, plural(name))
+}
+
+
+def kind_named(word: str) -> str:
+    """Also reads kubectl's `jobs.batch.volcano.sh`."""
+    if kind := _KINDS.get(word.lower().partition(".")[0]):
+        return kind
+    close = get_close_matches(word.lower(), _KINDS, n=1, cutoff=0.75)
+    advice = f"Did you mean {close[0]!r}?" if close else f"The kinds are: {', '.join(_NAMES)}."
+    raise click.UsageError(f"{word!r} is not a kind. {advice}")

@@ -1,0 +1,162 @@
+"""One job, as the command line reaches it: through restarts, and with a hint when it is somewhere else."""
+
+import math
+import secrets
+import shlex
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from msgspec import Struct
+
+from hanse.cli.client import Client, locate
+from hanse.cli.terminal import tell
+from hanse.model.errors import HanseError, Problem
+from hanse.model.names import qualified
+from hanse.model.views import FINAL, JobView, Phase, Why
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 30
+# A server that has answered before is being restarted. One that never has is more likely not running at all.
+_OUTAGE_SECONDS = 300
+_FIRST_CONTACT_SECONDS = 10
+
+
+class JobPage(Struct, frozen=True):
+    jobs: tuple[JobView, ...]
+    next: int | None
+
+
+class Outage:
+    """Decides whether to ask again when the hub or the site is away."""
+
+    def __init__(self) -> None:
+        self._limit = _FIRST_CONTACT_SECONDS
+        self._since: float | None = None
+        self._told = False
+
+    def over(self) -> None:
+        self._limit, self._since, self._told = _OUTAGE_SECONDS, None, False
+
+    def endure(self, error: HanseError) -> None:
+        """Pauses, or raises the error if waiting will not help."""
+        now = time.monotonic()
+        self._since = now if self._since is None else self._since
+        if error.problem is not Problem.UNAVAILABLE or now - self._since > self._limit:
+            raise error
+        if now - self._since > 2 and not self._told:
+            self._told = True
+            tell(f"still trying: {error.message}")
+        time.sleep(min(0.05 + (now - self._since) / 10, 1))
+
+    def ride(self, ask: Callable[[], T]) -> T:
+        while True:
+            try:
+                answer = ask()
+            except HanseError as error:
+                self.endure(error)
+            else:
+                self.over()
+                return answer
+
+
+class RemoteJob:
+    def __init__(self, client: Client, name: str) -> None:
+        self.client = client
+        self.name = name
+        self.path, self.query = locate("jobs", name)
+        self.outage = Outage()
+
+    def view(self) -> JobView:
+        return self.client.get(self.path, JobView, self.query)
+
+    def why(self) -> Why:
+        return self.client.get(f"{self.path}/why", Why, self.query)
+
+    def act(self, verb: str, note: str = "") -> JobView:
+        return self.client.call("POST", f"{self.path}/{verb}", JobView, self.query, json={"note": note})
+
+    def poll(self, seconds: float) -> JobView:
+        """Answers early if the job ends."""
+        query = {**self.query, "timeout": f"{seconds:.3f}"}
+        return self.client.call("GET", f"{self.path}/wait", JobView, query, timeout=seconds + 10)
+
+    def submit(self, path: str, request: Mapping[str, object]) -> None:
+        """Makes one job even if an answer is lost, which it can because the name is chosen beforehand."""
+        began = datetime.now(UTC)
+        unsure = False
+        while True:
+            try:
+                self.client.call("POST", path, object, json=request)
+                break
+            except HanseError as error:
+                if unsure and error.problem is Problem.EXISTS and self.outage.ride(self.view).created_at >= began:
+                    break
+                unsure = True
+                self.outage.endure(error)
+        self.outage.over()
+
+    def wait(self, timeout: float = math.inf) -> Phase | None:
+        """Its final phase, or None if the time ran out first."""
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                phase = self._phase_within(max(0, min(deadline - time.monotonic(), _POLL_SECONDS)))
+            except HanseError as error:
+                if error.problem is Problem.UNAVAILABLE and time.monotonic() >= deadline:
+                    return None
+                self.outage.endure(error)
+                continue
+            self.outage.over()
+            if phase in FINAL:
+                return phase
+            if time.monotonic() >= deadline:
+                return None
+
+    def _phase_within(self, seconds: float) -> Phase:
+        try:
+            return self.poll(seconds).phase
+        except HanseError as error:
+            if error.problem is not Problem.NOT_FOUND:
+                raise
+            phase = self.why().phase  # a job with a short TTL may be collected before it is asked about
+            if phase not in FINAL:
+                raise
+            return phase
+
+    def command(self, verb: str) -> str:
+        """The command line that does `verb` to this job."""
+        domain = "" if self.client.domain == self.client.endpoints.domains[0] else f" --domain {self.client.domain}"
+        return f"hanse {verb} {shlex.quote(self.name)}{domain}"
+
+    @contextmanager
+    def hinting(self) -> Iterator[None]:
+        """Adds to "not found" where the job is, if this home knows."""
+        try:
+            yield
+        except HanseError as error:
+            if error.problem is Problem.NOT_FOUND and (hint := self._whereabouts()):
+                raise HanseError(error.problem, f"{error.message.rstrip('.')}; {hint}") from None
+            raise
+
+    def _whereabouts(self) -> str:
+        with suppress(HanseError):
+            return "" if self.why().deleted_at is None else f"`{self.command('why')}` tells how it ended"
+        endpoints = self.client.endpoints
+        for domain in endpoints.domains:
+            if domain != self.client.domain:
+                with suppress(HanseError):
+                    RemoteJob(endpoints.site(domain), self.name).why()
+                    return f"{domain} has one of that name: add --domain {domain}"
+        with suppress(HanseError):
+            for job in self.client.get("/jobs", JobPage).jobs:
+                if job.name == self.name.rpartition("/")[2]:
+                    return f"did you mean {qualified(job.namespace, job.name)}?"
+        return ""
+
+
+def fresh_name(prefix: str) -> str:
+    return prefix + "".join(secrets.choice("bcdfghjkmnpqrstvwxz23456789") for _ in range(7))

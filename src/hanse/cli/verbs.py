@@ -1,0 +1,110 @@
+"""The commands that steer a job, and `hanse drain`."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import click
+
+from hanse.cli.client import Client, segment
+from hanse.cli.options import pass_client
+from hanse.cli.remote_job import RemoteJob
+from hanse.cli.terminal import complain, plain
+from hanse.model.errors import HanseError, Problem
+from hanse.model.views import FINAL, JobView, NodeView, Phase
+
+# A replica may take its grace period to end (10 s unless the job says otherwise), and its node may be away.
+_SETTLE_SECONDS = 45
+
+
+def for_each(names: Sequence[str], do: Callable[[str], None]) -> None:
+    """A name that is refused does not keep the others from their turn."""
+    failed = False
+    for name in names:
+        try:
+            do(name)
+        except HanseError as error:
+            if error.problem in (Problem.UNAVAILABLE, Problem.UNAUTHENTICATED):
+                raise
+            complain(error.message)
+            failed = True
+    if failed:
+        raise click.exceptions.Exit(1)
+
+
+def settle_deadline() -> float:
+    return time.monotonic() + _SETTLE_SECONDS
+
+
+def settle(job: RemoteJob, view: JobView, deadline: float) -> JobView:
+    """The job once its replicas have ended, or as it is when that takes too long."""
+    pause = 0.02
+    with suppress(HanseError):  # the order is durable already, so nothing here is a failure
+        while view.stopping and view.phase not in FINAL and time.monotonic() < deadline:
+            view = job.poll(pause)
+            pause = min(pause * 1.5, 0.5)
+    return view
+
+
+def state_of(job: RemoteJob, view: JobView) -> str:
+    if view.stopping and view.phase not in FINAL:
+        return f"{job.name} is still {view.phase} while its replicas end; `{job.command('why')}` tells more"
+    if view.phase is Phase.AWAITING_APPROVAL and view.reason:
+        return f"{job.name} is {view.phase}: {view.reason.message}"
+    return f"{job.name} is {view.phase}"
+
+
+def _verb(verb: str, done: str, summary: str, *, takes_note: bool = False) -> click.Command:
+    @click.command(verb, help=summary)
+    @click.argument("names", metavar="NAME...", nargs=-1, required=True)
+    @pass_client
+    def command(client: Client, names: tuple[str, ...], note: str = "") -> None:
+        acted: list[tuple[RemoteJob, JobView]] = []
+
+        def act(name: str) -> None:
+            job = RemoteJob(client, name)
+            with job.hinting():
+                acted.append((job, job.act(verb, note)))
+
+        try:
+            for_each(names, act)
+        except click.exceptions.Exit:
+            report(acted)
+            raise
+        report(acted)
+
+    def report(acted: list[tuple[RemoteJob, JobView]]) -> None:
+        deadline = settle_deadline()
+        for job, view in acted:
+            click.echo(plain(f"{done}: {state_of(job, settle(job, view, deadline))}"))
+
+    if takes_note:
+        command.params.insert(1, click.Option(["--note"], default="", help="Your reason, which every party can read."))
+    return command
+
+
+approve = _verb("approve", "approved", "Let a job run in this domain. It starts once every party has approved.")
+reject = _verb("reject", "rejected", "Refuse a job that awaits this domain's approval.", takes_note=True)
+suspend = _verb("suspend", "suspended", "Stop a job's replicas and hold it until it is resumed.", takes_note=True)
+resume = _verb("resume", "resumed", "Queue a suspended job again.")
+stop = _verb("stop", "stopped", "End a job as Failed, so that it can be restarted.", takes_note=True)
+cancel = _verb("cancel", "cancelled", "End a job for good.", takes_note=True)
+restart = _verb("restart", "restarted", "Run a failed job again. Tasks that succeeded are not repeated.")
+
+
+@click.command()
+@click.argument("node")
+@click.option("--let-finish", is_flag=True, help="Place nothing new there, but let what runs finish.")
+@click.option("--undo", is_flag=True, help="Open the node again.")
+@pass_client
+def drain(client: Client, node: str, let_finish: bool, undo: bool) -> None:
+    """Move the work off a node. Its jobs queue again without spending a retry."""
+    if let_finish and undo:
+        raise click.UsageError("--let-finish and --undo exclude each other.")
+    domain, _, name = node.rpartition("/")
+    client = client.endpoints.site(domain) if domain else client
+    if undo:
+        view = client.call("POST", f"/nodes/{segment(name)}/undrain", NodeView)
+    else:
+        view = client.call("POST", f"/nodes/{segment(name)}/drain", NodeView, json={"evict": not let_finish})
+    click.echo(f"node {view.domain}/{view.name} {'is drained' if view.drained else 'takes work again'}")
