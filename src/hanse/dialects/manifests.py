@@ -21,7 +21,7 @@ from hanse.model.record import Origin
 from hanse.model.views import QueueView
 
 # Each of these modules has `KINDS: tuple[Kind, ...]`.
-_DIALECTS: tuple[str, ...] = ()
+_DIALECTS: tuple[str, ...] = ("kuscia.manifests",)
 
 
 @dataclass(frozen=True)

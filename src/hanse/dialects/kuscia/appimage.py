@@ -1,0 +1,187 @@
+"""The AppImage manifest."""
+
+import posixpath
+
+from msgspec.structs import replace
+
+from hanse.dialects.fields import Fields, suggestion
+from hanse.dialects.kinds import Manifest
+from hanse.dialects.kubernetes.containers import read_probe, read_resources
+from hanse.dialects.kubernetes.security import check_security
+from hanse.dialects.kuscia.contract import given_variables, port_variable
+from hanse.dialects.kuscia.kusciajob import without_bandwidth
+from hanse.dialects.kuscia.templates import variables
+from hanse.model import limits
+from hanse.model.apps import App, ConfigFile, Port, Program, Role, Scope
+from hanse.model.names import check_loose_name
+
+# What Kuscia has a value for and hanse does not.
+_NOT_GIVEN = {
+    **dict.fromkeys(
+        ("SERVER_CERT_FILE", "SERVER_PRIVATE_KEY_FILE", "CLIENT_CERT_FILE", "CLIENT_PRIVATE_KEY_FILE"),
+        "hanse gives apps no certificates yet",
+    ),
+    "TRUSTED_CA_FILE": "hanse gives apps no certificates yet",
+    "KUSCIA_API_PROTOCOL": "hanse gives apps no access to KusciaAPI yet",
+    "KUSCIA_API_TOKEN": "hanse gives apps no access to KusciaAPI yet",
+    "KUSCIA_DOMAIN_KEY_DATA": "the domain's key never goes to an app",
+}
+
+
+class _Templates:
+    """`spec.configTemplates`, and which of them are mounted."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields = fields
+        self.texts = {name: fields.text(name) for name in fields.names()}
+        self._variables: dict[str, list[str]] = {}
+
+    def mount(self, name: str, path: str, given: set[str]) -> ConfigFile:
+        if name not in self._variables:
+            with self._fields.about(name):
+                self._variables[name] = variables(self.texts[name])
+        missing: dict[str, list[str]] = {}
+        for variable in self._variables[name]:
+            if variable not in given and not variable.startswith("HANSE_"):
+                why = _NOT_GIVEN.get(variable, "neither hanse nor the container's env has such a variable")
+                missing.setdefault(why, []).append(variable)
+        for why, names in missing.items():
+            self._fields.note(name, f"{', '.join(names)} will be empty: {why}")
+        return ConfigFile(path, self.texts[name])
+
+    def warn_of_unmounted(self) -> None:
+        for name in self.texts.keys() - self._variables.keys():
+            self._fields.note(name, "ignored: no container mounts it")
+
+
+def translate(manifest: Manifest) -> App:
+    spec = manifest.spec
+    spec.require("image", "deployTemplates")
+    image = _image(spec.section("image"))
+    templates = _Templates(spec.section("configTemplates"))
+    roles = tuple(_role(fields, image, templates) for fields in spec.sections("deployTemplates"))
+    templates.warn_of_unmounted()
+    return App(manifest.name, roles)
+
+
+def _image(fields: Fields) -> str:
+    fields.require("name")
+    for key in ("id", "sign"):
+        if fields.text(key):
+            fields.note(key, "ignored: the app runs as a process of the host, so there is no image to verify")
+    return ":".join(filter(None, (fields.text("name"), fields.text("tag"))))
+
+
+def _role(fields: Fields, image: str, templates: _Templates) -> Role:
+    fields.text("name")  # nothing refers to it
+    fields.require("spec")
+    pod = fields.section("spec")
+    pod.require("containers")
+    container, *others = pod.sections("containers")
+    if others:
+        raise pod.error("containers", f"has {len(others) + 1} containers, and a replica runs one program")
+    pod.warn("affinity", "an app's replicas may run on any node of their domain")
+    restart = pod.choice("restartPolicy", ("Never", "OnFailure", "Always"), "Never")
+    if restart == "Always":
+        pod.note("restartPolicy", "taken as OnFailure: a replica that succeeds is not started again")
+    program = _program(container, image, templates)
+    return Role(
+        names=tuple(filter(None, (name.strip() for name in fields.text("role").split(",")))),
+        program=replace(program, ports=_restrict(program.ports, fields.section("networkPolicy"))),
+        replicas=fields.integer("replicas", 1, least=1, most=limits.REPLICAS),
+        resources=without_bandwidth(read_resources(container), container),
+        restarts_on_failure=restart != "Never",
+    )
+
+
+def _program(container: Fields, image: str, templates: _Templates) -> Program:
+    container.text("name")
+    check_security(container)
+    container.warn("envFrom", "hanse has no ConfigMaps or Secrets; use env")
+    container.warn("livenessProbe", "a replica is ended only by its own exit, a command or a deadline")
+    container.warn("startupProbe", "only readinessProbe decides when a replica is ready")
+    container.warn("metricProbe", "hanse does not collect an app's metrics")
+    container.warn("imagePullPolicy", "no image is pulled", unless=["Never", "IfNotPresent"])
+    command = container.texts("command")
+    if not command:
+        container.note("command", "is missing, and a process of the host has no image's entry point to fall back on")
+    ports, spellings = _ports(container)
+    env = _env(container)
+    return Program(
+        command=command,
+        args=container.texts("args"),
+        image=image,
+        env=env,
+        expands=True,
+        working_dir=container.text("workingDir"),
+        ports=ports,
+        configs=_configs(container, templates, given_variables(ports, env)),
+        readiness=read_probe(container.section("readinessProbe"), spellings),
+    )
+
+
+def _ports(container: Fields) -> tuple[tuple[Port, ...], dict[str, str]]:
+    """The ports, and the names and numbers by which a probe may refer to each."""
+    ports: dict[str, Port] = {}
+    spellings: dict[str, str] = {}
+    for fields in container.sections("ports"):
+        fields.require("name")
+        with fields.about("name"):
+            name = check_loose_name("the port's name", fields.text("name"))
+        scope = Scope(fields.choice("scope", [scope.value for scope in Scope], Scope.LOCAL))
+        port = Port(name, scope, fields.choice("protocol", ("HTTP", "GRPC"), "HTTP"))
+        variable = port_variable(port)
+        if ports.setdefault(variable, port) is not port:
+            raise fields.error("name", f'"{name}" and the earlier "{ports[variable].name}" would share {variable}')
+        spellings[name] = name
+        if number := fields.integer("port", most=65_535):
+            spellings[str(number)] = name
+            fields.note("port", f"ignored, as in Kuscia: the app finds its number in {variable}")
+    return tuple(ports.values()), spellings
+
+
+def _restrict(ports: tuple[Port, ...], policy: Fields) -> tuple[Port, ...]:
+    """A port that no ingress names stays open to every party in its scope, as in Kuscia."""
+    names = [port.name for port in ports]
+    allowed: dict[str, tuple[str, ...]] = {}
+    for ingress in policy.sections("ingresses"):
+        ingress.require("from", "ports")
+        roles = ingress.section("from").texts("roles")
+        for entry in ingress.sections("ports"):
+            name = entry.text("port")
+            if name not in names:
+                raise entry.error("port", f'the container has no port "{name}"; {suggestion(name, names)}')
+            allowed[name] = tuple(dict.fromkeys((*allowed.get(name, ()), *roles)))
+    return tuple(replace(port, from_roles=allowed.get(port.name)) for port in ports)
+
+
+def _env(container: Fields) -> dict[str, str]:
+    env = {}
+    for entry in container.sections("env"):
+        entry.require("name")
+        name, value = entry.text("name"), entry.text("value")
+        if "=" in name:
+            raise entry.error("name", 'a variable\'s name cannot hold "="')
+        if entry.asks("valueFrom"):
+            entry.note("valueFrom", f"ignored, so {name} is not set: an app's variables are given by value")
+        else:
+            env[name] = value
+    return env
+
+
+def _configs(container: Fields, templates: _Templates, given: set[str]) -> tuple[ConfigFile, ...]:
+    files: dict[str, ConfigFile] = {}
+    for mount in container.sections("configVolumeMounts"):
+        mount.require("mountPath")
+        place, wanted = mount.text("mountPath"), mount.text("subPath")
+        if wanted and wanted not in templates.texts:
+            raise mount.error("subPath", f'there is no template "{wanted}"; {suggestion(wanted, templates.texts)}')
+        # Without a subPath, Kubernetes mounts a folder that holds every template.
+        paths = {wanted: place} if wanted else {name: posixpath.join(place, name) for name in templates.texts}
+        for name, path in paths.items():
+            if ".." in path.split("/"):
+                raise mount.error("mountPath", f'"{path}" must not hold ".."')
+            if posixpath.normpath(path) in files:
+                raise mount.error("mountPath", f'another template is mounted at "{path}"')
+            files[posixpath.normpath(path)] = templates.mount(name, path, given)
+    return tuple(files.values())

@@ -1,0 +1,42 @@
+"""Reads a KusciaAPI request as the manifest that it stands for, so that both have one translator."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from hanse.dialects.kinds import Json
+from hanse.dialects.kuscia.manifests import GROUP, VERSION
+from hanse.dialects.manifests import translate
+from hanse.model.calls import Define, SubmitJob
+from hanse.model.errors import HanseError
+from hanse.model.names import DEFAULT
+
+_WHERE = re.compile(r"line \d+: (?:((?:spec|metadata)\b\S*): )?")
+_NOT_IN_A_FILE = re.compile("[\x7f-\x9f\ufffe\uffff]")  # YAML's rule; JSON has an escape for them
+
+
+def translate_request(
+    kind: str, metadata: Json, spec: Json, renames: Mapping[str, str], warnings: list[str]
+) -> SubmitJob | Define:
+    """Warnings and refusals get the request's own paths. `renames` has the parts that differ by more than case."""
+    document = {"apiVersion": f"{GROUP}/{VERSION}", "kind": kind, "metadata": metadata, "spec": spec}
+    text = _NOT_IN_A_FILE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(document, ensure_ascii=False))
+    try:
+        (translated,) = translate(text.encode(), DEFAULT)  # no kind of Kuscia's depends on who applies it
+    except HanseError as error:
+        raise HanseError(error.problem, _respell(error.message, renames)) from None
+    warnings.extend(_respell(warning, renames) for warning in translated.warnings)
+    return translated.call
+
+
+def _respell(message: str, renames: Mapping[str, str]) -> str:
+    where = _WHERE.match(message)
+    if not where:
+        return message
+    path = where[1] or ""
+    for old, new in renames.items():
+        path = path.replace(old, new)
+    # What follows the name of a map is the caller's own key.
+    fields, *key = re.split(r"(?<=custom_fields)\.|(?<=configTemplates)\.", path, maxsplit=1)
+    fields = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.sub(r"\bspec\.", "", fields)).lower()
+    return ": ".join(filter(None, (".".join([fields, *key]), message[where.end() :])))

@@ -1,0 +1,120 @@
+"""KusciaAPI's methods for tables, which it calls DomainData."""
+
+import re
+import secrets
+from typing import Any
+
+from msgspec.structs import replace
+
+from hanse.dialects.kuscia import messages
+from hanse.dialects.kuscia.messages import DataColumn, DomainData, DomainDataList, FileFormat
+from hanse.dialects.kuscia.methods import Method, require
+from hanse.model.calls import GetTable, ListTables, PutTable, Service
+from hanse.model.errors import HanseError, Problem
+from hanse.model.tables import Column, Layout, Table
+
+_DEFAULT_VENDOR = "manual"
+# A table's layout is found from its content and has no word for "opaque", so Kuscia's label is kept beside it.
+_FILE_FORMAT = "kuscia.secretflow/file-format"
+
+
+async def create(
+    service: Service, request: messages.CreateDomainDataRequest, warnings: list[str]
+) -> messages.DomainDataId:
+    """As in Kuscia, an id that exists is updated, and keeps what the request leaves out."""
+    for name in ("domain_id", "type", "relative_uri"):
+        require(name, getattr(request, name))
+    if request.partition and (request.partition.type or request.partition.fields):
+        warnings.append("partition: ignored: a table is always read whole")
+    uri = request.relative_uri.removeprefix("/")
+    title = request.name or uri.rpartition("/")[2]
+    old = await _find(service, request.domain_id, request.domaindata_id) if request.domaindata_id else None
+    old = old or Table(request.domain_id, request.domaindata_id or _new_id(title), uri, title=title)
+    source = request.datasource_id or old.source
+    if (source, uri) != (old.source, old.uri):
+        old = replace(old, uri=uri, source=source, layout=Layout(), written_by="")
+    attributes = dict(request.attributes or old.attributes)
+    if file_format := request.file_format.name if request.file_format else old.attributes.get(_FILE_FORMAT):
+        attributes[_FILE_FORMAT] = file_format
+    columns = tuple(Column(each.name, each.type, each.comment, not each.not_nullable) for each in request.columns)
+    table = replace(
+        old,
+        kind=request.type,
+        title=request.name or old.title,
+        vendor=request.vendor or old.vendor,
+        columns=columns or old.columns,
+        attributes=attributes,
+    )
+    return messages.DomainDataId((await service.call(PutTable(table))).name)
+
+
+async def query(service: Service, request: messages.QueryDomainDataRequest, warnings: list[str]) -> DomainData:
+    return _domain_data(await service.call(GetTable(*_key("data", request.data or messages.DomainDataKey()))))
+
+
+async def query_several(
+    service: Service, request: messages.BatchQueryDomainDataRequest, warnings: list[str]
+) -> DomainDataList:
+    """Leaves out those that do not exist, as Kuscia does."""
+    keys = [_key(f"data[{position}]", key) for position, key in enumerate(request.data)]
+    found = {key: await _find(service, *key) for key in dict.fromkeys(keys)}
+    return DomainDataList(tuple(_domain_data(table) for key in keys if (table := found[key])))
+
+
+async def list_all(service: Service, request: messages.ListDomainDataRequest, warnings: list[str]) -> DomainDataList:
+    wanted = request.data or messages.DomainDataFilter()
+    require("data.domain_id", wanted.domain_id)
+    return DomainDataList(
+        tuple(
+            data
+            for data in map(_domain_data, await service.call(ListTables(wanted.domain_id)))
+            if wanted.domaindata_type in ("", data.type) and wanted.domaindata_vendor in ("", data.vendor)
+        )
+    )
+
+
+METHODS: dict[str, Method[Any]] = {
+    "domaindata/create": Method(messages.CreateDomainDataRequest, create, 11500, {Problem.EXISTS: 11507}),
+    "domaindata/query": Method(messages.QueryDomainDataRequest, query, 11502, {Problem.NOT_FOUND: 11506}),
+    "domaindata/batchQuery": Method(messages.BatchQueryDomainDataRequest, query_several, 11502),
+    "domaindata/list": Method(messages.ListDomainDataRequest, list_all, 11503),
+}
+
+
+def _key(path: str, key: messages.DomainDataKey) -> tuple[str, str]:
+    require(f"{path}.domain_id", key.domain_id)
+    require(f"{path}.domaindata_id", key.domaindata_id)
+    return key.domain_id, key.domaindata_id
+
+
+async def _find(service: Service, domain: str, name: str) -> Table | None:
+    try:
+        return await service.call(GetTable(domain, name))
+    except HanseError as error:
+        if error.problem is Problem.NOT_FOUND:
+            return None
+        raise
+
+
+def _new_id(title: str) -> str:
+    prefix = re.sub(r"[^a-z0-9-]", "", title.lower()).lstrip("0123456789-")[:16].rstrip("-")
+    return "-".join(filter(None, (prefix, secrets.token_hex(8))))
+
+
+def _domain_data(table: Table) -> DomainData:
+    attributes = dict(table.attributes)
+    label = attributes.pop(_FILE_FORMAT, "CSV" if table.layout.format == "csv" else "")
+    return DomainData(
+        domaindata_id=table.name,
+        name=table.title or table.name,
+        type=table.kind,
+        relative_uri=table.uri,
+        domain_id=table.domain,
+        datasource_id=table.source,
+        attributes=attributes,
+        columns=tuple(DataColumn(each.name, each.type, each.comment, not each.nullable) for each in table.columns),
+        vendor=table.vendor or ("" if table.written_by else _DEFAULT_VENDOR),
+        file_format=FileFormat.__members__.get(label, FileFormat.UNKNOWN),
+        status="Available",
+        author=table.domain,
+    )

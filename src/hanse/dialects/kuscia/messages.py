@@ -1,0 +1,286 @@
+"""KusciaAPI's requests and answers, with the field names and types of its protobuf schema."""
+
+from enum import IntEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+# JSON spells 64-bit integers as strings.
+Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1, extra={"quoted": True})]
+UInt64 = Annotated[int, Meta(ge=0, extra={"quoted": True})]
+
+
+class Message(Struct, frozen=True):
+    """Every field has proto3's default: empty, zero, or None for a message."""
+
+
+class RequestHeader(Message, frozen=True):
+    custom_headers: dict[str, str] = {}
+
+
+class Request(Message, frozen=True):
+    header: RequestHeader | None = None
+
+
+class Status(Message, frozen=True):
+    code: Int32 = 0
+    message: str = ""
+    details: tuple[str, ...] = ()  # always empty: clients cannot parse a type that they have not registered
+
+
+class Health(Message, frozen=True):
+    ready: bool = False
+
+
+# Jobs
+
+
+class JobResource(Message, frozen=True):
+    cpu: str = ""
+    memory: str = ""
+    bandwidth: str = ""
+
+
+class BandwidthLimit(Message, frozen=True):
+    destination_id: str = ""
+    limit_kbps: UInt64 = 0
+
+
+class Party(Message, frozen=True):
+    domain_id: str = ""
+    role: str = ""
+    resources: JobResource | None = None
+    bandwidth_limits: tuple[BandwidthLimit, ...] = ()
+
+
+class ScheduleConfig(Message, frozen=True):
+    task_timeout_seconds: Int32 = 0
+    resource_reserved_seconds: Int32 = 0
+    resource_reallocation_interval_seconds: Int32 = 0
+
+
+class TaskConfig(Message, frozen=True):
+    app_image: str = ""
+    parties: tuple[Party, ...] = ()
+    alias: str = ""
+    task_id: str = ""
+    dependencies: tuple[str, ...] = ()
+    task_input_config: str = ""
+    priority: Int32 = 0
+    schedule_config: ScheduleConfig | None = None
+
+
+class Task(TaskConfig, frozen=True):
+    tolerable: bool = False
+
+
+class CreateJobRequest(Request, frozen=True):
+    job_id: str = ""
+    initiator: str = ""
+    max_parallelism: Int32 = 0
+    tasks: tuple[Task, ...] = ()
+    custom_fields: dict[str, str] = {}
+
+
+class JobRequest(Request, frozen=True):
+    job_id: str = ""
+
+
+class JobStageRequest(JobRequest, frozen=True):
+    reason: str = ""
+
+
+class ApproveResult(IntEnum):
+    APPROVE_RESULT_UNKNOWN = 0
+    APPROVE_RESULT_ACCEPT = 1
+    APPROVE_RESULT_REJECT = 2
+
+
+class ApproveJobRequest(JobStageRequest, frozen=True):
+    result: ApproveResult = ApproveResult.APPROVE_RESULT_UNKNOWN
+
+
+class BatchQueryJobStatusRequest(Request, frozen=True):
+    job_ids: tuple[str, ...] = ()
+
+
+class WatchJobRequest(Request, frozen=True):
+    timeout_seconds: Int64 = 0
+
+
+class JobId(Message, frozen=True):
+    job_id: str = ""
+
+
+class JobPartyEndpoint(Message, frozen=True):
+    port_name: str = ""
+    scope: str = ""
+    endpoint: str = ""
+
+
+class PartyStatus(Message, frozen=True):
+    domain_id: str = ""
+    state: str = ""
+    err_msg: str = ""
+    endpoints: tuple[JobPartyEndpoint, ...] = ()
+
+
+class TaskStatus(Message, frozen=True):
+    task_id: str = ""
+    state: str = ""
+    err_msg: str = ""
+    create_time: str = ""
+    start_time: str = ""
+    end_time: str = ""
+    parties: tuple[PartyStatus, ...] = ()
+    alias: str = ""
+    progress: float = 0
+
+
+class DomainState(Message, frozen=True):
+    domain_id: str = ""
+    state: str = ""
+
+
+class JobStatusDetail(Message, frozen=True):
+    state: str = ""
+    err_msg: str = ""
+    create_time: str = ""
+    start_time: str = ""
+    end_time: str = ""
+    tasks: tuple[TaskStatus, ...] = ()
+    stage_status_list: tuple[DomainState, ...] = ()
+    approve_status_list: tuple[DomainState, ...] = ()
+
+
+class Job(Message, frozen=True):
+    job_id: str = ""
+    initiator: str = ""
+    max_parallelism: Int32 = 0
+    tasks: tuple[TaskConfig, ...] = ()
+    status: JobStatusDetail | None = None
+    custom_fields: dict[str, str] = {}
+
+
+class JobStatus(Message, frozen=True):
+    job_id: str = ""
+    status: JobStatusDetail | None = None
+
+
+class JobStatuses(Message, frozen=True):
+    jobs: tuple[JobStatus, ...] = ()
+
+
+class EventType(IntEnum):
+    ADDED = 0
+    MODIFIED = 1
+    DELETED = 2
+    ERROR = 3
+    HEARTBEAT = 4
+
+
+class WatchJobEvent(Message, frozen=True):
+    type: EventType = EventType.ADDED
+    object: JobStatus | None = None
+
+
+# Tables
+
+
+class FileFormat(IntEnum):
+    UNKNOWN = 0
+    CSV = 1
+    BINARY = 2
+
+
+class DataColumn(Message, frozen=True):
+    name: str = ""
+    type: str = ""
+    comment: str = ""
+    not_nullable: bool = False
+
+
+class Partition(Message, frozen=True):
+    type: str = ""
+    fields: tuple[DataColumn, ...] = ()
+
+
+class _DomainDataFields(Message, frozen=True):
+    domaindata_id: str = ""
+    name: str = ""
+    type: str = ""
+    relative_uri: str = ""
+    domain_id: str = ""
+    datasource_id: str = ""
+    attributes: dict[str, str] = {}
+    partition: Partition | None = None
+    columns: tuple[DataColumn, ...] = ()
+    vendor: str = ""
+    file_format: FileFormat = FileFormat.UNKNOWN
+
+
+class CreateDomainDataRequest(_DomainDataFields, frozen=True):
+    header: RequestHeader | None = None
+
+
+class DomainData(_DomainDataFields, frozen=True):
+    status: str = ""
+    author: str = ""
+
+
+class DomainDataId(Message, frozen=True):
+    domaindata_id: str = ""
+
+
+class DomainDataKey(Message, frozen=True):
+    domain_id: str = ""
+    domaindata_id: str = ""
+
+
+class QueryDomainDataRequest(Request, frozen=True):
+    data: DomainDataKey | None = None
+
+
+class BatchQueryDomainDataRequest(Request, frozen=True):
+    data: tuple[DomainDataKey, ...] = ()
+
+
+class DomainDataFilter(Message, frozen=True):
+    domain_id: str = ""
+    domaindata_type: str = ""
+    domaindata_vendor: str = ""
+
+
+class ListDomainDataRequest(Request, frozen=True):
+    data: DomainDataFilter | None = None
+
+
+class DomainDataList(Message, frozen=True):
+    domaindata_list: tuple[DomainData, ...] = ()
+
+
+# Domains
+
+
+class QueryDomainRequest(Request, frozen=True):
+    domain_id: str = ""
+
+
+class NodeStatus(Message, frozen=True):
+    name: str = ""
+    status: str = ""
+    version: str = ""
+    last_heartbeat_time: str = ""
+    last_transition_time: str = ""
+
+
+class Domain(Message, frozen=True):
+    domain_id: str = ""
+    role: str = ""
+    cert: str = ""
+    node_statuses: tuple[NodeStatus, ...] = ()
+    deploy_token_statuses: tuple[Message, ...] = ()
+    annotations: dict[str, str] = {}
+    auth_center: Message | None = None
+    master_domain_id: str = ""

@@ -1,0 +1,44 @@
+"""KusciaAPI's stream of changes to jobs."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator
+
+from hanse.dialects.kuscia.messages import EventType, JobStatus, JobStatusDetail, WatchJobEvent, WatchJobRequest
+from hanse.dialects.kuscia.status import job_status
+from hanse.model.calls import Service, WatchJobs
+from hanse.model.errors import HanseError, Problem, invalid
+
+HEARTBEAT_SECONDS = 10
+_RETRY_SECONDS = 0.2
+
+
+def watch(service: Service, request: WatchJobRequest) -> AsyncIterator[WatchJobEvent]:
+    """Every job as ADDED, then each change. A bad request is refused before the stream begins."""
+    if not 0 <= request.timeout_seconds < 2**31:
+        raise invalid(f"timeout_seconds must be from 0 (none) to {2**31 - 1}")
+    return _events(service, time.monotonic() + (request.timeout_seconds or math.inf))
+
+
+async def _events(service: Service, end: float) -> AsyncIterator[WatchJobEvent]:
+    cursor = ""
+    heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+    while (now := time.monotonic()) < end:
+        if now >= heartbeat:
+            yield WatchJobEvent(EventType.HEARTBEAT)
+            heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+            continue
+        try:
+            page = await service.call(WatchJobs(cursor, min(heartbeat, end) - now))
+        except HanseError as error:
+            if error.problem is not Problem.UNAVAILABLE:
+                yield WatchJobEvent(EventType.ERROR, JobStatus(status=JobStatusDetail(err_msg=error.message)))
+                return
+            # The hub is away. The cursor outlives that, so nothing is missed.
+            await asyncio.sleep(_RETRY_SECONDS)
+            continue
+        cursor = page.cursor
+        for change in page.changes:
+            yield WatchJobEvent(EventType[change.type.upper()], job_status(change.job))
+            heartbeat = time.monotonic() + HEARTBEAT_SECONDS
