@@ -1,0 +1,215 @@
+"""The agent: links one node to the hub, and hands each order to its attempt."""
+
+import asyncio
+import logging
+import os
+import resource
+from collections import defaultdict
+from collections.abc import Coroutine
+from contextlib import suppress
+from pathlib import Path
+
+from starlette.routing import BaseRoute, WebSocketRoute
+from starlette.websockets import WebSocket
+
+from hanse.agent.attempt import Attempt, Station
+from hanse.agent.authority import Authority
+from hanse.agent.folders import ATTEMPT, JOB_ID, Folders, remove
+from hanse.agent.launch import Launcher
+from hanse.agent.ports import Ports
+from hanse.agent.progress import ProgressServer
+from hanse.agent.runtimes.process import ProcessRuntime
+from hanse.agent.runtimes.runtime import Runtime, State
+from hanse.agent.tunnels.links import PATIENCE
+from hanse.model.calls import OfferNode
+from hanse.model.nodes import Node
+from hanse.model.orders import Forget, Holding, Launch, Prepare, Publish, Release, Report, Stop, job_of
+from hanse.net.channel import Channel, Message, stay_linked
+from hanse.net.keys import Identity
+from hanse.net.secure import Broken, accept
+
+log = logging.getLogger(__name__)
+
+_PAGE = 1000
+
+
+class Agent:
+    def __init__(
+        self,
+        node: Node,
+        folder: Path,
+        identity: Identity,
+        authority: Authority,
+        *,
+        runtime: Runtime | None = None,
+        patience: float = PATIENCE,
+    ) -> None:
+        """`patience` is how long a peer's gateway may be unreachable or silent."""
+        self.node = node
+        self.folders = Folders(folder)
+        self.routes: list[BaseRoute] = [
+            WebSocketRoute(f"/hanse/v1/tunnel/{node.name}/{{attempt}}/{{domain}}", self._gateway)
+        ]
+        self._identity = identity
+        self._authority = authority
+        self._runtime = runtime or ProcessRuntime(self.folders.keeper)
+        self._patience = patience
+        self._station: Station
+        self._attempts: dict[str, Attempt] = {}
+        self._releases: dict[str, asyncio.Task[None]] = {}
+        self._chores: set[asyncio.Task[None]] = set()
+        self._channel: Channel | None = None
+
+    async def run(self, hub_url: str, hub_root: str) -> None:
+        """Until it is cancelled, which leaves the replicas running."""
+        _allow_many_files()
+        self.folders.create()
+        # First, since the runtime serves one agent at a time: nothing below can be a second agent's doing.
+        recovered = await self._runtime.recover(self._changed)
+        loops = [asyncio.create_task(self._runtime.watch())]
+        ports = Ports()
+        try:
+            progress = ProgressServer(self.folders.root / "progress.json", ports, self._progressed)
+            loops.append(asyncio.create_task(progress.serve()))
+            self._station = Station(
+                self.node,
+                self._identity,
+                self._authority,
+                self.folders,
+                ports,
+                Launcher(self.node, self.folders, self._authority, progress),
+                self._runtime,
+                self._report,
+                self._patience,
+            )
+            self._adopt(recovered.states, recovered.abandoned_at)
+            loops.append(asyncio.create_task(stay_linked(hub_url, self._identity, hub_root, self._session)))
+            for failed in (await asyncio.wait(loops, return_when=asyncio.FIRST_COMPLETED))[0]:
+                failed.result()
+        finally:
+            self._channel = None
+            for task in (*loops, *self._chores):
+                task.cancel()
+            await asyncio.wait([*loops, *self._chores])
+            await asyncio.gather(*(attempt.close() for attempt in self._attempts.values()))
+            ports.close()
+
+    def _adopt(self, states: tuple[State, ...], abandoned_at: float | None) -> None:
+        found: dict[str, list[State]] = defaultdict(list)
+        for state in states:
+            found[state.key.rpartition(".")[0]].append(state)
+        for name in {*found, *filter(ATTEMPT.fullmatch, (path.name for path in self.folders.ledgers.iterdir()))}:
+            self._attempt(name).adopt(found[name], abandoned_at)
+
+    # The hub
+
+    async def _session(self, channel: Channel) -> None:
+        running = asyncio.create_task(channel.run(self._obey))
+        try:
+            await channel.call(OfferNode(self.node))
+            self._channel = channel
+            for attempt in self._attempts.values():
+                for report in () if attempt.released else attempt.reports():
+                    channel.send(report)
+            names = tuple(self._attempts)
+            for at in range(0, len(names), _PAGE):
+                channel.send(Holding(attempts=names[at : at + _PAGE]))
+            jobs = tuple(filter(JOB_ID.fullmatch, await asyncio.to_thread(os.listdir, self.folders.jobs)))
+            for at in range(0, len(jobs), _PAGE):
+                channel.send(Holding(job_ids=jobs[at : at + _PAGE]))
+            await running
+        finally:
+            self._channel = None
+            running.cancel()
+
+    def _report(self, report: Report) -> None:
+        if self._channel:
+            self._channel.send(report)
+
+    def _obey(self, order: Message) -> None:
+        match order:
+            case Prepare() | Launch():
+                if attempt := self._open(order.work.attempt):
+                    attempt.obey(order)
+            case Stop():
+                if attempt := self._open(order.attempt):
+                    attempt.stop(order.serials, order.grace)
+            case Publish():
+                if attempt := self._open(order.attempt):
+                    attempt.publish()
+            case Release():
+                self._release(order.attempt)
+            case Forget():
+                self._chore(self._forget(set(filter(JOB_ID.fullmatch, order.job_ids))))
+            case _:
+                log.warning("the hub sent a %s, which is no order", type(order).__name__)
+
+    def _open(self, name: str) -> Attempt | None:
+        """None once it has been released: a late order must not bring it back."""
+        if attempt := self._attempts.get(name):
+            return None if attempt.released else attempt
+        if not ATTEMPT.fullmatch(name):
+            log.warning("the hub named the attempt %r, which cannot be a folder's name", name[:100])
+            return None
+        return None if os.access(self.folders.released(name), os.F_OK) else self._attempt(name)
+
+    def _attempt(self, name: str) -> Attempt:
+        attempt = self._attempts[name] = Attempt(name, self._station)
+        return attempt
+
+    def _chore(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._chores.add(task)
+        task.add_done_callback(self._chores.discard)
+        return task
+
+    def _release(self, name: str) -> None:
+        if (attempt := self._attempts.get(name)) and not attempt.released:
+            attempt.released = True
+            self._releases[name] = self._chore(self._let_go(attempt))
+
+    async def _let_go(self, attempt: Attempt) -> None:
+        await attempt.release()
+        del self._attempts[attempt.name], self._releases[attempt.name]
+
+    async def _forget(self, job_ids: set[str]) -> None:
+        names = [name for name in self._attempts if job_of(name) in job_ids]
+        for name in names:
+            self._release(name)
+        if names:
+            await asyncio.wait([self._releases[name] for name in names])
+        for job_id in job_ids:
+            await asyncio.to_thread(remove, self.folders.job(job_id))
+
+    # Replicas and peers
+
+    def _changed(self, state: State) -> None:
+        if attempt := self._attempts.get(state.key.rpartition(".")[0]):
+            attempt.changed(state)
+
+    def _progressed(self, key: str, fraction: float) -> None:
+        name, _, serial = key.rpartition(".")
+        if attempt := self._attempts.get(name):
+            attempt.progressed(int(serial), fraction)
+
+    async def _gateway(self, websocket: WebSocket) -> None:
+        """The path only says which root to demand. What the caller is, its key proves."""
+        domain = websocket.path_params["domain"]
+        attempt = self._attempts.get(websocket.path_params["attempt"])
+        if attempt is None or attempt.links is None or domain not in attempt.roots:
+            await websocket.close()
+            return
+        with suppress(Broken):
+            stream = await accept(websocket, self._identity, attempt.roots[domain])
+            try:
+                if stream.peer.domain == domain:
+                    await attempt.links.serve(stream)
+            finally:
+                await stream.close()
+
+
+def _allow_many_files() -> None:
+    """Each port, tunnel and replica takes a descriptor here or in the keeper, and macOS starts with 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard % 2**64, 16_384)), hard))

@@ -1,0 +1,427 @@
+"""One attempt of a task on this node: carries out its orders, and knows all that the hub must be told of it."""
+
+# Every replica passes here, and `os` is several times faster than `Path`.
+# ruff: noqa: PTH104, PTH106, PTH108, PTH110
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from hanse.agent import staging
+from hanse.agent.authority import Authority
+from hanse.agent.folders import Folders, key_of, make, remove
+from hanse.agent.launch import Launcher
+from hanse.agent.ledger import Began, Forwarded, InUse, Ledger, Opened, Publishing, Reserved, Target
+from hanse.agent.peers import is_open_to_domain, peers_of
+from hanse.agent.ports import Ports
+from hanse.agent.refusals import Refusal, disclose, disk_full, refusing
+from hanse.agent.replica import Replica
+from hanse.agent.runtimes.runtime import Command, Runtime, State
+from hanse.agent.tunnels.links import Links, domain_of
+from hanse.model.nodes import Node
+from hanse.model.orders import (
+    Launch,
+    LinkBroken,
+    Place,
+    Prepare,
+    Prepared,
+    Published,
+    Refused,
+    Report,
+    Start,
+    Work,
+    job_of,
+)
+from hanse.model.reasons import Code, Reason
+from hanse.model.resources import MEMORY, describe_amount
+from hanse.model.wiring import Peer
+from hanse.net.keys import Identity
+
+log = logging.getLogger(__name__)
+
+_SPARE_BYTES = 64 * 2**20  # or a twentieth of a small disk: what running replicas are left to finish in
+
+
+@dataclass(frozen=True)
+class Station:
+    """What all attempts on a node share."""
+
+    node: Node
+    identity: Identity
+    authority: Authority
+    folders: Folders
+    ports: Ports
+    launcher: Launcher
+    runtime: Runtime
+    report: Callable[[Report], None]
+    patience: float
+
+
+class Attempt:
+    def __init__(self, name: str, station: Station) -> None:
+        self.name = name
+        self.work: Work | None = None  # once it is admitted and its tables are staged
+        self.links: Links | None = None  # if it spans domains
+        self.roots: dict[str, str] = {}  # of the other domains
+        self.released = False
+        self._station = station
+        self._ledger = Ledger(station.folders.ledger(name))
+        self._places: dict[tuple[int, int], Place] = {}
+        self._replicas: dict[int, Replica] = {}
+        self._latest: dict[tuple[int, int], Replica] = {}
+        self._live: set[int] = set()
+        self._all_ended = asyncio.Event()
+        self._waiting: list[Prepare | Launch] = []  # for the tables
+        self._publishing: Publishing | None = None
+        self._is_publishing = False
+        self._verdict: Refused | Published | None = None
+        self._broken: LinkBroken | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    # Remembering
+
+    def adopt(self, states: Sequence[State], abandoned_at: float | None) -> None:
+        """Takes over from the previous agent."""
+        forwarders: list[Forwarded] = []
+        in_use: tuple[str, ...] = ()
+        for entry in self._ledger.read() if os.path.exists(self._ledger.path) else ():
+            match entry:
+                case Opened():
+                    self._open(entry.work)
+                case Reserved():
+                    self._places[entry.place.party, entry.place.index] = entry.place
+                case Began():
+                    self._begin(entry.start)
+                case Forwarded():
+                    forwarders.append(entry)
+                case InUse():
+                    in_use = entry.domains
+                case Publishing():
+                    self._publishing = entry
+                case LinkBroken():
+                    self._broken = entry
+                case Refused() | Published():
+                    self._verdict = entry
+        for place in self._places.values():
+            for port in place.ports.values():
+                self._station.ports.hold(port, self.name)
+        for state in states:
+            self.changed(state)
+        if self.links:
+            for forwarded in forwarders:
+                self.links.reopen(forwarded)
+        if in_use:
+            self._own_up(in_use, states, abandoned_at or time.time())
+        for replica in self._replicas.values():
+            if replica.awaits_probe and replica.start and self.work:
+                with suppress(Refusal), refusing(Code.START_FAILED):
+                    replica.watch_readiness(self._commands(self.work, [replica.start])[0])
+
+    def _own_up(self, peers: tuple[str, ...], states: Sequence[State], died_at: float) -> None:
+        if any(state.started_at and (state.ended_at or died_at) >= died_at for state in states):
+            domain = self._station.node.domain
+            message = f"the link between {domain} and {', '.join(peers)} was cut: the agent of {domain} was restarted"
+            self._report_break(domain, message, died_at)
+        self._ledger.try_append(InUse(()))
+
+    def reports(self) -> Iterator[Report]:
+        """A broken link comes before the exits that it caused."""
+        if self._broken:
+            yield self._broken
+        if self.work and self.work.routes and not isinstance(self._verdict, Refused):
+            yield Prepared(self.name, tuple(self._places.values()))
+        for replica in self._replicas.values():
+            yield from replica.reports()
+        if self._verdict:
+            yield self._verdict
+
+    def _report(self, report: Report) -> None:
+        if not self.released:
+            self._station.report(report)
+
+    def _conclude(self, verdict: Refused | Published) -> None:
+        self._verdict = verdict
+        self._ledger.try_append(verdict)
+        self._report(verdict)
+
+    @contextmanager
+    def _or_refuse(self, code: Code) -> Iterator[None]:
+        """Whatever goes wrong, the hub gets an answer."""
+        station = self._station
+        try:
+            with refusing(code):
+                yield
+        except Exception as error:
+            if not isinstance(refusal := error, Refusal):
+                log.exception("attempt %s failed inside the agent", self.name)
+                refusal = Refusal(code, f"the agent failed with {type(error).__name__}", "see the log of its site")
+            reason = Reason(refusal.code, refusal.message, station.node.domain, refusal.next)
+            self._conclude(Refused(self.name, disclose(station.authority, self.name, reason, refusal.public)))
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    # Preparing and launching
+
+    def obey(self, order: Prepare | Launch) -> None:
+        if isinstance(self._verdict, Refused):
+            self._report(self._verdict)
+        elif self._waiting:
+            self._waiting.append(order)
+        else:
+            with self._or_refuse(Code.START_FAILED):
+                if self.work is None:
+                    self._admit(order.work)
+                    if staging.has_tables(order.work.task):
+                        self._waiting.append(order)
+                        self._spawn(self._stage(order.work))
+                        return
+                self._carry_out(order)
+
+    def _admit(self, work: Work) -> None:
+        station = self._station
+        with refusing(Code.NOT_ALLOWED):
+            station.authority.admit(work)
+            for node, route in work.routes.items():
+                if domain_of(node) != station.node.domain:
+                    station.authority.check_root(domain_of(node), route.root)
+        for party in {place.party for place in work.places if place.node == station.node.id}:
+            station.launcher.check(work.task.parties[party].program)
+        disk = os.statvfs(station.folders.root)
+        if (free := disk.f_bavail * disk.f_frsize) < min(_SPARE_BYTES, disk.f_blocks * disk.f_frsize // 20):
+            raise disk_full(f"is nearly full ({describe_amount(MEMORY, free)} free)")
+        make(station.folders.job(job_of(self.name)))
+        make(station.folders.shared(job_of(self.name)))
+
+    async def _stage(self, work: Work) -> None:
+        station = self._station
+        with self._or_refuse(Code.TABLE):
+            await staging.stage(station.authority, station.node.domain, work.task, station.folders.tables(self.name))
+        waiting, self._waiting = self._waiting, []
+        for order in waiting:
+            if self._verdict is None:
+                with self._or_refuse(Code.START_FAILED):
+                    self._carry_out(order)
+
+    def _open(self, work: Work) -> None:
+        station = self._station
+        self.work = work
+        self.roots = {domain_of(node): route.root for node, route in work.routes.items()}
+        self.roots.pop(station.node.domain, None)
+        if self.links is None and len(work.task.domains) > 1:
+            host, patience = station.node.host, station.patience
+            self.links = Links(self.name, self, station.identity, host, station.ports, self._ledger, patience)
+
+    def _carry_out(self, order: Prepare | Launch) -> None:
+        work, station = order.work, self._station
+        entries: list[Opened | Reserved | Began] = []
+        if self.work is None or work.routes != self.work.routes:
+            for node, route in work.routes.items() if self.work else ():
+                if domain_of(node) != station.node.domain:
+                    with refusing(Code.NOT_ALLOWED):
+                        station.authority.check_root(domain_of(node), route.root)
+            entries.append(Opened(work))
+            self._open(work)
+        entries += self._reserve(work)
+        starts = [] if isinstance(order, Prepare) else [s for s in order.replicas if not self._is_launched(s)]
+        if entries or starts:
+            self._ledger.append(*entries, *map(Began, starts))
+        if isinstance(order, Prepare):
+            self._report(Prepared(self.name, tuple(self._places.values())))
+            return
+        commands = self._commands(work, starts)  # all of them before any starts
+        for start, command in zip(starts, commands, strict=True):
+            self._begin(start).launched(command)
+            self._live.add(start.serial)
+        station.runtime.start(commands)
+
+    def _is_launched(self, start: Start) -> bool:
+        replica = self._replicas.get(start.serial)
+        if replica is None or not replica.is_claimed:
+            return False
+        for report in replica.reports():
+            self._report(report)
+        return True
+
+    def _reserve(self, work: Work) -> Iterator[Reserved]:
+        ports, here = self._station.ports, self._station.node.id
+        for place in work.places:
+            if place.node == here and (place.party, place.index) not in self._places:
+                numbers: dict[str, int] = {}
+                # Listed first, so that Release frees what was taken even if the next one fails.
+                self._places[place.party, place.index] = reserved = replace(place, ports=numbers)
+                for port in work.task.parties[place.party].program.ports:
+                    told = place.ports.get(port.name)
+                    numbers[port.name] = told if told and ports.hold(told, self.name) else ports.reserve(self.name)
+                yield Reserved(reserved)
+
+    def _commands(self, work: Work, starts: Sequence[Start]) -> list[Command]:
+        station = self._station
+        seen: dict[int, tuple[dict[int, Peer], ...]] = {}
+        commands = []
+        for start in starts:
+            ports = self._places[start.party, start.index].ports
+            peers: tuple[dict[int, Peer], ...] = ()
+            if work.task.contracts:
+                if start.party not in seen:
+                    here = station.node.id
+                    places = (self._places[p.party, p.index] if p.node == here else p for p in work.places)
+                    seen[start.party] = peers_of(start.party, work, places, station.node, self.links)
+                own = {start.index: Peer(station.node.host, ports)}
+                peers = tuple(each | own if n == start.party else each for n, each in enumerate(seen[start.party]))
+            commands.append(station.launcher.command(work, start, ports, peers))
+        return commands
+
+    # Replicas
+
+    def _replica(self, serial: int) -> Replica:
+        if serial not in self._replicas:
+            station = self._station
+            self._replicas[serial] = Replica(
+                self.name, serial, station.node.domain, station.folders, station.authority, self._report
+            )
+        return self._replicas[serial]
+
+    def _begin(self, start: Start) -> Replica:
+        assert self.work
+        replica = self._latest[start.party, start.index] = self._replica(start.serial)
+        replica.assign(start, self.work.task, self._places[start.party, start.index].ports)
+        return replica
+
+    def stop(self, serials: Sequence[int], grace: float) -> None:
+        for serial in serials:
+            replica = self._replica(serial)
+            if replica.has_ended:
+                for report in replica.reports():
+                    self._report(report)
+            else:
+                replica.is_claimed = True
+                self._live.add(serial)
+                self._station.runtime.stop(replica.key, grace)
+
+    def progressed(self, serial: int, fraction: float) -> None:
+        if serial in self._live:
+            self._replicas[serial].progressed(fraction)
+
+    def changed(self, state: State) -> None:
+        replica = self._replica(int(state.key.rpartition(".")[2]))
+        if replica.has_ended:
+            return
+        replica.changed(state)
+        if state.ended_at is None:
+            self._live.add(replica.serial)
+            return
+        self._live.discard(replica.serial)
+        if not self._live:
+            self._all_ended.set()
+        if start := replica.start:
+            self._clear_scratch(replica.key)
+            if self.links:
+                self.links.replica_ended((start.party, start.index), replica.ports, last=not self._live)
+            if state.status == 0 and state.stopped_at is None:  # thousands of indexes must not use up the ports
+                for port in replica.ports.values():
+                    self._station.ports.free(port, self.name)
+
+    def _clear_scratch(self, key: str) -> None:
+        folder, link = self._station.launcher.scratch(key)
+        if link:
+            with suppress(OSError):
+                os.unlink(link)
+        try:
+            os.rmdir(folder)
+        except FileNotFoundError:
+            pass
+        except OSError:
+            asyncio.get_running_loop().run_in_executor(None, remove, folder)
+
+    # For its tunnels
+
+    def port_for(self, domain: str, target: Target) -> int | None:
+        place = self._places.get((target.party, target.index))
+        if place and self.work and is_open_to_domain(self.work.task, target, domain):
+            return place.ports.get(target.port)
+        return None
+
+    def has_ended(self, party: int, index: int) -> bool:
+        replica = self._latest.get((party, index))
+        return replica is not None and replica.has_ended
+
+    def link_broke(self, domain: str, message: str) -> None:
+        now = time.time()
+        # One cut ends many tunnels. And with no replica left here, only the other end can have lost anything.
+        if self._live and not (self._broken and now - self._broken.at < 0.5):
+            self._report_break(domain, message, now)
+
+    def _report_break(self, domain: str, message: str, at: float) -> None:
+        self._broken = LinkBroken(self.name, at, Reason(Code.LINK_BROKEN, message, domain))
+        self._ledger.try_append(self._broken)
+        self._report(self._broken)
+
+    # Finishing
+
+    def publish(self) -> None:
+        if self._verdict:
+            self._report(self._verdict)
+        elif not self._is_publishing:
+            self._is_publishing = True
+            self._spawn(self._publish())
+
+    async def _publish(self) -> None:
+        station = self._station
+        domain, folder = station.node.domain, station.folders.tables(self.name)
+        with self._or_refuse(Code.OUTPUT):
+            if self.work is None:
+                raise Refusal(Code.OUTPUT, "the node no longer has the task's outputs")
+            task = self.work.task
+            if self._publishing is None:
+                writes = any(index == 0 for _, index in self._places)
+                self._publishing = Publishing(staging.written_outputs(domain, task, folder) if writes else ())
+                self._ledger.try_append(self._publishing)
+            outputs = [
+                (task.outputs[n], staging.output_path(folder, n, task.outputs[n])) for n in self._publishing.outputs
+            ]
+            if outputs:
+                with refusing(Code.OUTPUT, public="its outputs cannot be stored"):
+                    await station.authority.publish(self.work, outputs)
+            self._conclude(Published(self.name))
+
+    async def close(self) -> None:
+        """Lets go of all that this process holds for it. Its replicas run on."""
+        for replica in self._replicas.values():
+            replica.close()
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+        if self.links:
+            await self.links.close()
+
+    async def release(self) -> None:
+        station = self._station
+        if self._live:
+            self._all_ended.clear()
+            for serial in self._live:
+                station.runtime.stop(key_of(self.name, serial), 0)
+            await self._all_ended.wait()
+        await self.close()
+        for place in self._places.values():
+            for port in place.ports.values():
+                station.ports.free(port, self.name)
+        for replica in self._replicas.values():
+            if not replica.has_ended:
+                self._clear_scratch(replica.key)
+        if self.work is None or staging.has_tables(self.work.task):
+            await asyncio.to_thread(remove, station.folders.tables(self.name))
+        try:
+            os.rename(self._ledger.path, station.folders.released(self.name))
+        except OSError:
+            remove(self._ledger.path)
+        station.runtime.drop([replica.key for replica in self._replicas.values()])

@@ -1,0 +1,129 @@
+"""Works out how a replica ended and why, from what its runtime saw and what it wrote."""
+
+import errno
+import os
+import signal
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from hanse.agent.folders import read_end
+from hanse.agent.launch import program_missing
+from hanse.agent.refusals import NO_SPACE, disk_full
+from hanse.agent.runtimes.keeper.output import OLDER
+from hanse.agent.runtimes.runtime import State
+from hanse.model.apps import Program
+from hanse.model.reasons import Code
+from hanse.model.record import Record
+
+_LAST_WORDS_BYTES = 64 * 1024
+_SEARCHED_BYTES = 4 * 2**20
+
+
+class LastWords(Record, frozen=True):
+    message: str = ""
+    next: str = ""
+    follows: bool = False
+
+
+class Cause(NamedTuple):
+    code: Code
+    message: str
+    next: str = ""
+    public: str = ""  # set where the message quotes the app: what may be said without doing so
+
+
+def read_last_words(path: str) -> tuple[LastWords, float] | None:
+    """The termination message, and when it was written."""
+    content, written_at = read_end(path, _LAST_WORDS_BYTES)
+    if not content:
+        return None
+    text = content.decode("utf-8-sig", errors="replace").strip()
+    try:
+        words = msgspec.json.decode(text, type=LastWords)
+    except (msgspec.DecodeError, RecursionError):
+        words = LastWords()
+    if words == LastWords():
+        words = LastWords(_gist(content, text))
+    return (words, written_at) if words.message or words.follows else None
+
+
+def _gist(content: bytes, text: str) -> str:
+    """Some apps write a whole traceback there, whose first 400 characters say nothing."""
+    from hanse.agent.error_lines import Weight, clean_lines, find_error
+
+    if not text:
+        return ""
+    lines = clean_lines(content.removeprefix(b"\xef\xbb\xbf"))
+    error = find_error(lines)
+    if error and error.weight is Weight.FATAL and error.last > error.first:
+        return error.text
+    return " ".join(line.strip() for line in lines if line)
+
+
+def read_output(log: str, state: State) -> bytes:
+    output = read_end(log, _SEARCHED_BYTES)[0]
+    return read_end(log + OLDER, _SEARCHED_BYTES - len(output))[0] + output + state.unlogged.encode()
+
+
+def failure(state: State, program: Program, words: LastWords | None, log: str) -> Cause:
+    if state.errno is not None:
+        return _not_started(state.errno, program)
+    ending = _ending(state)
+    public = f"{ending.message}; what it wrote stays at its site"
+    if words and words.message:
+        return Cause(Code.APP_ERROR, words.message, words.next, public)
+    if state.lost or not (output := read_output(log, state)):
+        return ending
+    # Compiling its patterns would slow every start of a site.
+    from hanse.agent.error_lines import Weight, clean_lines, find_error
+
+    lines = clean_lines(output)
+    error = find_error(lines)
+    if state.signal or state.out_of_memory:
+        # A signal can strike long after an error that the program survived, so both are told.
+        if error is None or error.weight < Weight.ERROR:
+            return ending
+        if error.weight is Weight.FATAL and not state.out_of_memory:
+            return Cause(Code.APP_ERROR, f"{error.text[:340]} (it then {ending.message})", public=public)
+        return ending._replace(message=f"{ending.message}; its last error was: {error.text}", public=public)
+    if error and error.weight >= Weight.ERROR:
+        missing = state.status == 127 and error.text.endswith("not found")
+        return Cause(Code.PROGRAM_MISSING if missing else Code.APP_ERROR, error.text, public=public)
+    if error:
+        return Cause(Code.APP_ERROR, f"{error.text[:340]} (it {ending.message})", public=public)
+    last = next((line.strip() for line in reversed(lines) if line.strip()), "")
+    if len(last) < 3 or b"\0" in output[-200:]:
+        return ending
+    return ending._replace(message=f"{ending.message}; its last output was: {last[:200]}", public=public)
+
+
+def _ending(state: State) -> Cause:
+    if state.lost:
+        return Cause(Code.REPLICA_LOST, f"was lost because {state.lost}")
+    if state.out_of_memory:
+        message = f"was killed by the kernel for lack of memory (status {state.status})"
+        return Cause(Code.OUT_OF_MEMORY, message, "ask for more memory, so that less runs beside it, or use less")
+    if state.signal:
+        names = {number.value: number.name for number in signal.Signals}
+        name = names.get(state.signal, f"signal {state.signal}")
+        return Cause(Code.SIGNAL, f"was killed by {name} (status {state.status})")
+    return Cause(Code.EXIT_STATUS, f"exited with status {state.status}")
+
+
+def _not_started(number: int, program: Program) -> Cause:
+    name = program.command[0] if program.command else ""
+    if number == errno.ENOENT and "/" in name and Path(program.host_dir or "/", name).is_file():
+        return Cause(Code.PROGRAM_MISSING, f'the interpreter that "{name}" names in its first line was not found')
+    if number == errno.ENOENT or number in NO_SPACE:
+        refusal = program_missing(name, program.image) if number == errno.ENOENT else disk_full()
+        return Cause(refusal.code, refusal.message, refusal.next)
+    why = {
+        errno.EACCES: "it is not an executable file",
+        errno.ENOEXEC: 'it is neither a program for this machine nor a script that starts with "#!"',
+        errno.ENOTDIR: "the folder to run in cannot be entered",
+        errno.E2BIG: "its arguments and variables are too long",
+        errno.EINVAL: 'an argument or variable holds a NUL, or a variable\'s name holds "="',
+    }.get(number, os.strerror(number))
+    return Cause(Code.START_FAILED, f'program "{name}" cannot be started: {why}')

@@ -1,0 +1,184 @@
+"""Turns a party's program into the command of one replica: its folder, environment, files and arguments."""
+
+# Every replica passes here, and `os` is several times faster than `Path`.
+# ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH117, PTH118, PTH211
+
+import os
+import posixpath
+import re
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from hanse.agent.authority import Authority
+from hanse.agent.folders import Folders, key_of, make
+from hanse.agent.progress import ProgressServer
+from hanse.agent.refusals import Refusal
+from hanse.agent.runtimes.runtime import Command
+from hanse.agent.staging import MANIFEST, has_tables
+from hanse.dialects import contracts
+from hanse.model.apps import Program
+from hanse.model.nodes import Node
+from hanse.model.orders import Start, Work
+from hanse.model.reasons import Code
+from hanse.model.resources import CPU, describe_amount
+from hanse.model.wiring import Peer, Wiring
+
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "LD_LIBRARY_PATH")
+_GPU = "nvidia.com/gpu"
+_REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
+# Python's multiprocessing, among others, puts sockets in TMPDIR, and their whole path must fit in 104 bytes.
+_LONGEST_TMPDIR = 60
+
+
+def expand(text: str, env: Mapping[str, str]) -> str:
+    """As Kubernetes does: `$$` is one `$`, and an unknown name stays as it is."""
+    return _REFERENCE.sub(lambda found: "$" if found[1] is None else env.get(found[1], found[0]), text)
+
+
+def real_path(declared: str, working_dir: str, folder: str) -> str:
+    """`folder` stands both for the working directory and for the root, so no `..` leads out of it."""
+    home = posixpath.normpath("/" + working_dir.lstrip("/")).rstrip("/")
+    path = posixpath.normpath("/" + posixpath.join(home, declared).lstrip("/"))
+    return folder + (path.removeprefix(home) if path.startswith(home + "/") else path)
+
+
+def variable_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "_", text).upper()
+
+
+def program_missing(name: str, image: str = "") -> Refusal:
+    remedy = f', or map image "{image}" to an environment that has it' if image else ""
+    return Refusal(Code.PROGRAM_MISSING, f'program "{name}" was not found', f"install it on the node{remedy}")
+
+
+class Launcher:
+    def __init__(self, node: Node, folders: Folders, authority: Authority, progress: ProgressServer) -> None:
+        self._node = node
+        self._folders = folders
+        self._authority = authority
+        self._progress = progress
+        data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+        self._inherited = {
+            "PATH": os.defpath,
+            "PYTHONUNBUFFERED": "1",  # or `logs -f` would lag, and a traceback would overtake what led to it
+            **{name: value for name, value in os.environ.items() if name in _INHERITED or name.startswith("LC_")},
+        }
+        self._constant = {
+            "HANSE_DOMAIN": node.domain,
+            "HANSE_NODE": node.name,
+            "HANSE_PYTHON": sys.executable,
+            "HANSE_ENGINES": os.path.abspath(os.environ.get("HANSE_ENGINES") or f"{data}/hanse/engines"),
+        }
+
+    def check(self, program: Program) -> None:
+        """Refuses what is sure to fail, before any party starts."""
+        if not program.command:
+            image = f' (the entry point of image "{program.image}" needs a container)' if program.image else ""
+            raise Refusal(Code.START_FAILED, f"it has no command to run{image}", "give it a command")
+        if program.host_dir and not os.path.isdir(program.host_dir):
+            raise Refusal(Code.START_FAILED, f'the node has no folder "{program.host_dir}" to run in')
+        name = program.command[0]
+        # A file that the replica's own set-up writes, or a name that it expands, is not known yet.
+        if (program.expands and "$" in name + program.env.get("PATH", "")) or ("/" in name and program.configs):
+            return
+        folders = [""] if "/" in name else (program.env.get("PATH") or self._base(program)["PATH"]).split(":")
+        candidates = (os.path.join(program.host_dir, folder, name) for folder in folders)
+        if not any(os.path.isabs(path) and os.path.exists(path) for path in candidates):
+            raise program_missing(name, program.image)
+
+    def command(self, work: Work, start: Start, ports: dict[str, int], peers: tuple[dict[int, Peer], ...]) -> Command:
+        """Creates its folders and files. Raises OSError or HanseError."""
+        key = key_of(work.attempt, start.serial)
+        program = work.task.parties[start.party].program
+        folder = self._folders.replica(key)
+        if not program.host_dir:
+            make(folder)
+        base = self._base(program)
+        given = self._variables(work, start, key, ports)
+        promised: dict[str, str] = {}
+        moved: dict[str, str] = {}
+        if work.task.contracts:
+            wiring = Wiring(
+                work.job, work.namespace, work.task, start.party, start.index, ports, peers, program.env | given
+            )
+            setup = contracts.set_up(wiring)
+            promised, moved = setup.env, _write_files(setup.files, program, folder)
+        env = base | promised | given
+        for name, value in program.env.items():
+            env[name] = expand(value, env) if program.expands else value
+        argv = [expand(word, env) if program.expands else word for word in (*program.command, *program.args)]
+        if moved:
+            paths = "|".join(map(re.escape, sorted(moved, key=len, reverse=True)))
+            pattern = re.compile(rf"(?:(?<![\w./}})-])|(?<=:-)|(?<=://))(?:{paths})(?![\w./-])")
+            argv = [pattern.sub(lambda found: moved[found[0]], word) for word in argv]
+            env |= {name: pattern.sub(lambda found: moved[found[0]], env[name]) for name in promised | program.env}
+        # A manifest's own value would name devices that belong to other replicas, or hide hanse's files.
+        env |= {name: value for name, value in given.items() if name != "TMPDIR"}
+        env["PWD"] = program.host_dir or folder
+        log, last_words = self._folders.log(key, start), self._folders.last_words(key)
+        return Command(key, tuple(argv), env, program.host_dir or folder, log, last_words)
+
+    def _base(self, program: Program) -> dict[str, str]:
+        if program.image and (environment := self._authority.environment(program.image)):
+            return self._inherited | {"PATH": f"{environment}/bin:{self._inherited['PATH']}"}
+        return self._inherited
+
+    def _variables(self, work: Work, start: Start, key: str, ports: dict[str, int]) -> dict[str, str]:
+        party = work.task.parties[start.party]
+        env = self._constant | {
+            "HANSE_JOB": work.job,
+            "HANSE_TASK": work.task.name,
+            "HANSE_ROLE": party.role,
+            "HANSE_REPLICA": str(start.index),
+            "HANSE_ATTEMPT": work.attempt,
+            "HANSE_CPU": describe_amount(CPU, party.resources.get(CPU, 0)),
+            "HANSE_JOB_DIR": self._folders.shared(work.job_id),
+            "HANSE_PROGRESS_URL": self._progress.url(key),
+            "HANSE_TERMINATION_LOG": self._folders.last_words(key),
+            "TMPDIR": self._make_scratch(key),
+        }
+        if has_tables(work.task):
+            env["HANSE_TABLES"] = str(self._folders.tables(work.attempt) / MANIFEST)
+        for name, number in ports.items():
+            env[f"HANSE_PORT_{variable_name(name)}"] = str(number)
+        for resource in self._node.devices:
+            ids = env[f"HANSE_DEVICES_{variable_name(resource)}"] = ",".join(start.devices.get(resource, ()))
+            if resource == _GPU:
+                env["CUDA_VISIBLE_DEVICES"] = ids
+        return env
+
+    def scratch(self, key: str) -> tuple[str, str | None]:
+        """A replica's temporary folder, and the short link to it if its path is too long."""
+        name = self._progress.token(f"tmp/{key}")[:12]
+        folder = f"{self._folders.scratch}/{name}"
+        return folder, f"/tmp/hanse-{name}" if len(os.fsencode(folder)) > _LONGEST_TMPDIR else None
+
+    def _make_scratch(self, key: str) -> str:
+        folder, link = self.scratch(key)
+        make(folder)
+        if link:
+            with suppress(OSError):
+                with suppress(FileExistsError):
+                    os.symlink(folder, link)
+                if os.lstat(link).st_uid == os.geteuid():
+                    return link
+        return folder
+
+
+def _write_files(files: dict[str, str], program: Program, folder: str) -> dict[str, str]:
+    """Returns the real paths of those that the replica would not find where it expects them."""
+    moved = {}
+    for declared, content in files.items():
+        path = Path(real_path(declared, program.working_dir, folder))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Written once: this runs again for the probe of an adopted replica, which may be reading the file.
+        with suppress(FileExistsError), path.open("xb") as file:
+            file.write(content.encode())
+        absolute = posixpath.normpath(posixpath.join(program.working_dir, declared))
+        if posixpath.isabs(absolute):
+            moved[absolute] = str(path)
+        if os.path.normpath(os.path.join(program.host_dir or folder, declared)) != str(path):
+            moved[declared] = str(path)
+    return moved

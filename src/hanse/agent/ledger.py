@@ -1,0 +1,102 @@
+"""What an agent must remember of an attempt across its own restart: a file of JSON lines that only grows.
+
+It is not synced. Only a power cut loses it, and that also ends the replicas, whose claims the runtime did sync.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from hanse.model.errors import HanseError, Problem
+from hanse.model.orders import LinkBroken, Place, Published, Refused, Route, Start, Work
+from hanse.model.record import Record
+
+VERSION = 1
+
+
+class Version(Record, frozen=True, tag=True):
+    number: int
+
+
+class Opened(Record, frozen=True, tag=True):
+    """It was admitted, and its tables are staged."""
+
+    work: Work
+
+
+class Reserved(Record, frozen=True, tag=True):
+    place: Place
+
+
+class Began(Record, frozen=True, tag=True):
+    start: Start
+
+
+class Target(Record, frozen=True):
+    """A port of a replica in another domain."""
+
+    node: str
+    party: int
+    index: int
+    port: str
+
+
+class Forwarded(Record, frozen=True, tag=True):
+    target: Target
+    route: Route
+    port: int
+
+
+class InUse(Record, frozen=True, tag=True):
+    """The domains to which tunnels are open from now on."""
+
+    domains: tuple[str, ...]
+
+
+class Publishing(Record, frozen=True, tag=True):
+    """Which outputs were written. Publishing moves their files, so a second look would miss them."""
+
+    outputs: tuple[int, ...]
+
+
+Entry = Opened | Reserved | Began | Forwarded | InUse | Publishing | Refused | LinkBroken | Published
+
+_decoder: msgspec.json.Decoder[Version | Entry] = msgspec.json.Decoder(Version | Entry)
+_encoder = msgspec.json.Encoder()
+
+
+class Ledger:
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def read(self) -> list[Entry]:
+        entries: list[Entry] = []
+        for line in Path(self.path).read_bytes().split(b"\n"):
+            try:
+                entry = _decoder.decode(line)
+            except msgspec.DecodeError:  # cut short by a full disk, and so never acted on
+                continue
+            if not isinstance(entry, Version):
+                entries.append(entry)
+            elif entry.number != VERSION:
+                message = f"{self.path} has version {entry.number}; this hanse reads version {VERSION}"
+                raise HanseError(Problem.CONFLICT, message)
+        return entries
+
+    def append(self, *entries: Entry) -> None:
+        """Raises OSError."""
+        file = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        try:
+            head = b"\n" if os.fstat(file).st_size else _encoder.encode_lines([Version(VERSION)])
+            data = head + _encoder.encode_lines(entries)
+            while data:
+                data = data[os.write(file, data) :]
+        finally:
+            os.close(file)
+
+    def try_append(self, entry: Entry) -> None:
+        """For what must be reported even when the disk is full."""
+        with suppress(OSError):
+            self.append(entry)

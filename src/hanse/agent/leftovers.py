@@ -1,0 +1,53 @@
+"""What still runs out of an agent's folder when no agent does."""
+
+import fcntl
+import os
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from hanse.agent.folders import Folders
+from hanse.agent.runtimes.keeper import LOCK, journal
+from hanse.agent.runtimes.keeper.trees import LinuxTrees, PosixTrees, end_survivors
+
+
+def running_replicas(folder: Path) -> int:
+    keeper = Folders(folder).keeper
+    return len(_unfinished(keeper)) if _is_kept(keeper) else 0
+
+
+def keeper_pid(folder: Path) -> int | None:
+    keeper = Folders(folder).keeper
+    return journal.read(keeper)[1].get("keeper") if _is_kept(keeper) else None
+
+
+def end_all(folder: Path) -> None:
+    """Kills the keeper and every replica. The next agent in this folder reports them as lost."""
+    folders = Folders(folder)
+    deadline = time.monotonic() + 10
+    while _is_kept(folders.keeper) and time.monotonic() < deadline:
+        if pid := keeper_pid(folder):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.005)
+    end_survivors(LinuxTrees() if LinuxTrees.marks_fit() else PosixTrees(), _unfinished(folders.keeper))
+    with suppress(FileNotFoundError):
+        for scratch in folders.scratch.iterdir():
+            with suppress(OSError):
+                Path("/tmp", f"hanse-{scratch.name}").unlink()
+
+
+def _unfinished(keeper: Path) -> list[journal.Entry]:
+    return [entry for entry in journal.read(keeper)[0].values() if "ended_at" not in entry]
+
+
+def _is_kept(keeper: Path) -> bool:
+    try:
+        with (keeper / LOCK).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

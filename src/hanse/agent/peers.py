@@ -1,0 +1,45 @@
+"""Which ports of a task each replica may reach, and at which address."""
+
+from collections.abc import Iterable
+
+from hanse.agent.ledger import Target
+from hanse.agent.tunnels.links import Links, domain_of
+from hanse.model.apps import Port, Scope
+from hanse.model.jobs import Party, Task
+from hanse.model.nodes import Node
+from hanse.model.orders import Place, Work
+from hanse.model.wiring import Peer
+
+
+def is_open(port: Port, owner: Party, caller: Party) -> bool:
+    """To another replica than its own."""
+    in_scope = port.scope is Scope.CLUSTER or (port.scope is Scope.DOMAIN and owner.domain == caller.domain)
+    return in_scope and (port.from_roles is None or caller.role in port.from_roles)
+
+
+def is_open_to_domain(task: Task, target: Target, domain: str) -> bool:
+    """A key proves a domain, not a role, so any of that domain's parties will do."""
+    owner = task.parties[target.party]
+    callers = [party for party in task.parties if party.domain == domain]
+    return any(is_open(port, owner, c) for port in owner.program.ports if port.name == target.port for c in callers)
+
+
+def peers_of(
+    party: int, work: Work, places: Iterable[Place], node: Node, links: Links | None
+) -> tuple[dict[int, Peer], ...]:
+    """Every placed replica, as another replica of `party` on this node reaches it."""
+    parties = work.task.parties
+    peers: tuple[dict[int, Peer], ...] = tuple({} for _ in parties)
+    for place in places:
+        owner = parties[place.party]
+        names = [port.name for port in owner.program.ports if is_open(port, owner, parties[party])]
+        if domain_of(place.node) == node.domain:
+            host = work.routes[place.node].host if place.node in work.routes else node.host
+            peer = Peer(host, {name: place.ports[name] for name in names if name in place.ports})
+        else:
+            assert links
+            route = work.routes[place.node]
+            targets = (Target(place.node, place.party, place.index, name) for name in names)
+            peer = Peer("127.0.0.1", {target.port: links.forwarder(target, route) for target in targets})
+        peers[place.party][place.index] = peer
+    return peers

@@ -1,0 +1,58 @@
+"""Waits until a replica's readiness probe passes."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from urllib.parse import quote
+
+from hanse.agent.runtimes.runtime import Command
+from hanse.model.apps import Probe
+
+_PATIENCE = 10  # for one try
+_SHORTEST_PAUSE = 0.05
+
+
+async def until_ready(probe: Probe, delay: float, command: Command, ports: dict[str, int]) -> None:
+    """`command` holds the probe's own program, with the replica's folder and environment."""
+    await asyncio.sleep(delay)
+    pause = _SHORTEST_PAUSE
+    while True:
+        with suppress(OSError, ValueError, OverflowError):
+            async with asyncio.timeout(_PATIENCE):
+                if await (_succeeds(command) if probe.command else _answers(probe, ports)):
+                    return
+        await asyncio.sleep(pause)
+        # Other roles wait for this, so the first tries come sooner than the period.
+        pause = max(_SHORTEST_PAUSE, min(pause * 2, probe.period))
+
+
+async def _succeeds(command: Command) -> bool:
+    process = subprocess.Popen(
+        command.argv,
+        cwd=command.folder,
+        env=command.env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        return await asyncio.to_thread(process.wait) == 0
+    finally:
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+async def _answers(probe: Probe, ports: dict[str, int]) -> bool:
+    port = ports.get(probe.port) or int(probe.port)
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    try:
+        if not probe.http_path:
+            return True
+        path = "/" + quote(probe.http_path.removeprefix("/"), safe="/?&=%:+,@")
+        writer.write(f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nConnection: close\r\n\r\n".encode())
+        return 200 <= int((await reader.readline()).partition(b" ")[2][:3]) < 400
+    finally:
+        writer.close()

@@ -1,0 +1,156 @@
+"""One replica as its agent follows it: turns the runtime's states into reports."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from hanse.agent.authority import Authority
+from hanse.agent.cause import Cause, LastWords, failure, read_last_words
+from hanse.agent.folders import Folders, key_of
+from hanse.agent.launch import expand
+from hanse.agent.probes import until_ready
+from hanse.agent.refusals import disclose
+from hanse.agent.runtimes.runtime import Command, State
+from hanse.model.apps import Program
+from hanse.model.jobs import Task
+from hanse.model.orders import Exited, Progressed, Report, Start, Started
+from hanse.model.reasons import Code, Reason
+
+log = logging.getLogger(__name__)
+
+_PROGRESS_EVERY = 0.2
+
+
+class Replica:
+    def __init__(
+        self,
+        attempt: str,
+        serial: int,
+        domain: str,
+        folders: Folders,
+        authority: Authority,
+        report: Callable[[Report], None],
+    ) -> None:
+        self.key = key_of(attempt, serial)
+        self.serial = serial
+        self.start: Start | None = None  # None if it was stopped before it was launched
+        self.ports: dict[str, int] = {}
+        self.is_claimed = False  # the runtime has it, or is about to
+        self.has_ended = False
+        self._attempt = attempt
+        self._domain = domain
+        self._folders = folders
+        self._authority = authority
+        self._report = report
+        self._program = Program()
+        self._label = ""
+        self._command: Command | None = None  # kept only for the probe
+        self._started: Started | None = None
+        self._progress: Progressed | None = None
+        self._exited: Exited | None = None
+        self._throttle: asyncio.TimerHandle | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    def assign(self, start: Start, task: Task, ports: dict[str, int]) -> None:
+        party = task.parties[start.party]
+        self.start, self.ports, self._program = start, ports, party.program
+        if party.indexes > 1:
+            self._label = f"{party.role or 'replica'} {start.index}"
+        elif sum(other.domain == party.domain for other in task.parties) > 1:
+            self._label = party.role
+
+    def launched(self, command: Command) -> None:
+        self.is_claimed = True
+        self._command = command if self._program.readiness else None
+
+    def reports(self) -> Iterator[Report]:
+        yield from filter(None, (self._started, self._progress, self._exited))
+
+    def changed(self, state: State) -> None:
+        self.is_claimed = True
+        if state.started_at is not None and self._started is None:
+            ready = self._program.readiness is None
+            self._started = Started(self._attempt, self.serial, state.started_at, self.ports, ready)
+            self._report(self._started)
+            if self._command:
+                self.watch_readiness(self._command)
+        if state.ended_at is not None:
+            self.has_ended = True
+            self.close()
+            self._end(state, state.ended_at)
+
+    def close(self) -> None:
+        for pending in (self._task, self._throttle):
+            if pending:
+                pending.cancel()
+
+    # Readiness and progress
+
+    @property
+    def awaits_probe(self) -> bool:
+        return self._started is not None and not self._started.ready and not self.has_ended
+
+    def watch_readiness(self, command: Command) -> None:
+        self._task = asyncio.create_task(self._probe(command))
+
+    async def _probe(self, command: Command) -> None:
+        probe, started = self._program.readiness, self._started
+        assert probe
+        assert started
+        argv = tuple(expand(word, command.env) if self._program.expands else word for word in probe.command)
+        await until_ready(probe, started.at + probe.delay - time.time(), replace(command, argv=argv), self.ports)
+        self._started = replace(started, ready=True)
+        self._report(self._started)
+
+    def progressed(self, fraction: float) -> None:
+        self._progress = Progressed(self._attempt, self.serial, fraction)
+        if self._throttle is None:
+            self._pass_on_progress(None)
+
+    def _pass_on_progress(self, sent: Progressed | None) -> None:
+        self._throttle = None
+        if self._progress and self._progress != sent:
+            self._report(self._progress)
+            loop = asyncio.get_running_loop()
+            self._throttle = loop.call_later(_PROGRESS_EVERY, self._pass_on_progress, self._progress)
+
+    # Its end
+
+    def _end(self, state: State, at: float) -> None:
+        exited = Exited(self._attempt, self.serial, at, state.started_at, state.status)
+        if state.stopped_at is not None and not (state.spoke_first and state.status != 0):
+            self._announce(replace(exited, stopped=True), None)
+            return
+        words, written_at = read_last_words(self._folders.last_words(self.key)) or (None, None)
+        if state.status == 0 and not state.lost:
+            note = (
+                Cause(Code.NOTE, words.message, words.next, "left a note, which stays at its site") if words else None
+            )
+            self._announce(exited, note if words and words.message else None)
+            return
+        if words and written_at:
+            # File times come from a coarser clock than the runtime's.
+            exited = replace(exited, follows=words.follows, failed_at=min(max(written_at, state.started_at or 0), at))
+        self._task = asyncio.create_task(self._explain(exited, state, words))
+
+    async def _explain(self, exited: Exited, state: State, words: LastWords | None) -> None:
+        output = self._folders.log(self.key, self.start) if self.start else ""
+        try:
+            cause = await asyncio.to_thread(failure, state, self._program, words, output)
+        except Exception:  # whatever it wrote, its exit is reported
+            log.exception("cannot read the output of %s", self.key)
+            cause = failure(replace(state, unlogged=""), self._program, None, "")
+        self._announce(exited, cause)
+
+    def _announce(self, exited: Exited, cause: Cause | None) -> None:
+        if cause:
+            prefix = f"{self._label}: " if self._label else ""
+            reason = Reason(cause.code, prefix + cause.message, self._domain, cause.next)
+            exited = replace(
+                exited, reason=disclose(self._authority, self.key, reason, cause.public and prefix + cause.public)
+            )
+        self._exited = exited
+        self._report(exited)

@@ -1,0 +1,1 @@
+"""Carries TCP connections between the replicas of different domains, under mutual TLS."""

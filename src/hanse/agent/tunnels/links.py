@@ -1,0 +1,251 @@
+"""An attempt's tunnels on this node: forwarders that dial out, and the gateway's end of those that come in.
+
+A tunnel opens with a Target. The gateway answers WAITING until its replica listens, and then OPEN, GONE or a refusal.
+Before OPEN no byte of the replica's has been read, so a cut until then is simply dialled again.
+"""
+
+import asyncio
+import logging
+import socket
+import time
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from typing import Protocol
+
+import msgspec
+
+from hanse.agent.ledger import Forwarded, InUse, Ledger, Target
+from hanse.agent.ports import Ports, listen
+from hanse.agent.tunnels.splice import Splice, reset_on_close
+from hanse.model.orders import Route
+from hanse.model.resources import describe_duration
+from hanse.net.keys import Identity
+from hanse.net.secure import Broken, SecureStream, connect
+
+log = logging.getLogger(__name__)
+
+_WAITING, _OPEN, _GONE, _REFUSED = b"w", b"o", b"g", b"r"
+PATIENCE = 30  # seconds that a peer's gateway may be unreachable or silent
+
+
+class Owner(Protocol):
+    """The attempt, as its tunnels see it."""
+
+    def port_for(self, domain: str, target: Target) -> int | None:
+        """The real port, if that domain may reach it."""
+
+    def has_ended(self, party: int, index: int) -> bool: ...
+
+    def link_broke(self, domain: str, message: str) -> None: ...
+
+
+def domain_of(node: str) -> str:
+    return node.partition("/")[0]
+
+
+class Links:
+    def __init__(
+        self, attempt: str, owner: Owner, identity: Identity, host: str, ports: Ports, ledger: Ledger, patience: float
+    ) -> None:
+        self._attempt = attempt
+        self._owner = owner
+        self._identity = identity
+        self._hosts = tuple(dict.fromkeys(("127.0.0.1", host)))
+        self._ports = ports
+        self._ledger = ledger
+        self._patience = patience
+        self._forwarders: dict[Target, int] = {}
+        self._in_use: Counter[str] = Counter()
+        self._splices: dict[Splice, tuple[int, int] | None] = {}  # with the local replica, where that is known
+        self._has_listened: set[int] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._closed = False
+
+    def forwarder(self, target: Target, route: Route) -> int:
+        """The local port that leads to `target`. Raises OSError or HanseError."""
+        if target not in self._forwarders:
+            port = self._ports.reserve(self._attempt)
+            try:
+                self._ledger.append(forwarded := Forwarded(target, route, port))
+                self._listen(forwarded)
+            except OSError:
+                self._ports.free(port, self._attempt)
+                raise
+        return self._forwarders[target]
+
+    def reopen(self, forwarded: Forwarded) -> None:
+        try:
+            self._listen(forwarded)
+            self._ports.hold(forwarded.port, self._attempt)
+        except OSError:
+            peer = domain_of(forwarded.target.node)
+            message = f"the link to {peer} is gone: another program took its port {forwarded.port} while no agent ran"
+            self._owner.link_broke(self._identity.domain, message)
+
+    def replica_ended(self, place: tuple[int, int], ports: dict[str, int], last: bool) -> None:
+        self._has_listened -= set(ports.values())
+        for splice, served in self._splices.items():
+            if last or served == place:
+                splice.replica_gone()
+
+    async def close(self) -> None:
+        """Leaves the ledger as it is, so that the next agent knows which tunnels this cut."""
+        self._closed = True
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+        for port in self._forwarders.values():
+            self._ports.free(port, self._attempt)
+
+    def _spawn(self, work: Coroutine[None, None, None], done: Callable[[], None] | None = None) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        if done:  # also when it is cancelled before it begins
+            task.add_done_callback(lambda _: done())
+        return task
+
+    @contextmanager
+    def _using(self, domain: str) -> Iterator[None]:
+        self._in_use[domain] += 1
+        if self._in_use[domain] == 1:
+            self._ledger.try_append(InUse(tuple(+self._in_use)))
+        try:
+            yield
+        finally:
+            self._in_use[domain] -= 1
+            if not self._in_use[domain] and not self._closed:
+                self._ledger.try_append(InUse(tuple(+self._in_use)))
+
+    async def _carry(self, local: socket.socket, stream: SecureStream, served: tuple[int, int] | None) -> None:
+        splice = Splice(local, stream, self._patience)
+        self._splices[splice] = served
+        try:
+            await splice.run()
+        except Broken as error:
+            peer = stream.peer.domain
+            self._owner.link_broke(peer, f"the link between {self._identity.domain} and {peer} was cut: {error}")
+        finally:
+            del self._splices[splice]
+            local.close()
+
+    # Dialling out
+
+    def _listen(self, forwarded: Forwarded) -> None:
+        listener = listen(forwarded.port)
+        self._forwarders[forwarded.target] = forwarded.port
+        self._spawn(self._accept(listener, forwarded), listener.close)
+
+    async def _accept(self, listener: socket.socket, forwarded: Forwarded) -> None:
+        while True:
+            try:
+                local, _ = await asyncio.get_running_loop().sock_accept(listener)
+            except OSError as error:
+                log.warning("cannot accept a replica's connection: %s", error)
+                await asyncio.sleep(0.1)
+            else:
+                reset_on_close(local, True)
+                self._spawn(self._forward(local, forwarded), local.close)
+
+    async def _forward(self, local: socket.socket, forwarded: Forwarded) -> None:
+        peer = domain_of(forwarded.target.node)
+        with self._using(peer):
+            try:
+                stream = await self._dial(forwarded)
+            except Broken as error:
+                self._owner.link_broke(peer, f"{self._identity.domain} cannot open a link to {peer}: {error}")
+                return
+            if stream is None:
+                return
+            try:
+                await self._carry(local, stream, None)
+            except BaseException:
+                await stream.close()
+                raise
+        await stream.close()
+
+    async def _dial(self, forwarded: Forwarded) -> SecureStream | None:
+        """None if the replica there has ended."""
+        url = f"{forwarded.route.gateway}/{self._attempt}/{self._identity.domain}"
+        reached_at, pause = time.monotonic(), 0.01
+        while True:
+            stream, answer = None, b""
+            try:
+                async with asyncio.timeout(max(reached_at + self._patience - time.monotonic(), 1)) as limit:
+                    stream = await connect(url, self._identity, forwarded.route.root)
+                    await stream.send(msgspec.json.encode(forwarded.target))
+                    while (answer := await stream.receive()) == _WAITING:
+                        reached_at = time.monotonic()
+                        limit.reschedule(asyncio.get_running_loop().time() + self._patience)
+                break
+            except (Broken, TimeoutError) as error:
+                if time.monotonic() - reached_at >= self._patience:
+                    how = str(error) or "it does not answer"
+                    raise Broken(
+                        f"its gateway was unreachable for {describe_duration(self._patience)} ({how})"
+                    ) from None
+            finally:
+                if stream and answer != _OPEN:
+                    await stream.close()
+            await asyncio.sleep(pause := min(pause * 2, 0.5))
+        if answer in (_OPEN, _GONE):
+            return stream if answer == _OPEN else None
+        raise Broken(answer[1:200].decode(errors="replace") or "its gateway hung up")
+
+    # The gateway's end
+
+    async def serve(self, stream: SecureStream) -> None:
+        if not self._closed:
+            await asyncio.wait([self._spawn(self._serve(stream))])
+
+    async def _serve(self, stream: SecureStream) -> None:
+        with suppress(Broken, TimeoutError, msgspec.DecodeError):
+            target = msgspec.json.decode(await asyncio.wait_for(stream.receive(), self._patience), type=Target)
+            port = self._owner.port_for(stream.peer.domain, target)
+            if port is None:
+                await stream.send(
+                    _REFUSED + f'its port "{target.port[:63]}" is not open to {stream.peer.domain}'.encode()
+                )
+                return
+            local = await self._reach(stream, target, port)
+            if local is None:
+                await stream.send(_GONE)
+                return
+            with local, self._using(stream.peer.domain):
+                reset_on_close(local, True)
+                with suppress(Broken):  # the replica has its connection now, so the splice must report the cut
+                    await stream.send(_OPEN)
+                await self._carry(local, stream, (target.party, target.index))
+
+    async def _reach(self, stream: SecureStream, target: Target, port: int) -> socket.socket | None:
+        """Holds an early connection until the replica listens: some engines never recover from being hung up on."""
+        began, told_at, pause = time.monotonic(), 0.0, 0.002
+        while not self._owner.has_ended(target.party, target.index):
+            for host in self._hosts:
+                if local := await _connect(host, port, self._patience / 6):
+                    self._has_listened.add(port)
+                    return local
+            now = time.monotonic()
+            if port in self._has_listened and now - began > self._patience:
+                break
+            if now - told_at > self._patience / 30:
+                told_at = now
+                await stream.send(_WAITING)
+            await asyncio.sleep(pause := min(pause * 1.5, 0.1))
+        return None
+
+
+async def _connect(host: str, port: int, patience: float) -> socket.socket | None:
+    local = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    local.setblocking(False)
+    try:
+        async with asyncio.timeout(patience):
+            await asyncio.get_running_loop().sock_connect(local, (host, port))
+    except BaseException as error:
+        local.close()
+        if isinstance(error, OSError):
+            return None
+        raise
+    return local
