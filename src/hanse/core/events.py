@@ -1,0 +1,90 @@
+"""All that can happen to the core, and what it asks for in return."""
+
+from msgspec import Struct
+
+from hanse.core.state import Job, NodeState
+from hanse.model.calls import Verb, Verdict
+from hanse.model.jobs import JobSpec
+from hanse.model.nodes import Node
+from hanse.model.orders import Order, Report
+from hanse.model.queues import Flavor, Queue, QueueAlias
+from hanse.model.views import Approval
+
+
+class Submitted(Struct, frozen=True):
+    id: str
+    number: int
+    spec: JobSpec  # complete
+    approvals: dict[str, Approval]
+    draft: str = ""
+
+
+class Commanded(Struct, frozen=True):
+    """Finished jobs have left the core, so a command brings its job along."""
+
+    job: Job
+    verb: Verb
+    by: str | None  # None: the operator, for no domain in particular
+    note: str = ""
+
+
+class Expired(Struct, frozen=True):
+    job: Job
+
+
+class Reviewed(Struct, frozen=True):
+    """A site's answer to a run that it had not seen."""
+
+    job_id: str
+    run: int
+    domain: str
+    verdict: Verdict
+
+
+class Reported(Struct, frozen=True):
+    node: str
+    report: Report
+
+
+class Listed(Struct, frozen=True):
+    """The attempts that an agent holds."""
+
+    node: str
+    attempts: tuple[str, ...]
+
+
+class Linked(Struct, frozen=True):
+    node: Node
+    root: str = ""
+
+
+class Unlinked(Struct, frozen=True):
+    node: str
+
+
+class Drained(Struct, frozen=True):
+    node: str
+    drained: bool
+    evict: bool
+
+
+class Retired(Struct, frozen=True):
+    node: str
+
+
+class Redefined(Struct, frozen=True):
+    definition: Queue | QueueAlias | Flavor
+    removed: bool = False
+
+
+Event = (
+    Submitted | Commanded | Expired | Reviewed | Reported | Listed | Linked | Unlinked | Drained | Retired | Redefined
+)
+
+
+class Effects(Struct):
+    """Make `jobs` and `nodes` durable first. Only then send `orders`."""
+
+    jobs: dict[str, Job] = {}
+    nodes: dict[str, NodeState | None] = {}
+    orders: list[tuple[str, Order]] = []

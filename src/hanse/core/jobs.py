@@ -1,0 +1,192 @@
+"""A job's task graph: which tasks may ask for room, when time is up, and how the run ends."""
+
+from hanse.core import attempts
+from hanse.core.state import BackingOff, Blocked, Ended, Ending, Job, Next, Outcome, Placed, Succeeded, Waiting
+from hanse.core.world import TaskOf, World, record, tasks_of
+from hanse.model.orders import Forget
+from hanse.model.reasons import Code, Reason
+from hanse.model.resources import describe_duration
+from hanse.model.views import Approval, Phase
+
+
+def advance(world: World, job: Job) -> None:
+    """Takes every step that the job's state and the time allow. Repeating it changes nothing."""
+    run, tasks = job.state.run, tasks_of(job)
+    while run.outcome is None:
+        before = [run.halt, run.hold, *(task.state.status for task in tasks)]
+        for task in tasks:
+            if run.halt or run.hold:
+                _stand_down(world, task)
+            _keep_time(world, task)
+            if isinstance(task.state.status, Placed):
+                attempts.advance(world, task)
+        _spread_failures(world, job, tasks)
+        if not run.halt and not run.hold and is_approved(job):
+            _queue_ready(world, job, tasks)
+        if all(task.state.outcome for task in tasks):
+            _finish(world, job, tasks)
+        elif before == [run.halt, run.hold, *(task.state.status for task in tasks)]:
+            return
+
+
+def is_approved(job: Job) -> bool:
+    return all(approval is Approval.APPROVED for approval in job.state.run.approvals.values())
+
+
+def _stand_down(world: World, task: TaskOf) -> None:
+    run, state = task.job.state.run, task.state
+    reason = _why_halted(task, run.halt) if run.halt else run.hold
+    assert reason is not None
+    if isinstance(state.status, Placed):
+        attempts.end(world, task, Ending(Next.REQUEUE, world.now, reason))
+    elif state.outcome is None:
+        if isinstance(state.status, Waiting):
+            world.scheduler.withdraw(task.claim_id)
+        state.status, state.timed_from = Blocked(), None
+        if run.halt:
+            attempt = state.attempt if state.started_at is not None else None
+            phase = Phase.FAILED if attempt and run.halt.phase is Phase.FAILED else Phase.CANCELLED
+            attempts.finish(task, Ended(max(run.halt.at, attempt.last_exit if attempt else 0), phase, reason))
+
+
+def _why_halted(task: TaskOf, halt: Ended) -> Reason:
+    if halt.reason.code in (Code.STOPPED, Code.CANCELLED, Code.REJECTED, Code.DELETED):
+        return halt.reason
+    failed = _first_failure(tasks_of(task.job))
+    if failed is None:  # a site refused it
+        return halt.reason
+    if task.state.started_at is None:
+        return Reason(Code.DEPENDENCY_FAILED, f"not started because task {failed[0].spec.name} failed")
+    return Reason(Code.PEER_FAILED, f"stopped because task {failed[0].spec.name} failed")
+
+
+def _keep_time(world: World, task: TaskOf) -> None:
+    status = task.state.status
+    if (deadline := _deadline(task)) is not None and deadline <= world.now:
+        if isinstance(status, Placed):
+            attempts.end(world, task, Ending(Next.FAIL, deadline, attempts.deadline_reason(task)))
+        else:
+            _give_up(world, task, Ended(deadline, Phase.FAILED, attempts.deadline_reason(task)))
+    elif isinstance(status, BackingOff) and status.until <= world.now:
+        attempts.queue(world, task, status.after)
+
+
+def time_out(world: World, job: Job) -> None:
+    """Fails tasks that waited too long. It runs after the scheduler, which may have had room for them."""
+    for task in tasks_of(job):
+        if (limit := _start_limit(task)) is not None and limit <= world.now:
+            wait = world.scheduler.standing(task.claim_id).reason
+            message = f"it did not start within {describe_duration(task.spec.start_timeout or 0)}: {wait.message}"
+            reason = Reason(Code.START_TIMEOUT, message, wait.party, wait.next, wait.detail)
+            _give_up(world, task, Ended(world.now, Phase.FAILED, reason))
+
+
+def _give_up(world: World, task: TaskOf, outcome: Ended) -> None:
+    if isinstance(task.state.status, Waiting):
+        world.scheduler.withdraw(task.claim_id)
+    attempts.finish(task, outcome)
+
+
+def _deadline(task: TaskOf) -> float | None:
+    state = task.state
+    if task.spec.deadline is None or state.timed_from is None:
+        return None
+    counts = attempts.is_open(task) or isinstance(state.status, Waiting | BackingOff)
+    return state.timed_from + task.spec.deadline if counts else None
+
+
+def _start_limit(task: TaskOf) -> float | None:
+    status = task.state.status
+    if task.spec.start_timeout is None or not isinstance(status, Waiting):
+        return None
+    return status.since + task.spec.start_timeout
+
+
+def next_wake(job: Job, now: float) -> float | None:
+    times: list[float | None] = []
+    for task in tasks_of(job):
+        times += (_deadline(task), _start_limit(task))
+        if isinstance(task.state.status, BackingOff):
+            times.append(task.state.status.until)
+        elif task.state.setbacks and attempts.is_open(task):
+            times += (r.not_before for r in task.attempt.replicas.values() if not r.launched and r.not_before > now)
+    return min((time for time in times if time is not None), default=None)
+
+
+def _first_failure(tasks: list[TaskOf]) -> tuple[TaskOf, Ended] | None:
+    failures = [
+        (task, status)
+        for task in tasks
+        if isinstance(status := task.state.status, Ended)
+        and not task.spec.tolerable
+        and status.reason.code not in (Code.PEER_FAILED, Code.DEPENDENCY_FAILED)
+    ]
+    return min(failures, key=lambda failure: failure[1].at, default=None)
+
+
+def _spread_failures(world: World, job: Job, tasks: list[TaskOf]) -> None:
+    ended = {task.spec.name for task in tasks if isinstance(task.state.status, Ended)}
+    if not ended or job.state.run.halt:
+        return
+    if job.spec.fail_fast and (failed := _first_failure(tasks)):
+        job.state.run.halt = Ended(world.now if _any_placed(tasks) else failed[1].at, Phase.FAILED, failed[1].reason)
+        return
+    for task in tasks:
+        if task.state.outcome is None and (name := next((n for n in task.spec.after if n in ended), None)):
+            at = max(other.state.outcome.at for other in tasks if other.spec.name == name and other.state.outcome)
+            reason = Reason(Code.DEPENDENCY_FAILED, f"not started because task {name} did not succeed")
+            attempts.finish(task, Ended(at, Phase.CANCELLED, reason))
+
+
+def _any_placed(tasks: list[TaskOf]) -> bool:
+    return any(isinstance(task.state.status, Placed) for task in tasks)
+
+
+def unfinished_dependencies(task: TaskOf) -> list[str]:
+    if not task.spec.after:
+        return []
+    job = task.job
+    done = {s.name for s, t in zip(job.spec.tasks, job.state.tasks, strict=True) if isinstance(t.status, Succeeded)}
+    return [name for name in task.spec.after if name not in done]
+
+
+def _queue_ready(world: World, job: Job, tasks: list[TaskOf]) -> None:
+    active = sum(isinstance(task.state.status, Waiting | BackingOff | Placed) for task in tasks)
+    room = (job.spec.max_parallelism or len(tasks)) - active
+    if room > 0:
+        ready = [task for task in tasks if isinstance(task.state.status, Blocked) and not unfinished_dependencies(task)]
+        for task in sorted(ready, key=lambda task: -task.spec.priority)[:room]:
+            attempts.queue(world, task)
+
+
+def _finish(world: World, job: Job, tasks: list[TaskOf]) -> None:
+    run = job.state.run
+    at = max(run.opened_at, *(task.state.outcome.at for task in tasks if task.state.outcome))
+    failed = _first_failure(tasks)
+    cut_short = run.halt and any(
+        isinstance(task.state.status, Ended) and task.state.status.reason == run.halt.reason for task in tasks
+    )
+    outcome: Outcome
+    if run.halt and cut_short:
+        outcome = Ended(at, run.halt.phase, run.halt.reason)
+    elif failed:  # also when it was told to stop, but had failed by itself before
+        outcome = Ended(at, Phase.FAILED, failed[1].reason)
+    else:
+        outcome = Succeeded(at)
+    run.outcome, run.hold, run.halt = outcome, None, None
+    ttl = job.spec.ttl
+    if isinstance(outcome, Succeeded):
+        record(job, at, "succeeded")
+        ttl = ttl if job.spec.ttl_on_success is None else job.spec.ttl_on_success
+    else:
+        record(job, at, outcome.phase.lower(), outcome.reason)
+    if job.state.deleted_at is None:
+        job.state.expires_at = at + (world.default_ttl if ttl is None else ttl)
+    else:
+        forget(world, job)
+
+
+def forget(world: World, job: Job) -> None:
+    job.state.expires_at = None
+    for node in job.state.nodes:
+        world.order(node, Forget((job.id,)))

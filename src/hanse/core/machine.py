@@ -1,0 +1,260 @@
+"""The core's entry point: `apply` each event of a batch, then `settle`, then commit, then act."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec.structs import replace
+
+from hanse.core import attempts, commands, jobs, reports, seating, setbacks
+from hanse.core.events import (
+    Commanded,
+    Drained,
+    Effects,
+    Event,
+    Expired,
+    Linked,
+    Listed,
+    Redefined,
+    Reported,
+    Retired,
+    Reviewed,
+    Submitted,
+    Unlinked,
+)
+from hanse.core.scheduling.claims import Admit, Evict
+from hanse.core.state import Job, NodeState, Placed, Waiting
+from hanse.core.world import TaskOf, World, tasks_of
+from hanse.model.errors import HanseError, Problem
+from hanse.model.orders import Release
+
+LOST_AFTER = 30.0
+DEFAULT_TTL = 30 * 86_400.0
+
+
+class Machine:
+    def __init__(
+        self,
+        lost_after: float = LOST_AFTER,
+        default_ttl: float = DEFAULT_TTL,
+        on_step: Callable[[Job], None] = lambda job: None,
+    ) -> None:
+        """`on_step` sees each job after each step, also where a batch takes several."""
+        self.world = World(default_ttl)
+        self._lost_after = lost_after
+        self._on_step = on_step
+        self._placed: dict[str, Job] = {}
+        self._wakes: dict[str, float] = {}
+        self._alarms: list[tuple[float, str]] = []  # a heap; an entry counts only if `_wakes` agrees
+
+    def restore(self, nodes: Iterable[NodeState], unfinished: Iterable[Job], now: float) -> None:
+        """After a restart. Every node has its whole time-out, from now, to come back."""
+        world = self.world
+        world.now = now
+        for node in nodes:
+            world.nodes[node.node.id], world.silent[node.node.id] = node, now
+            self._offer(node.node.id)
+        for job in unfinished:
+            world.jobs[job.id] = job
+            for task in tasks_of(job):
+                self._restore_claim(task)
+            self._index(job, since=0)
+
+    def _restore_claim(self, task: TaskOf) -> None:
+        scheduler, status = self.world.scheduler, task.state.status
+        if isinstance(status, Waiting):
+            scheduler.submit(task.claim(status.since))
+        elif isinstance(status, Placed):
+            attempt = task.attempt
+            seated = [replica for replica in attempt.replicas.values() if replica.seated]
+            scheduler.restore(task.claim(attempt.admitted_at), tuple(r.seat for r in seated), attempt.admitted_at)
+            if not attempts.is_open(task):
+                scheduler.leaving(task.claim_id)
+            elif recalled := tuple(replica.seat.number for replica in seated if replica.recalled == "unseat"):
+                scheduler.leaving(task.claim_id, recalled)
+
+    def apply(self, event: Event, now: float) -> None:
+        """A HanseError leaves everything as it was."""
+        world = self.world
+        world.now = max(world.now, now)
+        match event:
+            case Submitted():
+                self._step(commands.submit(world, event))
+            case Commanded():
+                commands.obey(world, event)
+                self._step(event.job)
+            case Expired():
+                commands.collect(world, event.job)
+                self._step(event.job)
+            case Reviewed():
+                if job := world.jobs.get(event.job_id):
+                    commands.review(world, job, event)
+                    self._step(job)
+            case Reported():
+                if task := self._live_attempt(event.node, event.report.attempt):
+                    reports.take(world, task, event.node, event.report)
+                    self._step(task.job)
+            case Listed():
+                for attempt in event.attempts:
+                    self._live_attempt(event.node, attempt)
+            case Linked():
+                self._link(event)
+            case Unlinked():
+                if event.node in world.nodes:
+                    world.silent.setdefault(event.node, world.now)
+                    self._offer(event.node)
+            case Drained():
+                self._set_node(replace(world.nodes[event.node], drained=event.drained))
+                for task in self._tasks_on(event.node) if event.drained and event.evict else ():
+                    setbacks.drain(world, task, event.node)
+                    self._step(task.job)
+            case Retired():
+                self._retire(event.node)
+            case Redefined():
+                (world.scheduler.undefine if event.removed else world.scheduler.define)(event.definition)
+
+    def settle(self, now: float) -> Effects:
+        """Lets time pass and the scheduler decide. Returns all that has changed since the last call."""
+        world = self.world
+        world.now = max(world.now, now)
+        for node, since in list(world.silent.items()):
+            if not world.nodes[node].lost and since + self._lost_after <= world.now:
+                self._lose(node)
+        woken = list(self._due())
+        for job in woken:
+            self._step(job)
+        self._schedule()
+        while overdue := [*woken, *self._due()]:
+            woken = []
+            for job in overdue:
+                if not job.finished:
+                    jobs.time_out(world, job)
+                    self._step(job)
+            self._schedule()
+        effects, world.effects = world.effects, Effects()
+        return effects
+
+    def next_wake(self) -> float | None:
+        """When `settle` must be called even if nothing happens."""
+        world = self.world
+        while self._alarms and self._wakes.get(self._alarms[0][1]) != self._alarms[0][0]:
+            heapq.heappop(self._alarms)
+        times = [since + self._lost_after for node, since in world.silent.items() if not world.nodes[node].lost]
+        times += [self._alarms[0][0]] if self._alarms else []
+        if (scheduler := world.scheduler.next_wake()) is not None:
+            times.append(scheduler)
+        return min(times, default=None)
+
+    def _schedule(self) -> None:
+        world = self.world
+        while decisions := world.scheduler.decide(world.now):
+            # All are taken in before any job moves on, since the scheduler has applied them all.
+            touched = {}
+            for decision in decisions:
+                job_id, _, index = decision.claim.partition("-")
+                task = TaskOf(world.jobs[job_id], int(index))
+                touched[job_id] = task.job
+                match decision:
+                    case Admit():
+                        attempts.admit(world, task, decision.seats)
+                    case Evict():
+                        setbacks.evict(world, task, decision.reason, decision.seats)
+            for job in touched.values():
+                self._step(job)
+
+    def _step(self, job: Job) -> None:
+        world = self.world
+        jobs.advance(world, job)
+        world.effects.jobs[job.id] = job
+        if job.finished:
+            world.jobs.pop(job.id, None)
+        else:
+            world.jobs[job.id] = job
+        self._index(job, since=world.now)
+        self._on_step(job)
+
+    def _index(self, job: Job, since: float) -> None:
+        if any(task.placed for task in job.state.tasks):
+            self._placed[job.id] = job
+        else:
+            self._placed.pop(job.id, None)
+        wake = None if job.finished else jobs.next_wake(job, since)
+        if wake is None:
+            self._wakes.pop(job.id, None)
+        elif self._wakes.get(job.id) != wake:
+            self._wakes[job.id] = wake
+            heapq.heappush(self._alarms, (wake, job.id))
+            if len(self._alarms) > 2 * len(self._wakes) + 64:
+                self._alarms = sorted((time, job_id) for job_id, time in self._wakes.items())
+
+    def _due(self) -> Iterator[Job]:
+        while self._alarms and self._alarms[0][0] <= self.world.now:
+            time, job_id = heapq.heappop(self._alarms)
+            if self._wakes.get(job_id) == time:
+                del self._wakes[job_id]
+                yield self.world.jobs[job_id]
+
+    def _live_attempt(self, node: str, attempt_id: str) -> TaskOf | None:
+        """The task that has this attempt live on this node. Otherwise the node is told to let go of it."""
+        job = self._placed.get(attempt_id.partition("-")[0])
+        for task in tasks_of(job) if job else ():
+            if task.state.placed and task.attempt_id == attempt_id and node in task.attempt.nodes:
+                return task
+        self.world.order(node, Release(attempt_id))
+        return None
+
+    def _tasks_on(self, node: str) -> Iterator[TaskOf]:
+        for job in [job for job in self._placed.values() if node in job.state.nodes]:
+            for task in tasks_of(job):
+                if task.state.placed and node in task.attempt.nodes:
+                    yield task
+
+    def _link(self, event: Linked) -> None:
+        world, node = self.world, event.node.id
+        known = world.nodes.get(node)
+        world.silent.pop(node, None)
+        since = known.since if known and not known.lost else world.now
+        self._set_node(NodeState(event.node, event.root, since, drained=bool(known and known.drained)))
+        for task in self._tasks_on(node):
+            for order in seating.outstanding(world, task, node):
+                world.order(node, order)
+
+    def _lose(self, node: str) -> None:
+        self._set_node(replace(self.world.nodes[node], lost=True, since=self.world.now))
+        for task in self._tasks_on(node):
+            setbacks.lose_node(self.world, task, node)
+            self._step(task.job)
+
+    def _retire(self, node: str) -> None:
+        world = self.world
+        if node not in world.silent:
+            raise HanseError(Problem.CONFLICT, f"node {node} is online; stop its agent first")
+        if any(True for _ in self._tasks_on(node)):
+            raise HanseError(Problem.CONFLICT, f"node {node} is still part of a running task")
+        del world.nodes[node], world.silent[node]
+        world.effects.nodes[node] = None
+        world.scheduler.remove_node(node)
+
+    def _set_node(self, state: NodeState) -> None:
+        node = state.node.id
+        if self.world.nodes.get(node) != state:
+            self.world.nodes[node] = self.world.effects.nodes[node] = state
+        self._offer(node)
+
+    def _offer(self, node: str) -> None:
+        state = self.world.nodes[node]
+        why_not = "lost" if state.lost else "offline" if node in self.world.silent else "drained" * state.drained
+        self.world.scheduler.set_node(state.node, not why_not, why_not)
+
+    def check(self) -> None:
+        """Usage is exactly the seats of live attempts."""
+        self.world.scheduler.check()
+        held = {
+            task.claim_id: sorted(r.seat.number for r in task.attempt.replicas.values() if r.seated)
+            for job in self.world.jobs.values()
+            for task in tasks_of(job)
+            if task.state.placed
+        }
+        counted = {
+            claim: sorted(seat.number for seat in seats) for claim, seats in self.world.scheduler.seats().items()
+        }
+        assert {c: s for c, s in held.items() if s} == {c: s for c, s in counted.items() if s}, (held, counted)

@@ -1,0 +1,120 @@
+"""Taking in what agents report. Any report may be late or repeated."""
+
+from hanse.core import attempts, seating
+from hanse.core.setbacks import Setback, suffer
+from hanse.core.state import Ending, Next, Replica, Stage
+from hanse.core.world import TaskOf, World
+from hanse.model.jobs import Trigger
+from hanse.model.orders import Exited, LinkBroken, Prepared, Progressed, Published, Refused, Report, Started, Stop
+from hanse.model.reasons import Code, Reason
+
+
+def take(world: World, task: TaskOf, node: str, report: Report) -> None:
+    """`report` is about the task's live attempt, from one of that attempt's nodes."""
+    attempt = task.attempt
+    match report:
+        case Prepared():
+            if attempt.stage is Stage.PREPARING and node in attempt.awaited:
+                attempt.awaited.remove(node)
+                ports = {(place.party, place.index): place.ports for place in report.places}
+                for replica in attempt.replicas.values():
+                    if replica.seat.node == node:
+                        replica.ports = ports.get((replica.seat.party, replica.index), {})
+        case Published():
+            if attempt.stage is Stage.PUBLISHING and node in attempt.awaited:
+                attempt.awaited.remove(node)
+        case Refused():
+            if attempt.stage is Stage.PUBLISHING and node in attempt.awaited:
+                attempts.publishing_failed(world, task, node, report.reason)
+            attempts.end(world, task, Ending(Next.FAIL, world.now, report.reason, culprit=_party_on(task, node)))
+        case LinkBroken():
+            suffer(world, task, Setback(Trigger.LOST, min(report.at, world.now), report.reason))
+        case Started() | Progressed() | Exited():
+            known = attempt.replicas.get(report.serial)
+            if known is not None and known.live and known.seat.node == node:
+                _of_replica(world, task, known, report)
+            elif isinstance(report, Started) and (known is None or known.exit is not None):
+                # Given up for lost while its node was silent.
+                world.order(node, Stop(report.attempt, (report.serial,), 0))
+
+
+def _party_on(task: TaskOf, node: str) -> int | None:
+    return next((replica.seat.party for replica in task.attempt.replicas.values() if replica.seat.node == node), None)
+
+
+def _of_replica(world: World, task: TaskOf, replica: Replica, report: Started | Progressed | Exited) -> None:
+    match report:
+        case Started():
+            _started(world, task, replica, report.at)
+            replica.ports = report.ports or replica.ports
+            replica.ready = replica.ready or report.ready
+        case Progressed():
+            replica.progress = max(replica.progress, min(report.fraction, 1))
+        case Exited():
+            if report.started_at is not None:
+                _started(world, task, replica, report.started_at)
+            _exited(world, task, replica, report)
+
+
+def _true_time(world: World, task: TaskOf, at: float) -> float:
+    """The agent's clock, held within what the hub knows to be possible."""
+    return max(task.attempt.admitted_at, min(at, world.now))
+
+
+def _started(world: World, task: TaskOf, replica: Replica, at: float) -> None:
+    if replica.started_at is not None:
+        return
+    at = replica.started_at = _true_time(world, task, at)
+    attempt, state, run = task.attempt, task.state, task.job.state.run
+    if attempt.started_at is None:
+        task.record(at, "started")
+        attempt.started_at = at
+        state.started_at = state.started_at or at
+        state.timed_from = state.timed_from or at
+        run.started_at = run.started_at or at
+
+
+def _exited(world: World, task: TaskOf, replica: Replica, exit: Exited) -> None:
+    attempt, party = task.attempt, replica.seat.party
+    tally = task.state.tallies[party]
+    at = max(_true_time(world, task, exit.at), replica.started_at or 0)
+    replica.exit = exit
+    attempt.last_exit = max(attempt.last_exit, at)
+    deadline, timed_from = task.spec.deadline, task.state.timed_from
+    if deadline is not None and timed_from is not None and at > timed_from + deadline:
+        attempts.end(world, task, Ending(Next.FAIL, timed_from + deadline, attempts.deadline_reason(task)))
+        in_time = False
+    else:
+        in_time = True
+    asked = replica.recalled or attempt.stage is Stage.STOPPING
+    if exit.stopped and asked:
+        pass
+    elif exit.status == 0 and not exit.stopped:
+        if in_time and replica.recalled != "restart":
+            tally.succeeded.add(replica.index)
+            if exit.reason:
+                attempts.keep_note(task, exit.reason)
+            if len(tally.succeeded) == task.spec.parties[party].indexes:
+                domain = task.spec.parties[party].domain
+                reason = Reason(
+                    Code.POLICY, f"{task.name_of(party)} finished, and the job's policy acts on that", domain
+                )
+                suffer(world, task, Setback(Trigger.ROLE_SUCCEEDED, at, reason, party, _restartable(replica)))
+    elif not replica.recalled:
+        tally.failures += 1
+        reason = exit.reason or Reason(Code.REPLICA_LOST, "it was ended at its node", task.spec.parties[party].domain)
+        trigger = Trigger.LOST if reason.code is Code.REPLICA_LOST else Trigger.FAILED
+        failed_at = at if exit.failed_at is None else min(at, _true_time(world, task, exit.failed_at))
+        suffer(world, task, Setback(trigger, failed_at, reason, party, replica, exit.status, exit.follows))
+    if attempts.is_open(task) and attempt.replicas.get(replica.serial) is replica:
+        match replica.recalled:
+            case "unseat":
+                seating.unseat(world, task, replica)
+            case "restart":
+                seating.start_again(task, replica, replica.not_before, replica.after)
+            case "":
+                seating.pass_on(world, task, replica)
+
+
+def _restartable(replica: Replica) -> Replica | None:
+    return None if replica.recalled else replica

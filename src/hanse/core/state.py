@@ -1,0 +1,198 @@
+"""What is known of a job and of a node. These records are stored as they are, so a change needs a migration.
+
+Only the core changes them. Every way to wait or to end badly carries a Reason.
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from hanse.model.jobs import JobSpec
+from hanse.model.nodes import Node, Seat
+from hanse.model.orders import Exited
+from hanse.model.reasons import Reason
+from hanse.model.record import Record
+from hanse.model.views import Approval, Phase
+
+
+class Succeeded(Record, frozen=True, tag=True):
+    at: float
+
+
+class Ended(Record, frozen=True, tag=True):
+    at: float
+    phase: Phase  # Failed, Cancelled or Rejected
+    reason: Reason
+
+
+Outcome = Succeeded | Ended
+
+
+class Blocked(Record, frozen=True, tag=True):
+    """The task has not asked for room: its job, or another task, is in the way."""
+
+
+class Waiting(Record, frozen=True, tag=True):
+    since: float
+    after: Reason | None = None  # what ended its last attempt
+
+
+class BackingOff(Record, frozen=True, tag=True):
+    until: float
+    after: Reason
+
+
+class Placed(Record, frozen=True, tag=True):
+    """Its latest attempt is live."""
+
+
+class Replica(Struct, omit_defaults=True):
+    serial: int
+    index: int
+    seat: Seat
+    seated: bool = True  # False once the seat is given back
+    not_before: float = 0
+    after: Reason | None = None  # the failure that it makes good
+    launched: bool = False
+    started_at: float | None = None
+    ready: bool = False
+    ports: dict[str, int] = {}
+    progress: float = 0
+    # Set while it alone is being stopped: to give up its seat, or to start again in it.
+    recalled: Literal["", "unseat", "restart"] = ""
+    exit: Exited | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.launched and self.exit is None
+
+
+class Stage(StrEnum):
+    PREPARING = "Preparing"
+    LAUNCHING = "Launching"
+    RUNNING = "Running"
+    STOPPING = "Stopping"
+    PUBLISHING = "Publishing"
+    OVER = "Over"
+
+
+class Next(StrEnum):
+    """What becomes of a task once its replicas have ended."""
+
+    SUCCEED = "Succeed"
+    FAIL = "Fail"
+    RETRY = "Retry"
+    REQUEUE = "Requeue"  # spends no retry
+    CONTINUE = "Continue"  # it has work left and no seat for it; what has succeeded stays so
+
+
+class Ending(Record, frozen=True):
+    next: Next
+    at: float
+    reason: Reason
+    follows: bool = False  # the reason is an effect; a cause that turns up later replaces it
+    culprit: int | None = None  # the party at fault
+    spends_retry: bool = True
+
+
+class Attempt(Struct, omit_defaults=True):
+    number: int
+    admitted_at: float
+    stage: Stage
+    replicas: dict[int, Replica] = {}  # by serial; the latest in each seat
+    serials: int = 0
+    nodes: list[str] = []  # all that were ever told of it
+    awaited: list[str] = []  # those that owe a Prepared or a Published
+    started_at: float | None = None
+    last_exit: float = 0
+    failure: Reason | None = None  # the first that a rule let pass
+    ending: Ending | None = None
+
+
+class Tally(Struct, omit_defaults=True):
+    """A party's indexes."""
+
+    succeeded: set[int] = set()
+    given_up: set[int] = set()
+    failures: int = 0
+
+
+class TaskState(Struct, omit_defaults=True):
+    tallies: list[Tally]
+    status: Blocked | Waiting | BackingOff | Placed | Succeeded | Ended = Blocked()
+    attempts: int = 0  # over all runs, so that no attempt's id is used twice
+    attempt: Attempt | None = None  # the latest
+    ready_at: float | None = None
+    started_at: float | None = None
+    timed_from: float | None = None  # for the deadline
+    retries: int = 0
+    setbacks: int = 0  # restarts, whether or not they spent a retry; sets the back-off
+    notes: list[Reason] = []
+
+    @property
+    def placed(self) -> Attempt | None:
+        return self.attempt if isinstance(self.status, Placed) else None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.status if isinstance(self.status, Succeeded | Ended) else None
+
+
+class Run(Struct, omit_defaults=True):
+    number: int
+    opened_by: str
+    opened_at: float
+    approvals: dict[str, Approval]
+    hold: Reason | None = None  # suspended
+    halt: Ended | None = None  # how it will end, once its replicas have
+    outcome: Outcome | None = None
+    started_at: float | None = None
+    spans: list[tuple[float, float]] = []  # when attempts ran: disjoint, in order
+    earlier_seconds: float = 0  # the sum of spans that were folded away to bound the record
+    retries: int = 0
+    preemptions: int = 0
+
+
+class Entry(Record, frozen=True):
+    at: float
+    text: str
+    reason: Reason | None = None
+
+
+class JobState(Struct, omit_defaults=True):
+    id: str
+    number: int
+    created_at: float
+    draft: str  # the digest of what was submitted, to recognise the same file again
+    run: Run
+    tasks: list[TaskState]
+    earlier_runs: list[Run] = []
+    timeline: list[Entry] = []
+    nodes: list[str] = []  # those that may hold its folders
+    expires_at: float | None = None
+    deleted_at: float | None = None
+
+
+class Job:
+    __slots__ = ("spec", "state")
+
+    def __init__(self, spec: JobSpec, state: JobState) -> None:
+        self.spec = spec
+        self.state = state
+
+    @property
+    def id(self) -> str:
+        return self.state.id
+
+    @property
+    def finished(self) -> bool:
+        return self.state.run.outcome is not None
+
+
+class NodeState(Record, frozen=True):
+    node: Node
+    root: str
+    since: float  # when it first came, was lost, or came back from that
+    lost: bool = False
+    drained: bool = False

@@ -1,0 +1,157 @@
+"""A job's phase, and why it or one of its tasks is waiting. Both are derived, never stored."""
+
+from hanse.core import jobs, seating
+from hanse.core.scheduling.claims import Standing
+from hanse.core.state import Attempt, BackingOff, Blocked, Ended, Job, Placed, Stage, Succeeded, Waiting
+from hanse.core.world import TaskOf, World, tasks_of
+from hanse.model.reasons import Code, Reason
+from hanse.model.resources import describe_duration
+from hanse.model.views import Approval, Phase
+
+
+def phase_of(job: Job) -> Phase:
+    run = job.state.run
+    if run.outcome:
+        return Phase.SUCCEEDED if isinstance(run.outcome, Succeeded) else run.outcome.phase
+    phases = {attempt_phase(attempt) for task in job.state.tasks if (attempt := task.placed)}
+    for phase in (Phase.RUNNING, Phase.STARTING, Phase.QUEUED):
+        if phase in phases:
+            return phase
+    if run.hold:
+        return Phase.SUSPENDED
+    return Phase.QUEUED if jobs.is_approved(job) else Phase.AWAITING_APPROVAL
+
+
+def attempt_phase(attempt: Attempt) -> Phase:
+    match attempt.stage:
+        case Stage.PREPARING:
+            return Phase.STARTING
+        case Stage.LAUNCHING | Stage.RUNNING if not any(replica.live for replica in attempt.replicas.values()):
+            return Phase.QUEUED  # in back-off
+        case Stage.LAUNCHING:
+            return Phase.STARTING
+        case Stage.RUNNING:
+            return Phase.RUNNING
+        case Stage.STOPPING | Stage.PUBLISHING | Stage.OVER:
+            return Phase.STARTING if attempt.started_at is None else Phase.RUNNING
+
+
+def task_phase(task: TaskOf) -> Phase:
+    match status := task.state.status:
+        case Succeeded():
+            return Phase.SUCCEEDED
+        case Ended():
+            return status.phase
+        case Placed():
+            return attempt_phase(task.attempt)
+        case Blocked() if task.job.state.run.hold:
+            return Phase.SUSPENDED
+        case Blocked() | Waiting() | BackingOff():
+            return Phase.QUEUED if jobs.is_approved(task.job) else Phase.AWAITING_APPROVAL
+
+
+def wait_of(world: World, job: Job) -> Reason | None:
+    """None if it is running or has finished."""
+    task = leading_task(job)
+    return None if task is None else task_wait(world, task)
+
+
+def leading_task(job: Job) -> TaskOf | None:
+    """The task whose wait explains the job's: the one that is furthest along."""
+    if job.finished or phase_of(job) is Phase.RUNNING:
+        return None
+    ranks = {Placed: 0, Waiting: 1, BackingOff: 2, Blocked: 3}
+    unfinished = [task for task in tasks_of(job) if task.state.outcome is None]
+    return min(unfinished, key=lambda task: (ranks[type(task.state.status)], task_phase(task) is not Phase.STARTING))
+
+
+def task_wait(world: World, task: TaskOf) -> Reason | None:
+    match status := task.state.status:
+        case Succeeded() | Ended():
+            return None
+        case Placed():
+            return _attempt_wait(world, task)
+        case BackingOff():
+            return _back_off(task, status.until - task.attempt.last_exit, status.after)
+        case Waiting():
+            if place := standing(world, task):
+                return place.reason
+            return Reason(Code.BEHIND, f"it waits for room in queue {task.spec.parties[0].queue}")
+        case Blocked():
+            return task.job.state.run.hold or _approval_wait(task.job) or _graph_wait(task)
+
+
+def standing(world: World, task: TaskOf) -> Standing | None:
+    """None also for an earlier state of the job, which the scheduler knows nothing of."""
+    current = world.jobs.get(task.job.id)
+    if current is None or not isinstance(current.state.tasks[task.index].status, Waiting):
+        return None
+    return world.scheduler.standing(task.claim_id)
+
+
+def _back_off(task: TaskOf, seconds: float, failure: Reason) -> Reason:
+    count = f"retry {task.state.retries} of {task.spec.retries}" if task.state.retries else "a restart"
+    where = f" at {failure.party}" if failure.party else ""
+    message = f"it waits {describe_duration(seconds)} before {count}, after a failure{where}: {failure.message}"
+    return Reason(Code.BACK_OFF, message, failure.party, failure.next, failure.detail)
+
+
+def _attempt_wait(world: World, task: TaskOf) -> Reason | None:
+    attempt = task.attempt
+    replicas = attempt.replicas.values()
+    match attempt_phase(attempt):
+        case Phase.QUEUED:
+            due = max((r for r in replicas if r.after and not r.launched), key=lambda replica: replica.not_before)
+            assert due.after is not None
+            return _back_off(task, due.not_before - attempt.last_exit, due.after)
+        case Phase.STARTING:
+            unstarted = (replica.seat.node for replica in replicas if replica.live and replica.started_at is None)
+            nodes = attempt.awaited or list(unstarted) or attempt.nodes
+            node = next((node for node in nodes if node in world.silent), nodes[0])
+            doing = "stop" if attempt.ending else "prepare" if attempt.awaited else "start"
+            silent = ", which has no link to the hub," * (node in world.silent)
+            return Reason(Code.STARTING, f"it waits for node {node}{silent} to {doing} it", node.partition("/")[0])
+        case _:
+            return None
+
+
+def role_waits(task: TaskOf) -> list[Reason]:
+    """For the roles of a running task that have not been started."""
+    unlaunched = {replica.seat.party for replica in task.attempt.replicas.values() if not replica.launched}
+    return [
+        Reason(Code.DEPENDENCY, f"{task.name_of(party)} waits until {_listed(roles)} ready")
+        for party in sorted(unlaunched)
+        if (roles := seating.awaited_roles(task, party))
+    ]
+
+
+def _approval_wait(job: Job) -> Reason | None:
+    approvals = job.state.run.approvals
+    pending = [domain for domain in approvals if approvals[domain] is Approval.PENDING]
+    unreached = [domain for domain in approvals if approvals[domain] is Approval.UNDELIVERED]
+    unanswered = f"{_listed(pending, 'has', 'have')} not approved it" if pending else ""
+    if unreached:
+        message = f"it has not been delivered to {_and(unreached)}, whose site has no link to the hub"
+        next = f"start the site of {unreached[0]} or mend its link; the job is then delivered by itself"
+        return Reason(Code.NOT_DELIVERED, "; ".join(filter(None, (message, unanswered))), unreached[0], next)
+    if pending:
+        next = f"hanse approve {job.spec.full_name} --domain {pending[0]}"
+        return Reason(Code.NOT_APPROVED, unanswered, pending[0], next)
+    return None
+
+
+def _graph_wait(task: TaskOf) -> Reason:
+    if names := jobs.unfinished_dependencies(task):
+        return Reason(
+            Code.DEPENDENCY, f"it depends on {_and(names)}, which {'have' if names[1:] else 'has'} not finished"
+        )
+    most = task.job.spec.max_parallelism
+    return Reason(Code.PARALLELISM, f"its job runs at most {most} task{'s' * (most != 1)} at once")
+
+
+def _and(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if names[1:] else names[0]
+
+
+def _listed(names: list[str], one: str = "is", several: str = "are") -> str:
+    return f"{_and(names)} {several if names[1:] else one}"

@@ -1,0 +1,102 @@
+"""The explanation of a job: a headline, the first cause, and what followed from it."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from hanse.core import views, waits
+from hanse.core.state import Ended, Job, Succeeded, Waiting
+from hanse.core.world import TaskOf, World, tasks_of
+from hanse.model.reasons import Code, Reason
+from hanse.model.resources import describe_duration
+from hanse.model.views import Moment, Phase, Why
+
+_CONSEQUENCES = 12
+_ASKED_FOR = (Code.STOPPED, Code.CANCELLED, Code.REJECTED, Code.DELETED)
+
+
+def explain(world: World, job: Job, viewer: views.Viewer, now: float) -> Why:
+    outcome = job.state.run.outcome
+    cause = outcome.reason if isinstance(outcome, Ended) else waits.wait_of(world, job) or views.stopping(job)
+    then = dict.fromkeys(reason.seen_by(viewer) for task in tasks_of(job) for reason in _besides(world, task, cause))
+    entries = sorted(job.state.timeline, key=lambda entry: entry.at)
+    return Why(
+        name=job.spec.full_name,
+        phase=waits.phase_of(job),
+        headline=f"{job.spec.full_name} {_headline(world, job, cause, now)}",
+        reason=views.seen(cause, viewer),
+        then=tuple(then)[:_CONSEQUENCES],
+        notes=tuple(note.seen_by(viewer) for task in job.state.tasks for note in task.notes),
+        deleted_at=None if job.state.deleted_at is None else views.when(job.state.deleted_at),
+        timeline=tuple(Moment(views.when(e.at), e.text, views.seen(e.reason, viewer)) for e in entries),
+    )
+
+
+def _headline(world: World, job: Job, cause: Reason | None, now: float) -> str:
+    run, ran = job.state.run, describe_duration(views.running_seconds(job, now))
+    if run.outcome is not None:
+        gone = "" if job.state.deleted_at is None or (cause and cause.code is Code.DELETED) else ", and was deleted"
+        if isinstance(run.outcome, Succeeded):
+            return f"succeeded after {ran}{gone}"
+        took = ran if run.started_at else f"waiting {describe_duration(run.outcome.at - run.opened_at)}"
+        return f"{_ending(job, run.outcome)} after {took}{_tries(job)}{gone}"
+    task = waits.leading_task(job)
+    if task is None:
+        return f"is being stopped after {ran}" if cause else f"has been running for {ran}{_tries(job)}"
+    status = task.state.status
+    since = status.since if isinstance(status, Waiting) else max(entry.at for entry in job.state.timeline)
+    waited, of_task = describe_duration(now - since), f" for task {task.spec.name}" * (len(job.spec.tasks) > 1)
+    if place := waits.standing(world, task):
+        return f"has waited {waited} in queue {place.queue} ({_ordinal(place.position)} of {place.of}){of_task}"
+    match waits.phase_of(job):
+        case Phase.AWAITING_APPROVAL:
+            return f"has waited {describe_duration(now - run.opened_at)} for approval"
+        case Phase.SUSPENDED:
+            return "is suspended"
+        case Phase.STARTING:
+            return f"has been starting for {waited}"
+        case _:
+            return f"has waited {waited} to try again{of_task}"
+
+
+def _ending(job: Job, outcome: Ended) -> str:
+    reason = outcome.reason
+    if reason.code in _ASKED_FOR:
+        return f"was {reason.code.lower()}"
+    where = f" at {reason.party}" if reason.party else ""
+    if len(job.spec.tasks) > 1:
+        failed = (t for t in tasks_of(job) if isinstance(t.state.status, Ended) and t.state.status.reason == reason)
+        where = "".join(f" in task {task.spec.name}" for task in list(failed)[:1]) + where
+    return f"failed{where}"
+
+
+def _tries(job: Job) -> str:
+    retries = job.state.run.retries
+    return f" and {retries} {'retry' if retries == 1 else 'retries'}" if retries else ""
+
+
+def _ordinal(number: int) -> str:
+    suffix = "th" if 11 <= number % 100 <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{number}{suffix}"
+
+
+def _besides(world: World, task: TaskOf, cause: Reason | None) -> Iterator[Reason]:
+    """All about a task that the job's first cause does not say."""
+    status = task.state.status
+    own = status.reason if isinstance(status, Ended) else waits.task_wait(world, task)
+    if own and own != cause:
+        tolerated = " (tolerated)" * (task.spec.tolerable and isinstance(status, Ended))
+        yield replace(own, message=f"task {task.spec.name}{tolerated}: {own.message}")
+    if isinstance(status, Waiting) and status.after:
+        yield replace(status.after, message=f"it is back in the queue: {status.after.message}", next="")
+    if isinstance(status, Ended) and own == cause:
+        for party in range(len(task.spec.parties)):
+            _, reason = views.party_outcome(task, party, status.phase, own)
+            if reason and reason != own:
+                yield reason
+    if attempt := task.state.placed:
+        yield from waits.role_waits(task)
+        for node in dict.fromkeys(r.seat.node for r in attempt.replicas.values() if r.live):
+            if node in world.silent:
+                message = f"node {node} has no link to the hub, so this is the last that was heard"
+                yield Reason(Code.NO_AGENT, message, node.partition("/")[0])
