@@ -13,7 +13,6 @@ from hanse.dialects.documents import Node
 from hanse.model.errors import HanseError, Problem
 from hanse.model.reasons import one_line
 
-
 # The names under a field that is not read, so that a misspelling is caught there too. None: anything.
 Shape = Mapping[str, "Shape | None"]
 

@@ -1,7 +1,7 @@
 """What a dialect provides for each kind of manifest, and what it is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -25,6 +25,12 @@ class Manifest:
     namespace: str
     labels: dict[str, str]
     annotations: dict[str, str]
+    outer: tuple[Fields, ...] = ()  # for a job template: the metadata of what holds it
+    implied: list[Definition] = field(default_factory=list)  # a translator adds what must be defined first
+
+    @property
+    def is_template(self) -> bool:
+        return bool(self.outer)
 
     @property
     def metadata(self) -> Fields:
@@ -45,6 +51,7 @@ class Kind:
     translate: Callable[[Manifest], JobSpec | Definition]  # the caller adds the origin, and checks the result
     show_job: Callable[[Json, JobDetail], None] | None = None
     show_definition: Callable[[Json, Defined, QueueView | None], None] | None = None
+    reapplies: bool = True  # else a job whose name is taken is refused, even if it is the same
 
 
 def timestamp(moment: datetime | None) -> str | None:

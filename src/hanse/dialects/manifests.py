@@ -21,7 +21,13 @@ from hanse.model.record import Origin
 from hanse.model.views import QueueView
 
 # Each of these modules has `KINDS: tuple[Kind, ...]`.
-_DIALECTS: tuple[str, ...] = ("kuscia.manifests",)
+_DIALECTS = (
+    "kubernetes.manifests",
+    "volcano.manifests",
+    "kueue.manifests",
+    "kubeflow.manifests",
+    "kuscia.manifests",
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,13 @@ class Translated:
 
 def translate(content: bytes, domain: str) -> list[Translated]:
     """Raises HanseError unless every document of the file is good."""
-    found = [_translate(node, path, domain) for document in load(content) for node, path in _unpack(document, "")]
+    found: list[Translated] = []
+    implied: dict[str, Translated] = {}
+    for document in load(content):
+        for node, path in _unpack(document, ""):
+            *needed, translated = _translate(node, path, domain)
+            found += [each for each in needed if implied.get(each.name) != each] + [translated]
+            implied |= {each.name: each for each in needed}
     if not found:
         raise invalid("the file holds no manifest")
     return found
@@ -113,7 +125,8 @@ def _find_kind(root: Fields) -> tuple[Kind, str]:
     raise root.error("kind", f'"{name[:60]}" is not supported; {advice}')
 
 
-def _translate(document: Node, path: str, domain: str) -> Translated:
+def _translate(document: Node, path: str, domain: str) -> list[Translated]:
+    """What the document implies, and then itself."""
     with reading(document, path) as root:
         kind, version = _find_kind(root)
         root.require("metadata")
@@ -123,13 +136,14 @@ def _translate(document: Node, path: str, domain: str) -> Translated:
         name, generated = _name(metadata)
         with metadata.about("namespace"):
             namespace = check_name("the namespace", metadata.text("namespace") or DEFAULT, 63)
-        record = kind.translate(Manifest(root, domain, version, name, namespace, labels, annotations))
+        manifest = Manifest(root, domain, version, name, namespace, labels, annotations)
+        record = kind.translate(manifest)
     record = replace(record, origin=Origin(kind.name, f"{kind.group}/{version}", _kept(document)))
     call: SubmitJob | Define
     try:
         if isinstance(record, JobSpec):
             check_job(replace(record, name=f"{name}xxxxx") if generated else record)
-            call = SubmitJob(record, generate_name=generated, reapply=not generated)
+            call = SubmitJob(record, generate_name=generated, reapply=kind.reapplies and not generated)
         elif generated:
             raise invalid("only a job can have metadata.generateName, since others refer to this by its name")
         else:
@@ -137,7 +151,9 @@ def _translate(document: Node, path: str, domain: str) -> Translated:
             call = Define(record)
     except HanseError as error:
         raise HanseError(error.problem, f'line {document.line}: {kind.name} "{name}": {error.message}') from None
-    return Translated(kind.name, qualified(getattr(record, "namespace", DEFAULT), record.name), call, root.warnings)
+    full_name = qualified(getattr(record, "namespace", DEFAULT), record.name)
+    implied = [Translated(kind.name, each.name, Define(each), ()) for each in manifest.implied]
+    return [*implied, Translated(kind.name, full_name, call, root.warnings)]
 
 
 def _name(metadata: Fields) -> tuple[str, bool]:

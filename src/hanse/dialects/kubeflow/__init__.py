@@ -1,0 +1,1 @@
+"""Kubeflow: PyTorchJob, TFJob, XGBoostJob and JAXJob."""

@@ -1,0 +1,1 @@
+"""Kueue: flavors, queues, cohorts and priority classes."""

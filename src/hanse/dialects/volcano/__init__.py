@@ -1,0 +1,1 @@
+"""Volcano: Job, Queue, JobTemplate, JobFlow and CronJob."""
