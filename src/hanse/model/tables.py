@@ -36,7 +36,7 @@ class Findings(Record, frozen=True, omit_defaults=False):
     warnings: tuple[str, ...]
 
 
-class Source(Record, frozen=True):
+class Source(Record, frozen=True, omit_defaults=False):
     """Where tables are kept. This much of it may be shown; its credentials never are."""
 
     name: str
@@ -68,6 +68,27 @@ class Table(Record, frozen=True):
     vendor: str = ""
     attributes: dict[str, str] = {}
     written_by: str = ""  # the job whose output it is
+
+
+class TableView(Record, frozen=True, omit_defaults=False):
+    """A table in the native API."""
+
+    name: str
+    source: str
+    uri: str
+    kind: str
+    columns: tuple[str, ...]
+    written_by: str | None
+
+    @classmethod
+    def of(cls, table: Table) -> "TableView":
+        columns = tuple(column.name for column in table.columns)
+        return cls(table.name, table.source, table.uri, table.kind, columns, table.written_by or None)
+
+
+class AddedTable(Record, frozen=True):
+    table: TableView
+    found: Findings
 
 
 class StagedInput(Record, frozen=True, omit_defaults=False):

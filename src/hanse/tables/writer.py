@@ -33,10 +33,7 @@ def write_csv(path: Path | str, columns: Sequence[str], batches: Iterable[pa.Rec
 
 def csv_blocks(columns: Sequence[str], batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
     yield _lines([pa.array([name], pa.string()) for name in columns], _MISLEADING)
-    yield from csv_rows(len(columns), batches)
-
-
-def csv_rows(width: int, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    width = len(columns)
     for batch in batches:
         if batch.num_columns != width:
             raise ValueError(f"a batch has {batch.num_columns} columns, but the header has {width}")
@@ -45,9 +42,13 @@ def csv_rows(width: int, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
 
 
 def _lines(columns: Sequence[pa.Array], special: str) -> bytes:
-    fields = [_quoted(column.cast(pa.string()), special) for column in columns]
-    fields[-1] = pc.binary_join_element_wise(fields[-1], "\n", "", null_handling="replace")
-    return _content(pc.binary_join_element_wise(*fields, ",", null_handling="replace"))
+    return joined([_quoted(column.cast(pa.string()), special) for column in columns], ",")
+
+
+def joined(fields: Sequence[pa.Array], separator: str) -> bytes:
+    """A line for each row of fields that are already quoted."""
+    last = pc.binary_join_element_wise(fields[-1], "\n", "", null_handling="replace")
+    return _content(pc.binary_join_element_wise(*fields[:-1], last, separator, null_handling="replace"))
 
 
 def _content(column: pa.Array) -> bytes:

@@ -1,0 +1,24 @@
+#!/bin/sh
+# Installs what the tests marked `sources` need: the drivers, PostgreSQL and MariaDB from Debian, and SeaweedFS
+# (an S3 server) from conda-forge. The tests start the servers themselves, on loopback.
+set -eu
+cd "$(dirname "$0")/../.."
+PYTHON=${PYTHON:-.venv/bin/python}
+
+"$PYTHON" -c 'import boto3, psycopg, pymysql' 2>/dev/null || "$PYTHON" -m pip install --quiet -e '.[s3,postgresql,mysql]'
+
+packages=
+ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || packages="postgresql"
+# The core packages hold the programs, and set up no service.
+command -v mariadb-install-db >/dev/null || packages="$packages mariadb-server-core mariadb-client-core"
+if [ -n "$packages" ]; then
+    sudo=$([ "$(id -u)" = 0 ] || echo sudo)
+    $sudo apt-get update -qq
+    # shellcheck disable=SC2086
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $packages
+fi
+
+if [ ! -x .cache/seaweedfs/bin/weed ] && ! command -v weed >/dev/null; then
+    command -v micromamba >/dev/null || { echo "Install micromamba, or put SeaweedFS's weed on PATH." >&2; exit 1; }
+    micromamba create --quiet --yes --prefix "$PWD/.cache/seaweedfs" --channel conda-forge seaweedfs=4.18
+fi

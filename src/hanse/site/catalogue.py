@@ -1,0 +1,313 @@
+"""A domain's tables: which there are, how a job gets one, and how a job's output or an upload becomes one."""
+
+import asyncio
+import os
+import shutil
+import stat
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace as changed
+
+from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.jobs import Output
+from hanse.model.names import check_loose_name
+from hanse.model.tables import Column, Findings, Layout, Table
+from hanse.site.sources import Sources
+from hanse.store.site import SiteStore
+from hanse.tables.sources.folder import Folder
+from hanse.tables.sources.storage import RESERVED, Storage, disk_faults_named, occupied
+
+
+class Catalogue:
+    """Coroutines do their work in a thread. The other methods touch only the store and local paths.
+
+    hanse replaces or removes only what it wrote itself. The shelf `claims` says what that is: a place, and the table
+    that it was written for. A claim is made before the writing, so that a repeat after a crash knows its own work.
+    """
+
+    def __init__(self, domain: str, data_folder: Path, store: SiteStore, private: Path | None = None) -> None:
+        """No folder source may overlap `private`, which by default is the folder that holds the data folder."""
+        self.domain = domain
+        self._data_folder = data_folder.absolute()
+        self.sources = Sources(domain, self._data_folder, store, private or self._data_folder.parent)
+        self._tables = store.shelf("tables", Table)
+        self._claims = store.shelf("claims", str)
+        self._guard = threading.RLock()  # over deciding and recording, never over copying
+        self._busy: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._data_folder.mkdir(parents=True, exist_ok=True)
+        for leftover in self._data_folder.glob(f"{RESERVED}scratch-*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+    def get(self, name: str) -> Table:
+        if (table := self._tables.get(name)) is None:
+            raise HanseError(Problem.NOT_FOUND, f'{self.domain} has no table "{name[:128]}"')
+        return table
+
+    def has(self, name: str) -> bool:
+        return self._tables.get(name) is not None
+
+    def all(self) -> list[Table]:
+        return [table for _, table in self._tables.items()]
+
+    def put(self, table: Table) -> Table:
+        """Registers a table that is, or will be, in its source."""
+        check_loose_name("the table's name", table.name)
+        if table.domain != self.domain:
+            raise HanseError(Problem.FORBIDDEN, f"{self.domain} cannot register a table for {table.domain[:128]}")
+        with self._guard:
+            place, old = self._place(table), self._tables.get(table.name)
+            if old is None or self._place_if_any(old) != place:
+                table = changed(table, written_by="")
+                self._record(table.name, table)
+                return table
+            # Only its description changes. What was found out about its file still holds.
+            layout = old.layout if table.layout in (Layout(), Layout(format="csv")) else table.layout
+            table = changed(table, layout=layout, written_by=old.written_by)
+            self._tables.put(table.name, table)
+            return table
+
+    def check_outputs(self, inputs: Iterable[str], outputs: Sequence[Output]) -> None:
+        """Refuses outputs that would harm something. A remote source is not asked: `review_outputs` does that."""
+        self._check_outputs(set(inputs), outputs, ask_remote=False)
+
+    async def review_outputs(self, inputs: Iterable[str], outputs: Sequence[Output]) -> None:
+        await asyncio.to_thread(self._check_outputs, set(inputs), outputs, ask_remote=True)
+
+    def _check_outputs(self, inputs: set[str], outputs: Sequence[Output], ask_remote: bool) -> None:
+        names: dict[str, str] = {}
+        tables = self._by_place() if outputs else {}
+        for output in outputs:
+            check_loose_name("the output's name", output.name)
+            storage, place = self.sources.storage(output.source), self._place(output)
+            if names.setdefault(place, output.name) != output.name:
+                raise invalid(f'outputs {names[place]} and {output.name} would both be written to "{output.uri}"')
+            there = tables.get(place, [])
+            if harmed := inputs & {output.name, *there}:
+                fault = f"output {output.name} would overwrite the input {min(harmed)}; choose another name"
+                raise HanseError(Problem.CONFLICT, fault)
+            old = self._tables.get(output.name)
+            if old and not old.written_by:
+                fault = f"output {output.name} would replace {self.domain}'s table of that name, which no job wrote"
+                raise HanseError(Problem.CONFLICT, f"{fault}; choose another name, or delete that table")
+            self._check_unshared(output, there)
+            asks = ask_remote or isinstance(storage, Folder)
+            if asks and self._claims.get(place) != output.name and storage.exists(output.uri):
+                raise occupied(output.uri, output.source)
+
+    def _check_unshared(self, target: Table | Output, there: Iterable[str]) -> None:
+        if others := set(there) - {target.name}:
+            fault = f'{target.name} would overwrite "{target.uri}", which is {self.domain}\'s table {min(others)}'
+            raise HanseError(Problem.CONFLICT, f"{fault}; choose another path, or delete that table")
+
+    async def stage(self, name: str, folder: Path) -> tuple[Path, Layout]:
+        """A snapshot of the table in `folder`, which a later replacement or deletion leaves alone."""
+        return await asyncio.to_thread(self._stage, name, folder)
+
+    def _stage(self, name: str, folder: Path) -> tuple[Path, Layout]:
+        with self._alone_with([name]):
+            table = self.get(name)
+            return self._fetch(table, folder)
+
+    def _fetch(self, table: Table, folder: Path) -> tuple[Path, Layout]:
+        storage = self.sources.storage(table.source)
+        suffix = Path(table.uri).suffix[:10] if storage.holds_files else ".csv"
+        with disk_faults_named(f"table {table.name} cannot be fetched"):
+            folder.mkdir(parents=True, exist_ok=True)
+            own = Path(tempfile.mkdtemp(dir=folder, prefix="table-"))
+        try:
+            target = own / (table.name.removesuffix(suffix) + suffix)
+            return target, storage.fetch(table.uri, target) or table.layout
+        except HanseError as error:
+            shutil.rmtree(own, ignore_errors=True)
+            raise HanseError(error.problem, f"table {table.name} cannot be read: {error}") from None
+
+    async def publish(self, job: str, outputs: Sequence[tuple[Output, Path]]) -> None:
+        """Turns files into tables, each atomically. The files stay, so it can be repeated after a crash."""
+        await asyncio.to_thread(self._publish, job, outputs)
+
+    def _publish(self, job: str, outputs: Sequence[tuple[Output, Path]]) -> None:
+        with self._alone_with(output.name for output, _ in outputs):
+            # Every check comes before any writing, so that one refusal publishes nothing.
+            self._check_outputs(set(), [output for output, _ in outputs], ask_remote=True)
+            for table, file in [(self._describe(job, output, file), file) for output, file in outputs]:
+                self._write(table, file)
+
+    def _describe(self, job: str, output: Output, file: Path) -> Table:
+        from hanse.tables.survey import describe_output
+
+        # A link would let an app publish a file that only the site may read.
+        if not os.path.lexists(file) or not stat.S_ISREG(file.lstat().st_mode):
+            raise invalid(f"output {output.name} was not written as a plain file")
+        table = Table(self.domain, output.name, output.uri, output.source, written_by=job)
+        if described := describe_output(file):
+            return changed(table, layout=described[0], columns=tuple(map(Column, described[1])))
+        if not self.sources.storage(output.source).holds_files:
+            raise invalid(f"output {output.name} is not a table, so source {output.source} cannot hold it")
+        return changed(table, kind="file")
+
+    def _write(self, table: Table, file: Path) -> Table:
+        storage, place = self.sources.storage(table.source), self._place(table)
+        own = self._claims.get(place) == table.name
+        if not own and storage.exists(table.uri):
+            raise occupied(table.uri, table.source)
+        with self._guard:
+            if self._claims.get(place) not in (None, table.name):
+                raise HanseError(Problem.CONFLICT, f'"{table.uri}" is taken by table {self._claims.get(place)}')
+            self._claims.put(place, table.name)
+        try:
+            storage.store(table.uri, file, table.layout, replace=own)
+        except HanseError as error:
+            # If the source fell silent, the writing may have happened all the same, and a repeat needs the claim.
+            if not own and error.problem is not Problem.UNAVAILABLE:
+                self._claims.delete(place)
+            raise
+        table = table if storage.holds_files else changed(table, layout=Layout())
+        try:
+            self._record(table.name, table)
+        except HanseError:
+            if not own:
+                storage.remove(table.uri)
+            raise
+        return table
+
+    def _record(self, name: str, table: Table | None) -> None:
+        """Also gives up the claim on the place that it leaves."""
+        with self._guard:
+            old = self._tables.get(name)
+            left = self._place_if_any(old) if old else None
+            if left and self._claims.get(left) == name and not (table and self._place(table) == left):
+                self._claims.delete(left)
+            self._tables.update({name: table})
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for files on their way in or out, on the disk where most of them end up."""
+        with disk_faults_named(f"{self.domain}'s data folder cannot be written"):
+            folder = tempfile.mkdtemp(dir=self._data_folder, prefix=f"{RESERVED}scratch-")
+        try:
+            yield Path(folder)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def check_new(self, table: Table, replace: bool) -> None:
+        """What can be refused before the content has arrived. An empty `uri` is chosen later."""
+        check_loose_name("the table's name", table.name)
+        self.sources.storage(table.source).locate(table.uri or table.name)
+        if not replace and self.has(table.name):
+            raise HanseError(Problem.EXISTS, f"{self.domain} already has a table {table.name}; pass --replace")
+
+    async def add(self, table: Table, file: Path | None, replace: bool) -> tuple[Table, Findings]:
+        """Copies `file` in as the table or, without one, registers what is in its source. It is read through first."""
+        return await asyncio.to_thread(self._add, table, file, replace)
+
+    def _add(self, table: Table, file: Path | None, replace: bool) -> tuple[Table, Findings]:
+        from hanse.tables.survey import survey
+
+        self.check_new(table, replace)
+        storage = self.sources.storage(table.source)
+        with ExitStack() as stack:
+            path, layout = (file, table.layout) if file else self._fetch(table, stack.enter_context(self.scratch()))
+            if layout != table.layout and table.layout != Layout():
+                raise invalid(f"source {table.source} is a database, so no option about a file's layout applies")
+            with disk_faults_named(f"table {table.name} cannot be read"), reading(table.name):
+                found = survey(path, layout)
+        table = changed(table, columns=tuple(map(Column, found.columns)))
+        with self._alone_with([table.name]):
+            self.check_new(table, replace)
+            old = self._tables.get(table.name)
+            owned = old if old and self._is_own(old) else None
+            if file is None:
+                # Its owner may export it again in another way, so only what they said about it is kept.
+                with self._guard:
+                    self._place(table)
+                    self._record(table.name, table)
+                return table, found
+            table = changed(table, layout=found.layout, uri=table.uri or self._free_uri(table, storage, file, found))
+            self._check_unshared(table, self._by_place().get(self._place(table), []))
+            table = self._write(table, file)
+            if owned and self._place(owned) != self._place(table):
+                with suppress(HanseError):  # the new table is there; at worst the old file stays
+                    self.sources.storage(owned.source).remove(owned.uri)
+        return table, found
+
+    def _free_uri(self, table: Table, storage: Storage, file: Path, found: Findings) -> str:
+        """A file never takes the place of the one it replaces: content and layout then change in one step."""
+        from hanse.tables.packing import identify
+
+        if not storage.holds_files:
+            return table.name
+        suffix = f".{found.layout.format}" + {"gzip": ".gz", "zip": ".zip", None: ""}[identify(file)[1]]
+        stem, taken = table.name.removesuffix(suffix), self._by_place()
+        uris = (f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
+        return next(uri for uri in uris if self._is_free(uri, storage, taken))
+
+    def _is_free(self, uri: str, storage: Storage, taken: dict[str, list[str]]) -> bool:
+        try:
+            place = storage.locate(uri)
+        except HanseError:  # a link of that name leads out of the source
+            return False
+        return place not in taken and self._claims.get(place) is None and not storage.exists(uri)
+
+    async def delete(self, name: str) -> bool:
+        """Whether its content went too. It does if hanse wrote it, and no other table is registered there."""
+        return await asyncio.to_thread(self._delete, name)
+
+    def _delete(self, name: str) -> bool:
+        with self._alone_with([name]):
+            table = self.get(name)
+            if own := self._is_own(table):
+                self.sources.storage(table.source).remove(table.uri)
+            self._record(name, None)
+        return own
+
+    def delete_source(self, name: str) -> None:
+        with self._guard:
+            if used := [table.name for table in self.all() if table.source == name]:
+                shown = ", ".join(used[:5]) + (", …" if len(used) > 5 else "")
+                raise HanseError(Problem.CONFLICT, f"source {name} still holds tables ({shown}); delete them first")
+            self.sources.delete(name)
+
+    def _is_own(self, table: Table) -> bool:
+        place = self._place_if_any(table)
+        return bool(place and self._claims.get(place) == table.name and self._by_place()[place] == [table.name])
+
+    def _place(self, target: Table | Output) -> str:
+        return self.sources.storage(target.source).locate(target.uri)
+
+    def _place_if_any(self, table: Table) -> str | None:
+        """None if its path has since become a link that leads out of its source."""
+        try:
+            return self._place(table)
+        except HanseError:
+            return None
+
+    def _by_place(self) -> dict[str, list[str]]:
+        places: dict[str, list[str]] = {}
+        for table in self.all():
+            if place := self._place_if_any(table):
+                places.setdefault(place, []).append(table.name)
+        return places
+
+    @contextmanager
+    def _alone_with(self, names: Iterable[str]) -> Iterator[None]:
+        with self._guard:
+            locks = [self._busy.setdefault(name, threading.Lock()) for name in sorted(set(names))]
+        with ExitStack() as held:
+            for lock in locks:
+                held.enter_context(lock)
+            yield
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Puts the table's name before the reader's refusal."""
+    try:
+        yield
+    except HanseError as error:
+        raise HanseError(error.problem, f"table {name} {error}") from None

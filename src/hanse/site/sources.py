@@ -1,0 +1,64 @@
+"""A site's data sources and their credentials, which stay in its store and are never given out."""
+
+import os
+from pathlib import Path
+
+from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.names import check_loose_name
+from hanse.model.record import Record
+from hanse.model.tables import DEFAULT_SOURCE, Credentials, Source
+from hanse.store.site import SiteStore
+from hanse.tables.sources.kinds import storage_of
+from hanse.tables.sources.storage import Storage
+
+
+class _Kept(Record, frozen=True):
+    source: Source
+    credentials: Credentials
+
+
+class Sources:
+    def __init__(self, domain: str, data_folder: Path, store: SiteStore, private: Path) -> None:
+        self._domain = domain
+        self._default = _Kept(Source(DEFAULT_SOURCE, "folder", str(data_folder)), Credentials())
+        self._shelf = store.shelf("sources", _Kept)
+        self._private = private
+
+    def all(self) -> list[Source]:
+        return [self._default.source, *(kept.source for _, kept in self._shelf.items())]
+
+    def storage(self, name: str) -> Storage:
+        kept = self._default if name == DEFAULT_SOURCE else self._shelf.get(name)
+        if kept is None:
+            known = ", ".join(source.name for source in self.all())
+            raise HanseError(Problem.NOT_FOUND, f'{self._domain} has no source "{name[:128]}" (it has: {known})')
+        return storage_of(kept.source, kept.credentials)
+
+    def add(self, source: Source, credentials: Credentials, replace: bool) -> None:
+        """Blocks while it tries the source out. Replacing one is how its credentials are changed."""
+        check_loose_name("the source's name", source.name)
+        if source.name == DEFAULT_SOURCE:
+            raise HanseError(Problem.EXISTS, f"source {DEFAULT_SOURCE} is the domain's data folder, and cannot change")
+        if not replace and self._shelf.get(source.name):
+            raise HanseError(Problem.EXISTS, f"{self._domain} already has a source {source.name}; pass --replace")
+        storage = storage_of(source, credentials)
+        if source.kind == "folder":
+            self._check_apart(Path(os.path.realpath(source.url)))
+        if source.ca_file and not os.path.isfile(source.ca_file):  # noqa: PTH113 (Path.is_file raises where this says no)
+            raise invalid("the file that --ca-file names is not on the site's machine")
+        storage.check()
+        self._shelf.put(source.name, _Kept(source, credentials))
+
+    def _check_apart(self, folder: Path) -> None:
+        private, data = self._private.resolve(), Path(self._default.source.url).resolve()
+        if private.is_relative_to(folder) or (folder.is_relative_to(private) and not folder.is_relative_to(data)):
+            raise HanseError(
+                Problem.FORBIDDEN,
+                "that folder overlaps hanse's own, which holds keys and credentials; choose one that holds only data",
+            )
+
+    def delete(self, name: str) -> None:
+        self.storage(name)
+        if name == DEFAULT_SOURCE:
+            raise HanseError(Problem.CONFLICT, f"source {DEFAULT_SOURCE} is the domain's data folder, and stays")
+        self._shelf.delete(name)
