@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
+_LINES = 60_000  # searched, from the end
 _LINE_CHARS = 2000
 _BURST_LINES = 40  # errors this close together belong to one failure
 _LOOK_AHEAD = 5
@@ -26,11 +27,23 @@ class ErrorLine:
 
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\(B)")
-_JUNK = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]+")
+_JUNK = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ufffd]+")
 _WORKER = re.compile(r"(?:\([\w. ]{0,80}pid=\d+[^)]{0,80}\)|\[(?:rank|default)\d+\]:) ?")
 _WORDS = (
     *("err", "exception", "fatal", "critical", "severe", "panic", "traceback", "caused by", "fail", "not ", "n't "),
-    *("no such", "no space", "denied", "unable", "invalid", "unbound", "fault", "abort", "killed", "terminat"),
+    *(
+        "no such",
+        "no module",
+        "no space",
+        "denied",
+        "unable",
+        "invalid",
+        "unbound",
+        "fault",
+        "abort",
+        "killed",
+        "terminat",
+    ),
     *("what():", "illegal", "missing", "unknown", "unrecognized", "refused", "timed out", "错误", "失败"),
 )
 
@@ -66,10 +79,10 @@ _HARMLESS = re.compile(
     r"(?=$|[\s,;)}])",
     re.I,
 )
-_HANDLED = re.compile(
-    r"Exception ignored|Error in atexit|Exception in thread|--- Logging error|never retrieved|[Rr]etrying|will retry"
-    r"|\bWARN(?:ING)?\b|[Ii]gnor(?:ed|ing)\b"
-)
+_SIDELINE = re.compile(r"Exception ignored|Error in atexit|Exception in thread|--- Logging error|never retrieved")
+_HANDLED = re.compile(r"[Rr]etrying|will retry|\b[Ii]gnor(?:ed|ing)\b")
+_WARNED = re.compile(r"\bWARN(?:ING)?\b")
+_OUTERMOST = ("in <module>", "in _run_module_as_main")
 _SHUTDOWN = re.compile(
     r"shut(?:ting)?[ _-]?down|\bstopping\b|clean(?:ing)?[ -]?up|tear(?:ing)? ?down|\bexiting\b|\bterminating\b|SIGTERM",
     re.I,
@@ -82,10 +95,10 @@ _CONSEQUENCE = re.compile(
 
 
 def clean_lines(output: bytes) -> list[str]:
-    """Without colours, control characters, binary junk, and the labels that Ray and torchrun put before a line."""
-    text = _JUNK.sub("\n", _ESCAPES.sub("", output.replace(b"\r\n", b"\n").decode(errors="replace")))
+    """Without colours, binary junk, empty lines, and the labels that Ray and torchrun put before a line."""
+    text = _JUNK.sub("\n", _ESCAPES.sub("", output.decode(errors="replace")))
     lines = []
-    for line in text.replace("\r", "\n").split("\n"):
+    for line in text.rsplit("\n", _LINES)[-_LINES:]:
         label = _WORKER.match(line) if line.startswith(("(", "[")) else None
         lines.append(line[label.end() if label else 0 : _LINE_CHARS].rstrip())
     return lines
@@ -108,20 +121,30 @@ def find_error(lines: list[str]) -> ErrorLine | None:
 
 def _discount_aftermath(found: list[ErrorLine], lines: list[str]) -> None:
     """Once a program has begun to shut down right after an error, its further errors are not the cause."""
-    for number, error in enumerate(found):
-        if error.weight >= Weight.ERROR:
-            until = found[number + 1].first + 1 if number + 1 < len(found) else 0
-            after = lines[error.last + 1 : min(until, error.last + _BURST_LINES)]
-            if any(_SHUTDOWN.search(line) for line in after) or _SHUTDOWN.search(lines[error.last]):
-                for later in found[number + 1 :]:
-                    # A crash long after a mere logged error is a failure of its own.
-                    if later.weight <= error.weight or _in_shutdown(later, lines):
-                        later.weight = Weight.AFTERMATH
-                return
+    first = next((n for n in range(len(found)) if _is_followed_by_shutdown(found, n, lines)), None)
+    if first is None:
+        return
+    error = found[first]
+    # A crash is discounted only amid the shutdown, and more readily after another crash.
+    reach = _BURST_LINES if error.weight is Weight.FATAL else _LOOK_AHEAD
+    for later in found[first + 1 :]:
+        around = lines[max(error.last, later.first - reach) : later.last + 1]
+        if later.weight < Weight.FATAL or any(map(_SHUTDOWN.search, around)):
+            later.weight = Weight.AFTERMATH
 
 
-def _in_shutdown(error: ErrorLine, lines: list[str]) -> bool:
-    return any(_SHUTDOWN.search(line) for line in lines[max(0, error.first - _LOOK_AHEAD) : error.last + 1])
+def _is_followed_by_shutdown(found: list[ErrorLine], number: int, lines: list[str]) -> bool:
+    """Lesser errors may come in between, such as those of the program that started it."""
+    error = found[number]
+    if error.weight < Weight.ERROR:
+        return False
+    until = error.last + _BURST_LINES
+    for later in found[number + 1 : number + _BURST_LINES]:
+        if later.first >= until or later.weight >= error.weight:
+            until = min(until, later.first + 1)
+            break
+        until = later.last + _BURST_LINES
+    return any(map(_SHUTDOWN.search, lines[error.last : until]))
 
 
 def _errors(lines: list[str]) -> Iterator[ErrorLine]:
@@ -155,9 +178,10 @@ def _python(lines: list[str], first: int) -> ErrorLine | None:
     text = raised[-1]
     if (raised[0].partition(": ")[2] or raised[0]) not in text:
         text = f"{text[:220]} (after {raised[0]})"
-    handled = any(_HANDLED.search(line) for line in lines[max(0, first - 1) : first])
-    handled |= any("etrying" in line for line in lines[last + 1 : last + 2])
-    return ErrorLine(text, Weight.COMPLAINT if handled else Weight.FATAL, first, last)
+    before = lines[first - 1] if first else ""
+    logged = _WARNED.search(before) and not lines[first + 1].endswith(_OUTERMOST)
+    survived = any(lines[last + 1 : last + 3]) and (logged or _HANDLED.search(before + lines[last + 1]))
+    return ErrorLine(text, Weight.COMPLAINT if survived or _SIDELINE.search(before) else Weight.FATAL, first, last)
 
 
 def _raised(lines: list[str], start: int) -> tuple[str, int] | None:
@@ -204,7 +228,7 @@ def _stack(lines: list[str], first: int) -> ErrorLine | None:
         text = f"{text[:220]} (after {root})"
     if last == first:
         text, last = _continued(text, lines, first)
-    if first and not uncaught and _HANDLED.search(lines[first - 1]) and last > first:
+    if first and not uncaught and last > first and any(p.search(lines[first - 1]) for p in (_HANDLED, _WARNED)):
         return ErrorLine(text, Weight.COMPLAINT, first, last)
     fatal = uncaught[1] == "main" if uncaught else last > first or text.startswith(("Syntax", "Indentation"))
     return ErrorLine(text, Weight.FATAL if fatal else Weight.ERROR, first, last)

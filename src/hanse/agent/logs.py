@@ -9,6 +9,7 @@ from typing import BinaryIO
 from hanse.agent.runtimes.keeper.output import OLDER
 
 _CHUNK = 256 * 1024
+_FINGERPRINT = 64
 
 
 class Cursor:
@@ -18,22 +19,31 @@ class Cursor:
         self._path = path
         self._inode: int | None = None
         self._offset = 0
+        self._behind = b""  # the bytes just before the offset
 
     def read(self) -> Iterator[bytes]:
         """What was written since the last call. What has been rotated away meanwhile is skipped."""
         with ExitStack() as stack:
             halves = self._open(stack)
-            inodes = [facts.st_ino for _, facts in halves]
-            for file, facts in halves[inodes.index(self._inode) if self._inode in inodes else 0 :]:
-                if facts.st_ino != self._inode or facts.st_size < self._offset:
-                    self._inode, self._offset = facts.st_ino, 0
+            known = [self._is_current(*half) for half in halves]
+            for number in range(known.index(True) if any(known) else 0, len(halves)):
+                file, facts = halves[number]
+                if not known[number]:
+                    self._inode, self._offset, self._behind = facts.st_ino, 0, b""
                 file.seek(self._offset)
                 while chunk := file.read(min(_CHUNK, facts.st_size - self._offset)):
                     self._offset += len(chunk)
+                    self._behind = chunk[-_FINGERPRINT:]
                     yield chunk
 
+    def _is_current(self, file: BinaryIO, facts: os.stat_result) -> bool:
+        """A later half can get the inode of one that was rotated away."""
+        size = len(self._behind)
+        same = facts.st_ino == self._inode and facts.st_size >= self._offset
+        return same and os.pread(file.fileno(), size, self._offset - size) == self._behind
+
     def keep_last(self, lines: int) -> int:
-        """Moves to the start of the last `lines` lines. Returns how many of them this log has."""
+        """Before the first read: moves to the start of the last `lines` lines. Returns how many of them this log has."""
         found, at_end = 0, True
         with ExitStack() as stack:
             for file, facts in reversed(self._open(stack)):

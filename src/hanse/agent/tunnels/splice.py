@@ -67,7 +67,7 @@ class Splice:
             while not (self._heard_bye or self._cut):
                 await self._changed.wait()
                 self._changed.clear()
-            if not self._read_all:
+            if self._heard_end and not self._read_all:
                 # Closing with unread bytes would reset the socket and discard what the replica has yet to read.
                 await asyncio.wait([tasks[0]], timeout=_LINGER)
         finally:
