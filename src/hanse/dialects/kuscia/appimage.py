@@ -129,7 +129,7 @@ def _ports(container: Fields) -> tuple[tuple[Port, ...], dict[str, str]]:
         with fields.about("name"):
             name = check_loose_name("the port's name", fields.text("name"))
         scope = Scope(fields.choice("scope", [scope.value for scope in Scope], Scope.LOCAL))
-        port = Port(name, scope, fields.choice("protocol", ("HTTP", "GRPC"), "HTTP"))
+        port = Port(name, scope, fields.choice("protocol", ("HTTP", "GRPC", "TCP"), "HTTP"))
         variable = port_variable(port)
         if ports.setdefault(variable, port) is not port:
             raise fields.error("name", f'"{name}" and the earlier "{ports[variable].name}" would share {variable}')

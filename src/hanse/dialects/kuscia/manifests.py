@@ -8,5 +8,5 @@ VERSION = "v1alpha1"
 
 KINDS = (
     Kind(GROUP, "AppImage", (VERSION,), appimage.translate),
-    Kind(GROUP, "KusciaJob", (VERSION,), kusciajob.translate, show_job=kusciajob.show),
+    Kind(GROUP, "KusciaJob", (VERSION,), kusciajob.translate, show_job=kusciajob.show, reapplies=False),
 )
