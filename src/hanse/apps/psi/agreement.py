@@ -1,0 +1,103 @@
+"""The parties' first exchange: that they have the same plan, which engine runs, and the run's secret salt."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+from nacl.exceptions import CryptoError
+from nacl.public import PrivateKey, PublicKey, SealedBox
+
+from hanse.apps.psi.engines import find_spu
+from hanse.apps.psi.failures import Failure, nonsense
+from hanse.apps.psi.mesh import Mesh, Message
+from hanse.apps.psi.plan import Engine, Plan, Protocol, Side
+from hanse.apps.psi.seat import Seat
+
+_SALT_BYTES = 16
+_NAMES = {
+    Protocol.RR22: "RR22",
+    Protocol.KKRT: "KKRT",
+    Protocol.FOURQ: "ECDH on FourQ",
+    Protocol.SM2: "ECDH on SM2",
+    Protocol.CURVE25519: "ECDH on Curve25519",
+    Protocol.SECP256K1: "ECDH on secp256k1",
+}
+_INSTALL = "`hanse engine install spu`"
+
+
+class Hello(Message, frozen=True):
+    plan: str  # a digest
+    spu: str  # the version that it has, or empty
+    public_key: bytes
+
+
+class Salt(Message, frozen=True):
+    sealed: bytes
+
+
+@dataclass(frozen=True)
+class Choice:
+    engine: Engine
+    protocol: Protocol
+    instead: str = ""  # why what was asked for did not run
+
+    def __str__(self) -> str:
+        return f"ran {_NAMES[self.protocol]} with the {self.engine} engine{self.instead}"
+
+
+def agree(seat: Seat, mesh: Mesh) -> tuple[Choice, bytes]:
+    """The salt goes into every digest of a key, so that whoever overhears a digest cannot test a guess against it."""
+    secret, spu = PrivateKey.generate(), find_spu(seat.engines)
+    mine = Hello(_fingerprint(seat), spu.release if spu else "", bytes(secret.public_key))
+    peers = [party for party in seat.owners if party != seat.me]
+    for peer in peers:
+        mesh.tell(peer, mine)
+    hellos = {party: mine if party == seat.me else mesh.hear(party, Hello) for party in seat.owners}
+    if differing := [peer for peer in peers if hellos[peer].plan != mine.plan]:
+        raise Failure(f"{differing[0]} was started with other PSI settings than {seat.me}")
+    choice = choose(seat.plan, {party: hello.spu for party, hello in hellos.items()})
+    if seat.me != seat.leader:
+        try:
+            return choice, SealedBox(secret).decrypt(mesh.hear(seat.leader, Salt).sealed)
+        except CryptoError:
+            raise nonsense(seat.leader, "a salt that does not open") from None
+    salt = os.urandom(_SALT_BYTES)
+    for peer in peers:
+        try:
+            mesh.tell(peer, Salt(SealedBox(PublicKey(hellos[peer].public_key)).encrypt(salt)))
+        except CryptoError:
+            raise nonsense(peer, "an invalid public key") from None
+    return choice, salt
+
+
+def choose(plan: Plan, spu_releases: Mapping[str, str]) -> Choice:
+    """Every party comes to the same answer."""
+    built_in = Choice(Engine.BUILT_IN, Protocol.CURVE25519)
+    # On its own curve, the built-in engine is the faster one.
+    if plan.engine == Engine.BUILT_IN or (plan.engine is None and plan.protocol == built_in.protocol):
+        return built_in
+    advice = ""
+    if plan.size_only:
+        obstacle = "spu cannot count without showing the keys in common"
+    elif len(spu_releases) > 2:
+        obstacle = "spu joins only two parties"
+    elif lacking := [party for party, release in spu_releases.items() if not release]:
+        obstacle, advice = f"spu is not installed at {' or '.join(lacking)}", f"run {_INSTALL} there"
+    elif len(set(spu_releases.values())) > 1:
+        obstacle, advice = "the parties have different releases of spu", f"run {_INSTALL} at both"
+    else:
+        return Choice(Engine.SPU, plan.protocol or Protocol.RR22)
+    if plan.engine == Engine.SPU:
+        raise Failure(f"the job demands the spu engine, but {obstacle}", advice)
+    if plan.protocol is None:
+        return built_in
+    return Choice(built_in.engine, built_in.protocol, f" instead of {_NAMES[plan.protocol]}: {obstacle}")
+
+
+def _fingerprint(seat: Seat) -> str:
+    """Without the wording, which may differ between releases."""
+    plan = replace(seat.plan, notes=(), sides=tuple(Side(side.keys, side.duplicates) for side in seat.plan.sides))
+    return hashlib.sha256(msgspec.json.encode((plan, seat.owners), order="deterministic")).hexdigest()

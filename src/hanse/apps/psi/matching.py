@@ -1,0 +1,188 @@
+"""The steps that the parties take together, whichever engine they chose.
+
+They leave each receiver the tables `matched` (the digests that all parties have) and `repeats` (for a matched
+digest, each party that has it more than once, and its `copies`).
+"""
+
+import os
+from collections.abc import Callable, Sequence
+
+from hanse.apps.psi.agreement import Choice
+from hanse.apps.psi.dh import DiffieHellman
+from hanse.apps.psi.failures import nonsense
+from hanse.apps.psi.mesh import MOST_RECORDS, Mesh, Message
+from hanse.apps.psi.plan import Duplicates, Engine
+from hanse.apps.psi.rows import Counts
+from hanse.apps.psi.seat import Seat
+from hanse.apps.psi.spu_engine import Spu
+from hanse.apps.psi.workspace import DIGEST, Records, Workspace, as_hex
+
+_COPIES = 8  # bytes
+_ANNOUNCED = 2**15  # records in a frame
+
+
+class Number(Message, frozen=True):
+    value: int
+
+
+class Matching:
+    def __init__(
+        self,
+        seat: Seat,
+        mesh: Mesh,
+        work: Workspace,
+        spu: Spu,
+        choice: Choice,
+        counts: Counts,
+        progress: Callable[[float], None],
+    ) -> None:
+        self._seat, self._mesh, self._work, self._spu = seat, mesh, work, spu
+        self._choice, self._counts, self._progress = choice, counts, progress
+        self._me, self._leader = seat.me, seat.leader
+        self._everyone = [seat.leader, *(party for party in seat.owners if party != seat.leader)]
+
+    def count(self) -> int | None:
+        """How many keys all have; None for a party that is no receiver."""
+        own = self._shuffled("keys")
+        sizes = self._sizes(self._everyone, own)
+        size = 0
+        if all(sizes.values()):
+            size = DiffieHellman(self._me, sizes, self._mesh, self._work, self._progress).count(own) or 0
+        return self._tell_receivers(self._leader, size, own.count)
+
+    def match(self) -> int | None:
+        """Likewise, and fills `matched`."""
+        work = self._work
+        found = self._intersect(self._everyone, self._shuffled("keys"))
+        if self._me not in self._seat.receivers:
+            return None
+        if found is not None:
+            size = work.number(f"CREATE TABLE matched AS {found}")
+            self._announce(DIGEST, f"SELECT {as_hex('digest')} AS id FROM matched ORDER BY digest")
+            return size
+        # Every receiver has these keys itself, so their digests tell it no more than which matched.
+        told = self._announced(self._leader, DIGEST)
+        size = work.number(
+            f"CREATE TABLE matched AS SELECT digest FROM keys WHERE digest IN (SELECT id::UUID FROM {told.sql})"
+        )
+        if size != told.count:
+            raise nonsense(self._leader, f"matches that {self._me} does not have")
+        return size
+
+    def share_repeats(self) -> bool:
+        """Fills `repeats`, and says whether it has any."""
+        seat, work = self._seat, self._work
+        work.run("CREATE TABLE repeats (party INTEGER, digest UUID, copies BIGINT)")
+        for position, party in enumerate(seat.owners):
+            if seat.side(party).duplicates != Duplicates.JOIN:
+                continue
+            teller = party if party in seat.receivers else self._leader
+            if party not in seat.receivers:
+                self._probe(position, party)
+            elif party == self._me and self._counts.repeats:
+                work.run(
+                    f"INSERT INTO repeats SELECT {position}, digest, copies "
+                    "FROM repeated SEMI JOIN matched USING (digest)"
+                )
+            if teller == self._me:
+                self._announce(
+                    DIGEST + _COPIES,
+                    f"SELECT {as_hex('digest')} || lpad(hex(copies), {2 * _COPIES}, '0') AS id "
+                    f"FROM repeats WHERE party = {position} ORDER BY digest",
+                )
+            elif self._me in seat.receivers:
+                self._take_repeats(position, teller)
+        return work.number("SELECT count(*) FROM repeats") > 0
+
+    def share_row_count(self, party: str) -> int | None:
+        """How many rows of that party take part."""
+        return self._tell_receivers(party, self._counts.read - self._counts.dropped, MOST_RECORDS)
+
+    def _take_repeats(self, position: int, teller: str) -> None:
+        told = self._announced(teller, DIGEST + _COPIES)
+        self._work.run(
+            f"INSERT INTO repeats SELECT {position}, left(id, {2 * DIGEST})::UUID, "
+            f"try_cast('0x' || right(id, {2 * _COPIES}) AS BIGINT) FROM {told.sql}"
+        )
+        sound = self._work.number(
+            "SELECT count(DISTINCT digest) FROM repeats SEMI JOIN matched USING (digest) "
+            f"WHERE party = {position} AND copies BETWEEN 2 AND {MOST_RECORDS}"
+        )
+        if sound != told.count:
+            raise nonsense(teller, "impossible counts of duplicates")
+
+    def _probe(self, position: int, party: str) -> None:
+        """The leader learns how often `party` has each matched key, and `party` still learns nothing of the matches.
+
+        It is a second intersection: `party` has an item for each bit that is set in a key's number of repeats, and
+        the leader asks for every bit of every matched key, and for as many made-up items for every other.
+        """
+        work, pair = self._work, [self._leader, party]
+        item = f"left(sha256(digest::VARCHAR || place || {{}}), {2 * DIGEST})::UUID"
+        luck = f"sha256('{os.urandom(16).hex()}' || digest::VARCHAR || place) AS luck"
+        if self._me == party:
+            bits = (work.number("SELECT greatest(max(copies), 1) FROM keys") - 1).bit_length()
+            self._mesh.tell(self._leader, Number(bits))
+            if bits:
+                items = (
+                    f"""(SELECT {item.format("''")} AS digest, {luck} FROM repeated, range({bits}) AS bits(place) """
+                    "WHERE ((copies - 1) >> place) & 1 = 1)"
+                )
+                self._intersect(pair, self._shuffled(items))
+        elif self._me == self._leader and (bits := self._hear_number(party, MOST_RECORDS.bit_length())):
+            decoy = f"CASE WHEN digest IN (SELECT digest FROM matched) THEN '' ELSE '{os.urandom(16).hex()}' END"
+            work.run(
+                f"CREATE OR REPLACE TABLE probes AS SELECT {item.format(decoy)} AS digest, {luck}, "
+                f"keys.digest AS asked, place FROM keys, range({bits}) AS bits(place)"
+            )
+            found = self._intersect(pair, self._shuffled("probes"))
+            work.run(
+                f"INSERT INTO repeats SELECT {position}, asked, 1 + sum(1::BIGINT << place) "
+                f"FROM probes WHERE digest IN ({found}) GROUP BY asked"
+            )
+
+    def _shuffled(self, source: str) -> Records:
+        """An engine may show the leader where in a party's input each match stood."""
+        return self._work.export(DIGEST, f"SELECT {as_hex('digest')} AS id FROM {source} ORDER BY luck")
+
+    def _sizes(self, parties: Sequence[str], own: Records) -> dict[str, int]:
+        for peer in parties:
+            if peer != self._me:
+                self._mesh.tell(peer, Number(own.count))
+        return {party: own.count if party == self._me else self._hear_number(party, MOST_RECORDS) for party in parties}
+
+    def _intersect(self, parties: Sequence[str], own: Records) -> str | None:
+        """For the leader, SQL for the digests that all of `parties` have."""
+        sizes = self._sizes(parties, own)
+        if not all(sizes.values()):
+            return "SELECT NULL::UUID AS digest WHERE false" if self._me == self._leader else None
+        match self._choice.engine:
+            case Engine.BUILT_IN:
+                return DiffieHellman(self._me, sizes, self._mesh, self._work, self._progress).intersect(own)
+            case Engine.SPU:
+                with self._mesh.waiting():
+                    return self._spu.intersect(self._choice.protocol, own, self._progress)
+
+    def _announce(self, width: int, sql: str) -> None:
+        if others := [party for party in self._seat.receivers if party != self._me]:
+            records = self._work.export(width, sql)
+            for receiver in others:
+                self._mesh.send_records(receiver, records.count, records.chunks(_ANNOUNCED))
+
+    def _announced(self, teller: str, width: int) -> Records:
+        return self._work.save(width, self._mesh.receive_records(teller, width, 0, self._counts.keys)[1])
+
+    def _tell_receivers(self, teller: str, value: int, most: int) -> int | None:
+        if self._me == teller:
+            for receiver in self._seat.receivers:
+                if receiver != teller:
+                    self._mesh.tell(receiver, Number(value))
+        if self._me not in self._seat.receivers:
+            return None
+        return value if self._me == teller else self._hear_number(teller, most)
+
+    def _hear_number(self, peer: str, most: int) -> int:
+        value = self._mesh.hear(peer, Number).value
+        if not 0 <= value <= most:
+            raise nonsense(peer, "an impossible count")
+        return value

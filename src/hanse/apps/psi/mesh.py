@@ -1,0 +1,218 @@
+"""A party's links to the others: messages and streams of records, and prompt word of a peer that is gone."""
+
+import os
+import socket
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from hanse.apps.psi.failures import Failure, nonsense
+from hanse.apps.psi.frames import Kind, read_frame, write_frame
+from hanse.model.record import Record
+from hanse.model.resources import describe_duration
+
+M = TypeVar("M", bound="Message")
+
+SILENCE = 60.0
+MOST_RECORDS = 2**36
+_BEATS = 20  # in one SILENCE
+_WORKING = 0.002  # the share of a core that tells work from the beats themselves
+_BACKLOG = 2**21  # frames
+
+
+class Message(Record, frozen=True, tag=True):
+    pass
+
+
+class Stream(Message, frozen=True):
+    """So many records follow."""
+
+    count: int
+
+
+class _Inbox:
+    """Frames wait on disk. So a sender never blocks for long, and word of a failure is never stuck behind data."""
+
+    def __init__(self, folder: Path) -> None:
+        self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self.frames: deque[tuple[Kind, int, int]] = deque()
+
+    def put(self, kind: Kind, body: bytes) -> None:
+        if not self.frames:
+            self.file.seek(0)
+        self.frames.append((kind, self.file.tell(), len(body)))
+        self.file.write(body)
+        self.file.flush()
+
+    def take(self) -> tuple[Kind, bytes]:
+        kind, offset, length = self.frames.popleft()
+        return kind, os.pread(self.file.fileno(), length, offset)
+
+
+class Mesh:
+    """One thread uses it. `on_failure` is called from another, whatever the first is doing."""
+
+    def __init__(
+        self, connections: Mapping[str, socket.socket], folder: Path, on_failure: Callable[[Exception], None]
+    ) -> None:
+        self._connections = connections
+        self._on_failure = on_failure
+        self._inboxes = {peer: _Inbox(folder) for peer in connections}
+        self._writing = {peer: threading.Lock() for peer in connections}
+        self._arrived = threading.Condition()
+        self._finished: set[str] = set()  # the peers that have had our last frame
+        self._closed = threading.Event()
+        self._waiting = False
+        for peer, connection in connections.items():
+            connection.settimeout(SILENCE)
+            threading.Thread(target=self._listen, args=(peer,), daemon=True).start()
+            threading.Thread(target=self._beat, args=(peer,), daemon=True).start()
+
+    def tell(self, peer: str, message: Message) -> None:
+        self._send(peer, Kind.MESSAGE, msgspec.json.encode(message))
+
+    def hear(self, peer: str, expected: type[M]) -> M:
+        try:
+            return msgspec.json.decode(self._receive(peer, Kind.MESSAGE), type=expected)
+        except (msgspec.DecodeError, RecursionError, UnicodeError):
+            raise nonsense(peer, f"something else where a {expected.__name__} was due") from None
+
+    def send_records(self, peer: str, count: int, chunks: Iterable[bytes]) -> None:
+        self.tell(peer, Stream(count))
+        for chunk in chunks:
+            self._send(peer, Kind.RECORDS, chunk)
+
+    def receive_records(self, peer: str, width: int, least: int, most: int) -> tuple[int, Iterator[bytes]]:
+        """How many there are, and the records in chunks. Take them all before anything else from that peer."""
+        count = self.hear(peer, Stream).count
+        if not least <= count <= most:
+            raise nonsense(peer, "a stream of the wrong length")
+
+        def chunks() -> Iterator[bytes]:
+            due = count * width
+            while due:
+                chunk = self._receive(peer, Kind.RECORDS)
+                if not 0 < len(chunk) <= due or len(chunk) % width:
+                    raise nonsense(peer, "records of the wrong length")
+                due -= len(chunk)
+                yield chunk
+
+        return count, chunks()
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """While this party waits for others, its idleness is no stall of its own."""
+        self._waiting = True
+        try:
+            yield
+        finally:
+            self._waiting = False
+
+    def finish(self) -> None:
+        """Returns once every party has all that it needs from the others."""
+        for peer in self._connections:
+            self._send(peer, Kind.DONE)
+        for peer in self._connections:
+            self._receive(peer, Kind.DONE)
+
+    def abandon(self, culprit: str) -> None:
+        """Tells the peers who failed, but not why: the cause may name a private column."""
+        for peer, connection in self._connections.items():
+            if self._writing[peer].acquire(timeout=1):
+                with suppress(OSError):
+                    connection.settimeout(1)
+                    if peer not in self._finished:
+                        self._finished.add(peer)
+                        write_frame(connection, Kind.FAILED, culprit.encode())
+                self._writing[peer].release()
+
+    def close(self) -> None:
+        with self._arrived:
+            self._closed.set()
+            self._arrived.notify_all()
+            for inbox in self._inboxes.values():
+                with suppress(OSError):
+                    inbox.file.close()
+        for connection in self._connections.values():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+            connection.close()
+
+    def _send(self, peer: str, kind: Kind, body: bytes = b"") -> None:
+        try:
+            with self.waiting(), self._writing[peer]:
+                if kind == Kind.DONE:
+                    self._finished.add(peer)
+                write_frame(self._connections[peer], kind, body)
+        except TimeoutError:
+            raise _stalled(peer) from None
+        except OSError:
+            self._closed.wait(1)  # what the peer sent last may say more
+            raise _gone(peer) from None
+
+    def _receive(self, peer: str, expected: Kind) -> bytes:
+        inbox = self._inboxes[peer]
+        with self.waiting(), self._arrived:
+            self._arrived.wait_for(lambda: inbox.frames or self._closed.is_set())
+            if self._closed.is_set():
+                raise _gone(peer)
+            kind, body = inbox.take()
+        if kind != expected:
+            raise nonsense(peer, f"a {kind.name} frame where a {expected.name} frame was due")
+        return body
+
+    def _listen(self, peer: str) -> None:
+        try:
+            while (frame := self._next_frame(peer)) and not self._closed.is_set():
+                with self._arrived:
+                    if len(self._inboxes[peer].frames) > _BACKLOG:
+                        raise nonsense(peer, "more frames than any PSI needs")
+                    self._inboxes[peer].put(*frame)
+                    self._arrived.notify_all()
+                if frame[0] == Kind.DONE:
+                    return
+        except Exception as error:
+            self._on_failure(error)
+
+    def _next_frame(self, peer: str) -> tuple[Kind, bytes]:
+        kind = Kind.BEAT
+        while kind == Kind.BEAT:
+            try:
+                kind, body = read_frame(self._connections[peer], peer)
+            except TimeoutError:
+                raise _stalled(peer) from None
+            except (OSError, EOFError):
+                raise _gone(peer) from None
+        if kind == Kind.FAILED:
+            named = body.decode(errors="replace")
+            culprit = named if named in self._connections else peer
+            raise Failure(f"the PSI was abandoned because {culprit} failed", after=culprit)
+        return kind, body
+
+    def _beat(self, peer: str) -> None:
+        """A party that neither works nor waits for a peer falls silent, though its process is alive."""
+        interval, used = SILENCE / _BEATS, time.process_time()
+        while not self._closed.wait(interval):
+            before, used = used, time.process_time()
+            if self._waiting or used - before > _WORKING * interval:
+                with self._writing[peer], suppress(OSError):
+                    if peer not in self._finished:
+                        write_frame(self._connections[peer], Kind.BEAT)
+
+
+def _gone(peer: str) -> Failure:
+    return Failure(f"the connection to {peer} ended in the middle of the PSI", after=peer)
+
+
+def _stalled(peer: str) -> Failure:
+    return Failure(
+        f"{peer} has stalled: it gave no sign of life for {describe_duration(SILENCE)}",
+        f"check the machine of {peer} and the route to it, then run the job again",
+    )

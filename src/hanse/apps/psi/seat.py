@@ -1,0 +1,114 @@
+"""What one party is given: its config file as Kuscia's contract renders it, and its tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from hanse.apps.psi.config import read_plan
+from hanse.apps.psi.failures import Failure
+from hanse.apps.psi.plan import Plan, Side, check_plan
+from hanse.model.record import Record
+from hanse.model.tables import StagedInput, TaskTables
+
+Address = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Ports:
+    own: int
+    peers: Mapping[str, Address]
+
+
+@dataclass(frozen=True)
+class Seat:
+    plan: Plan
+    owners: tuple[str, ...]  # the parties, in the order of their inputs
+    me: str
+    table: StagedInput
+    outputs: Mapping[str, Path]
+    control: Ports
+    spu: Ports
+    engines: Path
+
+    def side(self, party: str) -> Side:
+        return self.plan.sides[self.owners.index(party)]
+
+    @property
+    def receivers(self) -> tuple[str, ...]:
+        return self.plan.receiving(self.owners)
+
+    @property
+    def leader(self) -> str:
+        """The receiver that the engine gives the result to."""
+        return self.receivers[0]
+
+
+class _Config(Record, frozen=True):
+    """Each field is JSON in a string."""
+
+    task_input_config: str
+    task_cluster_def: str
+    allocated_ports: str
+
+
+class _Service(Record, frozen=True, rename="camel"):
+    port_name: str
+    endpoints: tuple[str, ...]
+
+
+class _Party(Record, frozen=True):
+    name: str
+    services: tuple[_Service, ...] = ()
+
+
+class _Cluster(Record, frozen=True, rename="camel"):
+    parties: tuple[_Party, ...]
+    self_party_idx: int = 0
+
+
+class _Port(Record, frozen=True):
+    name: str
+    port: int
+
+
+class _Allocated(Record, frozen=True):
+    ports: tuple[_Port, ...]
+
+
+def read_seat(config_file: Path, tables_file: Path, engines: Path) -> Seat:
+    try:
+        config = msgspec.json.decode(config_file.read_bytes(), type=_Config)
+        cluster = msgspec.json.decode(config.task_cluster_def, type=_Cluster)
+        allocated = msgspec.json.decode(config.allocated_ports, type=_Allocated)
+        tables = msgspec.json.decode(tables_file.read_bytes(), type=TaskTables)
+    except msgspec.DecodeError as error:
+        raise Failure(f"the PSI app cannot read what it was started with: {error}") from None
+    plan = read_plan(config.task_input_config)
+    domains = [party.name for party in cluster.parties]
+    check_plan(plan, domains)
+    owners = tuple(domain for table in tables.inputs for domain in table.domains)
+    if len(tables.inputs) != len(domains) or sorted(owners) != sorted(domains):
+        raise Failure(f"a PSI takes one table from each of {', '.join(domains)}; its tables are at {', '.join(owners)}")
+    me = domains[cluster.self_party_idx]
+    outputs = {output.name: Path(output.path) for output in tables.outputs}
+    if me in plan.receiving(owners) and plan.output not in outputs:
+        raise Failure(f'{me} is a receiver, but the task gives it no output "{plan.output}"')
+
+    def ports(name: str) -> Ports:
+        own = [port.port for port in allocated.ports if port.name == name]
+        if not own:
+            raise Failure(f'the PSI app needs a port "{name}" of scope Cluster')
+        return Ports(own[0], {party.name: _address(party, name) for party in cluster.parties if party.name != me})
+
+    return Seat(plan, owners, me, tables.inputs[owners.index(me)], outputs, ports("fed"), ports("spu"), engines)
+
+
+def _address(party: _Party, port_name: str) -> Address:
+    for service in party.services:
+        if service.port_name == port_name and service.endpoints:
+            host, _, port = service.endpoints[0].rpartition(":")
+            if port.isdigit():
+                return host.strip("[]"), int(port)
+    raise Failure(f'the PSI app was given no address for the port "{port_name}" of {party.name}')
