@@ -111,9 +111,8 @@ class Agent:
             for attempt in self._attempts.values():
                 for report in () if attempt.released else attempt.reports():
                     channel.send(report)
-            names = tuple(self._attempts)
-            for at in range(0, len(names), _PAGE):
-                channel.send(Holding(attempts=names[at : at + _PAGE]))
+            # Whole and even if empty, so that the hub can tell which of its attempts this node has lost.
+            channel.send(Holding(attempts=tuple(self._attempts)))
             jobs = tuple(filter(JOB_ID.fullmatch, await asyncio.to_thread(os.listdir, self.folders.jobs)))
             for at in range(0, len(jobs), _PAGE):
                 channel.send(Holding(job_ids=jobs[at : at + _PAGE]))

@@ -17,11 +17,11 @@ from hanse.agent import staging
 from hanse.agent.authority import Authority
 from hanse.agent.folders import Folders, key_of, make, remove
 from hanse.agent.launch import Launcher
-from hanse.agent.ledger import Began, Forwarded, InUse, Ledger, Opened, Publishing, Reserved, Target
+from hanse.agent.ledger import Began, Forwarded, InUse, Ledger, Opened, Reserved, Target
 from hanse.agent.peers import is_open_to_domain, peers_of
 from hanse.agent.ports import Ports
 from hanse.agent.refusals import Refusal, disclose, disk_full, refusing
-from hanse.agent.replica import Replica
+from hanse.agent.replica import Replica, prefix_of
 from hanse.agent.runtimes.runtime import Command, Runtime, State
 from hanse.agent.tunnels.links import Links, domain_of
 from hanse.model.nodes import Node
@@ -78,7 +78,6 @@ class Attempt:
         self._live: set[int] = set()
         self._all_ended = asyncio.Event()
         self._waiting: list[Prepare | Launch] = []  # for the tables
-        self._publishing: Publishing | None = None
         self._is_publishing = False
         self._verdict: Refused | Published | None = None
         self._broken: LinkBroken | None = None
@@ -102,8 +101,6 @@ class Attempt:
                     forwarders.append(entry)
                 case InUse():
                     in_use = entry.domains
-                case Publishing():
-                    self._publishing = entry
                 case LinkBroken():
                     self._broken = entry
                 case Refused() | Published():
@@ -190,16 +187,23 @@ class Attempt:
         station = self._station
         with refusing(Code.NOT_ALLOWED):
             station.authority.admit(work)
-            for node, route in work.routes.items():
-                if domain_of(node) != station.node.domain:
-                    station.authority.check_root(domain_of(node), route.root)
-        for party in {place.party for place in work.places if place.node == station.node.id}:
-            station.launcher.check(work.task.parties[party].program)
+        for party in sorted({place.party for place in work.places if place.node == station.node.id}):
+            try:
+                station.launcher.check(work.task.parties[party].program)
+            except Refusal as refusal:
+                refusal.message = prefix_of(work.task, party) + refusal.message
+                raise
         disk = os.statvfs(station.folders.root)
         if (free := disk.f_bavail * disk.f_frsize) < min(_SPARE_BYTES, disk.f_blocks * disk.f_frsize // 20):
             raise disk_full(f"is nearly full ({describe_amount(MEMORY, free)} free)")
         make(station.folders.job(job_of(self.name)))
         make(station.folders.shared(job_of(self.name)))
+
+    def _check_roots(self, work: Work) -> None:
+        for node, route in work.routes.items():
+            if domain_of(node) != self._station.node.domain:
+                with refusing(Code.NOT_ALLOWED):
+                    self._station.authority.check_root(domain_of(node), route.root)
 
     async def _stage(self, work: Work) -> None:
         station = self._station
@@ -222,12 +226,11 @@ class Attempt:
 
     def _carry_out(self, order: Prepare | Launch) -> None:
         work, station = order.work, self._station
+        if self.work:  # what the site admitted cannot change
+            work = replace(self.work, places=work.places, routes=work.routes)
         entries: list[Opened | Reserved | Began] = []
         if self.work is None or work.routes != self.work.routes:
-            for node, route in work.routes.items() if self.work else ():
-                if domain_of(node) != station.node.domain:
-                    with refusing(Code.NOT_ALLOWED):
-                        station.authority.check_root(domain_of(node), route.root)
+            self._check_roots(work)
             entries.append(Opened(work))
             self._open(work)
         entries += self._reserve(work)
@@ -380,15 +383,8 @@ class Attempt:
         with self._or_refuse(Code.OUTPUT):
             if self.work is None:
                 raise Refusal(Code.OUTPUT, "the node no longer has the task's outputs")
-            task = self.work.task
-            if self._publishing is None:
-                writes = any(index == 0 for _, index in self._places)
-                self._publishing = Publishing(staging.written_outputs(domain, task, folder) if writes else ())
-                self._ledger.try_append(self._publishing)
-            outputs = [
-                (task.outputs[n], staging.output_path(folder, n, task.outputs[n])) for n in self._publishing.outputs
-            ]
-            if outputs:
+            writes = any(index == 0 for _, index in self._places)
+            if writes and (outputs := staging.written_outputs(domain, self.work.task, folder)):
                 with refusing(Code.OUTPUT, public="its outputs cannot be stored"):
                     await station.authority.publish(self.work, outputs)
             self._conclude(Published(self.name))

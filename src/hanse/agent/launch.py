@@ -20,7 +20,7 @@ from hanse.agent.staging import MANIFEST, has_tables
 from hanse.dialects import contracts
 from hanse.model.apps import Program
 from hanse.model.nodes import Node
-from hanse.model.orders import Start, Work
+from hanse.model.orders import Start, Work, job_of
 from hanse.model.reasons import Code
 from hanse.model.resources import CPU, describe_amount
 from hanse.model.wiring import Peer, Wiring
@@ -134,7 +134,7 @@ class Launcher:
             "HANSE_REPLICA": str(start.index),
             "HANSE_ATTEMPT": work.attempt,
             "HANSE_CPU": describe_amount(CPU, party.resources.get(CPU, 0)),
-            "HANSE_JOB_DIR": self._folders.shared(work.job_id),
+            "HANSE_JOB_DIR": self._folders.shared(job_of(key)),
             "HANSE_PROGRESS_URL": self._progress.url(key),
             "HANSE_TERMINATION_LOG": self._folders.last_words(key),
             "TMPDIR": self._make_scratch(key),
@@ -173,9 +173,11 @@ def _write_files(files: dict[str, str], program: Program, folder: str) -> dict[s
     for declared, content in files.items():
         path = Path(real_path(declared, program.working_dir, folder))
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Written once: this runs again for the probe of an adopted replica, which may be reading the file.
-        with suppress(FileExistsError), path.open("xb") as file:
-            file.write(content.encode())
+        # Written whole and once: this runs again after a crash, and for the probe of a replica that is running.
+        if not os.path.lexists(path):
+            fresh = Path(f"{folder}.new")
+            fresh.write_bytes(content.encode())
+            fresh.replace(path)
         absolute = posixpath.normpath(posixpath.join(program.working_dir, declared))
         if posixpath.isabs(absolute):
             moved[absolute] = str(path)

@@ -55,13 +55,7 @@ class InUse(Record, frozen=True, tag=True):
     domains: tuple[str, ...]
 
 
-class Publishing(Record, frozen=True, tag=True):
-    """Which outputs were written. Publishing moves their files, so a second look would miss them."""
-
-    outputs: tuple[int, ...]
-
-
-Entry = Opened | Reserved | Began | Forwarded | InUse | Publishing | Refused | LinkBroken | Published
+Entry = Opened | Reserved | Began | Forwarded | InUse | Refused | LinkBroken | Published
 
 _decoder: msgspec.json.Decoder[Version | Entry] = msgspec.json.Decoder(Version | Entry)
 _encoder = msgspec.json.Encoder()

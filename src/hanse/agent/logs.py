@@ -43,7 +43,7 @@ class Cursor:
         return same and os.pread(file.fileno(), size, self._offset - size) == self._behind
 
     def keep_last(self, lines: int) -> int:
-        """Before the first read: moves to the start of the last `lines` lines. Returns how many of them this log has."""
+        """Before the first read, skips all but the last `lines` lines. Returns how many of them this log has."""
         found, at_end = 0, True
         with ExitStack() as stack:
             for file, facts in reversed(self._open(stack)):

@@ -39,7 +39,9 @@ async def _succeeds(command: Command) -> bool:
         start_new_session=True,
     )
     try:
-        return await asyncio.to_thread(process.wait) == 0
+        while process.poll() is None:  # a thread for each would starve the pool that reports exits
+            await asyncio.sleep(0.01)
+        return process.returncode == 0
     finally:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -1,6 +1,7 @@
 """The loopback server to which replicas post their progress."""
 
 import asyncio
+import hashlib
 import hmac
 import logging
 import secrets
@@ -75,7 +76,7 @@ class ProgressServer:
 
     def token(self, key: str) -> str:
         """Known only to that replica."""
-        return hmac.digest(self._secret, key.encode(), "sha256").hex()[:32]
+        return hashlib.blake2b(key.encode(), key=self._secret, digest_size=16).hexdigest()
 
     def url(self, key: str) -> str:
         return f"http://127.0.0.1:{self._port}/{key}/{self.token(key)}"

@@ -24,6 +24,14 @@ log = logging.getLogger(__name__)
 _PROGRESS_EVERY = 0.2
 
 
+def prefix_of(task: Task, party: int, index: int | None = None) -> str:
+    """Says whom a message is about, where its domain alone does not."""
+    own = task.parties[party]
+    if index is not None and own.indexes > 1:
+        return f"{own.role or 'replica'} {index}: "
+    return f"{own.role}: " if own.role and sum(other.domain == own.domain for other in task.parties) > 1 else ""
+
+
 class Replica:
     def __init__(
         self,
@@ -46,7 +54,7 @@ class Replica:
         self._authority = authority
         self._report = report
         self._program = Program()
-        self._label = ""
+        self._prefix = ""
         self._command: Command | None = None  # kept only for the probe
         self._started: Started | None = None
         self._progress: Progressed | None = None
@@ -55,12 +63,8 @@ class Replica:
         self._task: asyncio.Task[None] | None = None
 
     def assign(self, start: Start, task: Task, ports: dict[str, int]) -> None:
-        party = task.parties[start.party]
-        self.start, self.ports, self._program = start, ports, party.program
-        if party.indexes > 1:
-            self._label = f"{party.role or 'replica'} {start.index}"
-        elif sum(other.domain == party.domain for other in task.parties) > 1:
-            self._label = party.role
+        self.start, self.ports, self._program = start, ports, task.parties[start.party].program
+        self._prefix = prefix_of(task, start.party, start.index)
 
     def launched(self, command: Command) -> None:
         self.is_claimed = True
@@ -147,7 +151,7 @@ class Replica:
 
     def _announce(self, exited: Exited, cause: Cause | None) -> None:
         if cause:
-            prefix = f"{self._label}: " if self._label else ""
+            prefix = self._prefix
             reason = Reason(cause.code, prefix + cause.message, self._domain, cause.next)
             exited = replace(
                 exited, reason=disclose(self._authority, self.key, reason, cause.public and prefix + cause.public)

@@ -90,6 +90,7 @@ class _Reader:
         self.prefixed = (sum(counts) if query.replica is None else len(counts)) > 1
         self._cursors: dict[LogFile, Cursor] = {}
         self._unfinished: dict[bytes, bytes] = {}  # by prefix: the start of a line
+        self._mid_line: dict[bytes, Cursor] = {}
         self._tail = query.tail
 
     def read(self, last: bool) -> Iterator[bytes]:
@@ -97,7 +98,11 @@ class _Reader:
         for prefix, cursors in self._replicas().items():
             for cursor in cursors:
                 for chunk in cursor.read():
-                    if text := self._label(prefix, chunk) if self.prefixed else chunk:
+                    # An attempt that ended in the middle of a line must not run into the next.
+                    gap = b"" if self._mid_line.pop(prefix, cursor) is cursor else b"\n"
+                    if not chunk.endswith(b"\n"):
+                        self._mid_line[prefix] = cursor
+                    if text := self._label(prefix, gap + chunk) if self.prefixed else gap + chunk:
                         yield text
             if last and (rest := self._unfinished.pop(prefix, b"")):
                 yield prefix + rest + b"\n"

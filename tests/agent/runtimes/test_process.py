@@ -38,7 +38,8 @@ if not os.fork(): os.setsid(); stay()
 if not os.fork():
     os.setsid()
     if os.fork(): os._exit(0)
-    if "bare" in sys.argv: os.write(1, b"%d\\n" % os.getpid()); os.closerange(0, 3); os.execve("/bin/sleep", ["sleep", "600"], {})
+    if "bare" in sys.argv:
+        os.write(1, b"%d\\n" % os.getpid()); os.closerange(0, 3); os.execve("/bin/sleep", ["sleep", "600"], {})
     stay()
 os.write(1, b"%d\\n" % os.getpid())
 while not os.path.exists("go"): time.sleep(0.02)

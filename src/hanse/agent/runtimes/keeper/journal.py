@@ -12,7 +12,8 @@ from typing import Any, Required, TypedDict
 
 from hanse.agent.runtimes.keeper import JOURNAL, VERSION
 
-_ROOM_FOR_AN_EXIT = 1024
+_ROOM_FOR_AN_EXIT = 2048
+_UNLOGGED_CHARS = 1000
 _GROWTH = 256 * 1024
 _SMALL = 2**20
 _sync = getattr(os, "fdatasync", os.fsync)
@@ -88,7 +89,8 @@ class Journal:
     def put(self, entry: Entry) -> bytes:
         self.entries[entry["key"]] = entry
         text = line(entry)
-        self._unwritten += line({**entry, "unlogged": ""}) if "unlogged" in entry else text
+        unlogged = entry.get("unlogged")
+        self._unwritten += line({**entry, "unlogged": unlogged[-_UNLOGGED_CHARS:]}) if unlogged else text
         return text
 
     def drop(self, keys: list[str]) -> None:

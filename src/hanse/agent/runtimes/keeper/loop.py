@@ -119,6 +119,7 @@ class Keeper:
         self._stay_until = 0
         states = list(self._journal.entries.values())
         self._outbox += line({"version": VERSION, "states": states, "abandoned_at": self._journal.facts.get("left")})
+        self._journal.note(left=None)
 
     def _listen(self) -> None:
         assert self._agent
