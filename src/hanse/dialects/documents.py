@@ -21,6 +21,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_ODD_SPACES = "it is laid out with non-breaking or wide spaces; use plain ones"
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9_]{0,30}|0[0-7]{1,20}|0o[0-7]{1,20}|0x[0-9a-fA-F]{1,16})")
@@ -221,7 +222,7 @@ def _feed_yaml(text: str, builder: _Builder) -> None:
         if isinstance(event, yaml.ScalarEvent):
             bare = tag not in ("!", "!!str") if tag else not event.style
             if bare and event.value.startswith(("\xa0", "\u3000")):
-                raise _at(line, "it is indented with non-breaking or wide spaces; use plain ones")
+                raise _at(line, _ODD_SPACES)
             builder.scalar(line, event.value, bare, event.anchor)
         elif isinstance(event, yaml.CollectionStartEvent):
             builder.begin(Node(line, {} if isinstance(event, yaml.MappingStartEvent) else []), event.anchor)
@@ -237,13 +238,17 @@ def _events(text: str) -> Iterator[Any]:
     try:
         yield from yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in (error.problem or ""):  # newer parsers look ahead, and stop by themselves
+            raise _too_deep("") from None
         line = error.problem_mark.line if error.problem_mark else 0
         began = error.context_mark.line if error.context_mark else line
         for number, row in enumerate(text.split("\n", line + 1)[max(line - 1, 0) : line + 1], max(line - 1, 0) + 1):
             if re.match(r" *\t\s*\S", row):
                 raise _at(number, "it is indented with a tab, and YAML allows only spaces") from None
-            if re.match(" *[\xa0\u3000]", row):
-                raise _at(number, "it is indented with non-breaking or wide spaces; use plain ones") from None
+            if re.search("^ *[\xa0\u3000]|[-:][\xa0\u3000]", row):
+                raise _at(number, _ODD_SPACES) from None
+            if row.startswith("```"):
+                raise _at(number, "this is a Markdown fence; keep only what is inside it") from None
         context = f" ({error.context} that began on line {began + 1})" if error.context and began != line else ""
         raise _at(line + 1, f"this is not valid YAML or JSON: {error.problem}{context}") from None
     except yaml.YAMLError as error:

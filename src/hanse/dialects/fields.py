@@ -56,8 +56,11 @@ class Fields:
     # Reading
 
     def has(self, key: str) -> bool:
-        """Whether it is given. This alone does not make the field known."""
-        return key in self._entries and self._entries[key].value is not None
+        """Whether it is given. If it is, it must still be read."""
+        if key in self._entries and self._entries[key].value is not None:
+            return True
+        self._asked.add(key)
+        return False
 
     def names(self) -> list[str]:
         """The keys of a mapping whose keys are the user's own."""

@@ -4,11 +4,14 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, cast
 
+from msgspec.structs import replace
+
 from hanse.dialects.fields import Fields
 from hanse.dialects.kinds import Json, Manifest, present, timestamp
 from hanse.dialects.metadata import read_metadata
 from hanse.model import limits
 from hanse.model.calls import Defined
+from hanse.model.checks import turns
 from hanse.model.definitions import Schedule
 from hanse.model.jobs import JobSpec
 from hanse.model.names import check_name, split
@@ -25,7 +28,7 @@ def translate_cron_job(manifest: Manifest, translate_job: Callable[[Manifest], J
     inner = dataclasses.replace(
         manifest, root=template, labels=manifest.labels | labels, annotations=annotations, outer=(manifest.metadata,)
     )
-    return Schedule(
+    schedule = Schedule(
         manifest.domain,
         manifest.name,
         _cron(spec),
@@ -38,6 +41,11 @@ def translate_cron_job(manifest: Manifest, translate_job: Callable[[Manifest], J
         keep_succeeded=spec.integer("successfulJobsHistoryLimit", 3),
         keep_failed=spec.integer("failedJobsHistoryLimit", 1),
     )
+    with spec.about("schedule"):
+        turns(replace(schedule, time_zone="UTC"), 0)
+    with spec.about("timeZone"):
+        turns(schedule, 0)
+    return schedule
 
 
 def show_cron_job(document: Json, defined: Defined, queue: QueueView | None) -> None:

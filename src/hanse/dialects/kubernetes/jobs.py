@@ -1,5 +1,7 @@
 """Translates and shows a batch/v1 Job."""
 
+import re
+
 from msgspec.structs import replace
 
 from hanse.dialects.fields import Fields
@@ -47,8 +49,8 @@ def translate_job(manifest: Manifest) -> JobSpec:
 
     retries, on_failure = _retries(spec, indexes)
     workload = Workload(manifest)
-    party = workload.party(pod, replicas, (*_failure_rules(spec, pod), Rule(Trigger.FAILED, on_failure)))
-    enough = _enough_successes(spec, indexes)
+    leaders, enough = _success_policy(spec, indexes)
+    party = workload.party(pod, replicas, (*leaders, *_failure_rules(spec, pod), Rule(Trigger.FAILED, on_failure)))
     task = Task(
         TASK,
         (replace(party, completions=indexes, minimum=_minimum(workload, replicas)),),
@@ -114,13 +116,34 @@ def _failure_rules(spec: Fields, pod: Pod) -> list[Rule]:
     return rules
 
 
-def _enough_successes(spec: Fields, indexes: int) -> int | None:
-    counts = []
+def _success_policy(spec: Fields, indexes: int) -> tuple[list[Rule], int | None]:
+    """Rules for the indexes of which one success is enough, and how many successes of any index are."""
+    rules, counts = [], []
     for rule in spec.section("successPolicy").sections("rules"):
-        rule.refuse("succeededIndexes", "hanse counts successes, whichever indexes they are; use succeededCount")
-        rule.require("succeededCount")
-        counts.append(rule.integer("succeededCount", 1, least=1, most=indexes))
-    return min(counts, default=None)
+        named = _index_set(rule, indexes)
+        if not named:
+            rule.require("succeededCount")
+        pool = len(named) or indexes
+        count = rule.integer("succeededCount", pool, least=1, most=pool)
+        if pool == indexes:
+            counts.append(count)
+        elif count == 1:
+            rules.append(Rule(Trigger.SUCCEEDED, Action.SUCCEED, indexes=tuple(sorted(named))))
+        else:
+            rule.refuse("succeededIndexes", "a job can wait for one of some indexes, or for a number of all of them")
+    return rules, min(counts, default=None)
+
+
+def _index_set(rule: Fields, indexes: int) -> set[int]:
+    found: set[int] = set()
+    following = 0
+    for span in filter(None, rule.text("succeededIndexes").split(",")):
+        ends = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", span)
+        if not ends or not following <= int(ends[1]) <= int(ends[2] or ends[1]) < indexes:
+            raise rule.error("succeededIndexes", f'must list indexes below {indexes} in order, like "0,2-4"')
+        following = int(ends[2] or ends[1]) + 1
+        found.update(range(int(ends[1]), following))
+    return found
 
 
 def show_job(document: Json, detail: JobDetail) -> None:

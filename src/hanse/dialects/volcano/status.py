@@ -128,7 +128,7 @@ def _ending(spec: Json, view: JobView) -> str | None:
         events = {name for name, triggers in EVENTS.items() if Trigger.EVICTED in triggers}
     elif exits:
         _, role, status = min(exits, key=lambda each: each[0])
-        events = {"*", "PodFailed", "TaskFailed"}
+        events = {"*", "PodFailed", *(["TaskFailed"] if view.retries else [])}
     else:
         events = {"*", "PodEvicted", "TaskCompleted"} if code is Code.POLICY else set()
     owners = [task for n, task in enumerate(spec["tasks"]) if role in (None, task.get("name") or f"default{n}")]
