@@ -119,9 +119,11 @@ class Fields:
             self._sections[key] = Fields(self._take(key) or Node(self.line, None), self._path(key), self)
         return self._sections[key]
 
-    def sections(self, key: str) -> list["Fields"]:
-        found = []
-        for n, node in enumerate(self._items(key)):
+    def sections(self, key: str, most: int = INT32) -> list["Fields"]:
+        found, items = [], self._items(key)
+        if len(items) > most:
+            raise self.error(key, f"has {len(items)} entries; the limit is {most}")
+        for n, node in enumerate(items):
             name = f"{key}[{n}]"
             if name not in self._sections:
                 self._sections[name] = Fields(node, self._path(name), self)

@@ -1,7 +1,7 @@
 """Translates a file of manifests into calls, and shows jobs and definitions again in their own dialect."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -40,9 +40,13 @@ class Translated:
 
 def translate(content: bytes, domain: str) -> list[Translated]:
     """Raises HanseError unless every document of the file is good."""
+    return translate_documents(load(content), domain)
+
+
+def translate_documents(documents: Iterable[Node], domain: str) -> list[Translated]:
     found: list[Translated] = []
     implied: dict[str, Translated] = {}
-    for document in load(content):
+    for document in documents:
         for node, path in _unpack(document, ""):
             *needed, translated = _translate(node, path, domain)
             found += [each for each in needed if implied.get(each.name) != each] + [translated]

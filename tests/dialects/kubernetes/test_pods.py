@@ -62,6 +62,13 @@ def test_containers_run_together_and_any_failure_fails_the_pod(tmp_path):
     assert (result.returncode, result.stdout) == (5, "met\n")
 
 
+def test_variables_that_double_each_other_are_refused():
+    env = [{"name": f"V{n + 1}", "value": f"$(V{n})$(V{n})"} for n in range(60)]
+    assert "env: its $(NAME) references expand" in refusal(
+        batch_job(template(initContainers=[container("i", env=env)]))
+    )
+
+
 def test_the_downward_api():
     def field(name, path):
         return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}

@@ -3,15 +3,28 @@
 import re
 from collections.abc import Sequence
 
+from hanse.model.errors import HanseError, Problem
+
 Command = tuple[str, ...]
+
+_EXPANSION = 65_536  # variables that refer to each other can double at every step
 
 
 def with_variables(command: Command, variables: dict[str, str]) -> Command:
     """The agent expands `$(NAME)` with the main container's variables, so another's own are filled in here."""
     values: dict[str, str] = {}
+    room = _EXPANSION
+
+    def value_of(reference: re.Match[str]) -> str:
+        nonlocal room
+        value = values.get(reference[1], reference[0])
+        room -= len(value)
+        if room < 0:
+            raise HanseError(Problem.TOO_LARGE, f"its $(NAME) references expand to more than {_EXPANSION:,} characters")
+        return value
 
     def fill(text: str) -> str:
-        return re.sub(r"\$\$|\$\(([^()]*)\)", lambda found: values.get(found[1], found[0]), text)
+        return re.sub(r"\$\$|\$\(([^()]*)\)", value_of, text)
 
     for name, value in variables.items():
         values[name] = fill(value)

@@ -87,7 +87,7 @@ def _failure_rules(spec: Fields, pod: Pod) -> list[Rule]:
     if policy.given and pod.restart_policy != "Never":
         raise pod.spec.error("restartPolicy", "must be Never when the job has a podFailurePolicy")
     rules = []
-    for rule in policy.sections("rules"):
+    for rule in policy.sections("rules", 20):
         rule.require("action")
         word = rule.choice("action", _ACTIONS)
         action, spends = _ACTIONS[word], word != "Ignore"
@@ -119,7 +119,7 @@ def _failure_rules(spec: Fields, pod: Pod) -> list[Rule]:
 def _success_policy(spec: Fields, indexes: int) -> tuple[list[Rule], int | None]:
     """Rules for the indexes of which one success is enough, and how many successes of any index are."""
     rules, counts = [], []
-    for rule in spec.section("successPolicy").sections("rules"):
+    for rule in spec.section("successPolicy").sections("rules", 20):
         named = _index_set(rule, indexes)
         if not named:
             rule.require("succeededCount")

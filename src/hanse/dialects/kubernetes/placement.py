@@ -20,7 +20,7 @@ def read_placement(pod: Fields) -> Placement:
     required = nodes.section("requiredDuringSchedulingIgnoredDuringExecution")
     if required.given:
         required.require("nodeSelectorTerms")
-    groups = tuple(always + _term(term) for term in required.sections("nodeSelectorTerms"))
+    groups = tuple(always + _term(term) for term in required.sections("nodeSelectorTerms", 64))
     nodes.warn(
         "preferredDuringSchedulingIgnoredDuringExecution",
         "only required node affinity steers placement",

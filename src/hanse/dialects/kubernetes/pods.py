@@ -21,6 +21,8 @@ from hanse.model.jobs import Contract
 from hanse.model.nodes import Placement
 from hanse.model.resources import Resources
 
+_CONTAINERS = 32  # of each sort, in a pod
+
 
 @dataclass(frozen=True)
 class Pod:
@@ -55,8 +57,8 @@ def read_pod(manifest: Manifest, owner: Fields, role: str, replicas: int, framew
 
     volumes = {volume.text("name"): volume for volume in spec.sections("volumes")}
     spec.accept("volumes", shape=shapes.VOLUME)
-    inits = [read_container(each, volumes) for each in spec.sections("initContainers")]
-    mains = [read_container(each, volumes) for each in spec.sections("containers")]
+    inits = [read_container(each, volumes) for each in spec.sections("initContainers", _CONTAINERS)]
+    mains = [read_container(each, volumes) for each in spec.sections("containers", _CONTAINERS)]
     by_name: dict[str, Container] = {}
     for container in (*inits, *mains):
         if by_name.setdefault(container.name, container) is not container:
@@ -126,7 +128,8 @@ def _other_command(container: Container, main: Container, variables: dict[str, s
     fields.warn("workingDir", f'it runs in the folder of the container "{main.name}"', unless=[main.working_dir])
     if sidecar:
         fields.note("restartPolicy", "the sidecar runs until the pod ends, but is not restarted if it exits")
-    return with_variables(container.command + container.args, variables)
+    with fields.about("env"):
+        return with_variables(container.command + container.args, variables)
 
 
 def _readiness(main: Container, framework: Framework | None, replicas: int) -> Probe | None:

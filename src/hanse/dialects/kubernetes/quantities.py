@@ -3,10 +3,14 @@
 from hanse.dialects.fields import Fields
 from hanse.model.resources import CPU, Resources, parse_quantity
 
+_RESOURCES = 64
+
 
 def read_amounts(owner: Fields, key: str) -> Resources:
     """A mapping from resource to quantity."""
     section = owner.section(key)
+    if len(section.names()) > _RESOURCES:
+        raise owner.error(key, f"names {len(section.names())} resources; the limit is {_RESOURCES}")
     return {name: read_amount(section, name, name) for name in section.names()}
 
 

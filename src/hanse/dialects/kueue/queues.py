@@ -110,14 +110,14 @@ def _read_fungibility(fungibility: Fields, old: bool) -> None:
 def _quotas(spec: Fields, has_parent: bool) -> tuple[Quota, ...]:
     quotas: list[Quota] = []
     grouped: set[str] = set()
-    for group in spec.sections("resourceGroups"):
+    for group in spec.sections("resourceGroups", 16):
         group.require("coveredResources", "flavors")
         covered = group.texts("coveredResources")
         for name in covered:
             if name in grouped:
                 raise group.error("coveredResources", f"{name} is covered twice")
             grouped.add(name)
-        for flavor in group.sections("flavors"):
+        for flavor in group.sections("flavors", 64):
             quota = _quota(flavor, covered, has_parent)
             if any(other.flavor == quota.flavor for other in quotas):
                 raise flavor.error("name", f'the flavor "{quota.flavor}" is listed twice')
@@ -129,7 +129,7 @@ def _quota(flavor: Fields, covered: tuple[str, ...], has_parent: bool) -> Quota:
     flavor.require("name", "resources")
     with flavor.about("name"):
         quota = Quota(check_name("the name", flavor.text("name")), {}, {}, {})
-    for resource in flavor.sections("resources"):
+    for resource in flavor.sections("resources", 64):
         resource.require("name", "nominalQuota")
         name = resource.text("name")
         if name not in covered:

@@ -6,6 +6,7 @@ from hanse.dialects.fields import suggestion
 from hanse.dialects.kinds import Manifest
 from hanse.dialects.kubernetes.shapes import shape
 from hanse.dialects.volcano.jobs import translate_job
+from hanse.model import limits
 from hanse.model.definitions import Template
 from hanse.model.jobs import JobSpec, Task
 from hanse.model.names import check_name
@@ -30,7 +31,7 @@ def translate_flow(manifest: Manifest) -> JobSpec:
     spec.require("flows")
     spec.choice("jobRetainPolicy", ("retain", "delete"))
     spec.warn("jobRetainPolicy", "the steps are part of the flow, and are deleted with it", unless=["retain"])
-    flows = spec.sections("flows")
+    flows = spec.sections("flows", limits.TASKS)
     names = [flow.text("name") for flow in flows]
     tasks = []
     for flow in flows:

@@ -71,14 +71,12 @@ def translate_job(manifest: Manifest) -> JobSpec:
 
 def _named_tasks(spec: Fields) -> dict[str, Fields]:
     tasks: dict[str, Fields] = {}
-    for n, task in enumerate(spec.sections("tasks")):
+    for n, task in enumerate(spec.sections("tasks", limits.PARTIES)):
         with task.about("name"):
             name = check_name("the name", task.text("name") or f"default{n}", 63)
         if name in tasks:
             raise task.error("name", f'duplicated task name "{name}"; it is also that of {tasks[name].path}')
         tasks[name] = task
-    if len(tasks) > limits.PARTIES:
-        raise spec.error("tasks", f"there are {len(tasks)}; the limit is {limits.PARTIES}")
     return tasks
 
 
