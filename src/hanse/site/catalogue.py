@@ -19,6 +19,7 @@ from hanse.model.jobs import Output
 from hanse.model.names import check_loose_name
 from hanse.model.tables import Column, Findings, Layout, Table
 from hanse.site.sources import Sources
+from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
 from hanse.tables.sources.folder import Folder
 from hanse.tables.sources.storage import RESERVED, Storage, disk_faults_named, occupied
@@ -36,8 +37,8 @@ class Catalogue:
         self.domain = domain
         self._data_folder = data_folder.absolute()
         self.sources = Sources(domain, self._data_folder, store, private or self._data_folder.parent)
-        self._tables = store.shelf("tables", Table)
-        self._claims = store.shelf("claims", str)
+        self._tables: Shelf[Table] = store.shelf("tables", Table)
+        self._claims: Shelf[str] = store.shelf("claims", str)
         self._guard = threading.RLock()  # over deciding and recording, never over copying
         self._busy: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._data_folder.mkdir(parents=True, exist_ok=True)

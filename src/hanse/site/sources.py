@@ -7,6 +7,7 @@ from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.names import check_loose_name
 from hanse.model.record import Record
 from hanse.model.tables import DEFAULT_SOURCE, Credentials, Source
+from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
 from hanse.tables.sources.kinds import storage_of
 from hanse.tables.sources.storage import Storage
@@ -21,7 +22,7 @@ class Sources:
     def __init__(self, domain: str, data_folder: Path, store: SiteStore, private: Path) -> None:
         self._domain = domain
         self._default = _Kept(Source(DEFAULT_SOURCE, "folder", str(data_folder)), Credentials())
-        self._shelf = store.shelf("sources", _Kept)
+        self._shelf: Shelf[_Kept] = store.shelf("sources", _Kept)
         self._private = private
 
     def all(self) -> list[Source]:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Generator, Iterator
 from itertools import chain
 
-from hanse.model.errors import invalid
+from hanse.model.errors import HanseError, invalid
 
 Blocks = Callable[[], Iterator[bytes]]
 
@@ -54,7 +54,7 @@ def detect(blocks: Blocks) -> str:
     if encoding := declared(head):
         return encoding
     if b"\0" in head[:4096]:
-        return "utf-8"  # not text at all, which the parser will say
+        raise zero_byte(1 + count_lines(head[: head.index(0)]))
     lines, first = _evidence(chain([head], stream))
     if not lines:
         return "utf-8"
@@ -72,13 +72,18 @@ def detect(blocks: Blocks) -> str:
     )
 
 
+def zero_byte(line: int) -> HanseError:
+    return invalid(f"has a zero byte in line {line}, so it is damaged or not text; if it is UTF-16, pass --encoding")
+
+
 def _evidence(blocks: Iterator[bytes]) -> tuple[list[bytes], int]:
     """Lines that are not ASCII, and the number of the first."""
     lines: list[bytes] = []
     size, passed, first, rest = 0, 0, 0, b""
     for block in chain(blocks, [b"\n"]):
         data = rest + block
-        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1 or len(data)
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        end = end or (len(data) if len(data) > 16 * _EVIDENCE_BYTES else 0)
         data, rest = data[:end], data[end:]
         if not data.isascii():
             for number, line in enumerate(data.splitlines(), passed + 1):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from pathlib import Path
 
@@ -28,7 +28,7 @@ _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 class DelimitedFile:
     def __init__(self, path: Path, packing: Packing | None, layout: Layout, warn: Callable[[str], None]) -> None:
-        self._blocks = lambda: blocks(path, packing)
+        self._blocks = partial(blocks, path, packing)
         self._warn = warn
         self._encoding = self._find_encoding(layout)
         reading = sniff(self._sample(layout), layout)
@@ -87,6 +87,8 @@ class DelimitedFile:
             if columns is None:
                 columns = self._parse_exactly(data, line)
             if not self.layout.verbatim:
+                if self._syntax.has_quotes(data) and data.count(b"\n") > len(columns[0]):
+                    self._check_swallowed(columns)
                 columns = self._without_filler(columns)
             yield [columns[i] for i in wanted]
 
@@ -116,6 +118,8 @@ class DelimitedFile:
             data = data[start:]
             if not self.layout.verbatim:
                 _check_text(data, line)
+                if not data.isascii():  # each of several joined files may begin with a byte order mark
+                    data = data.removeprefix(_MARK).replace(b"\n" + _MARK, b"\n")
             plain = not syntax.has_quotes(data) or syntax.is_plain(data)
             if not plain:
                 end = syntax.whole_rows(data)
@@ -206,9 +210,22 @@ class DelimitedFile:
         fields = "1 field" if count == 1 else f"{count} fields"
         return invalid(f"has {fields} in line {row.line}, but {self._needed} in its header; {fix}")
 
+    def _check_swallowed(self, columns: list[pa.Array]) -> None:
+        """Two stray quotes in one column are sound CSV, yet make one value of all the rows between them."""
+        for name, column in zip(self.header.names, columns, strict=True):
+            breaks = pc.count_substring(column, "\n")
+            separators = pc.count_substring(column, self._syntax.separator)
+            if pc.and_(pc.greater(breaks, 0), pc.equal(separators, pc.multiply(breaks, self._width - 1))).true_count:
+                self._warn(
+                    f'column "{name}" has a quoted value of several lines that look like rows; '
+                    "if its quotes are ordinary characters, pass --quoting none"
+                )
+
     def _without_filler(self, columns: list[pa.Array]) -> list[pa.Array]:
         """Drops blank rows, and the header where it comes again because files were joined."""
         drop = _in_every_column(columns, lambda i: _blank(columns[i]))
+        if drop is not None and len(columns) == 1:  # there, "" is how a row with an empty value is written
+            drop = pc.and_(drop, pc.not_equal(columns[0], "").fill_null(True))
         if self.header.line:
             names = [self.header.cells[place] for place in self.header.places]
             again = _in_every_column(columns, lambda i: _equals(columns[i], names[i]))
@@ -236,15 +253,12 @@ def _blank(column: pa.Array) -> pa.Array:
 
 
 def _equals(column: pa.Array, name: str) -> pa.Array:
-    return pc.equal(pc.utf8_trim(column, " \t\ufeff").fill_null(""), name)
+    return pc.equal(pc.utf8_trim(column, " \t").fill_null(""), name)
 
 
 def _check_text(data: bytes, line: int) -> None:
     if (at := data.find(b"\0")) >= 0:
-        raise invalid(
-            f"has a zero byte in line {line + charsets.count_lines(data[:at])}, so it is damaged or not text; "
-            "if it is UTF-16, pass --encoding utf-16-le"
-        )
+        raise charsets.zero_byte(line + charsets.count_lines(data[:at]))
 
 
 def _too_long(line: int) -> HanseError:

@@ -15,6 +15,7 @@ _MAX_TITLE_ROWS = 50
 
 _PADDING = re.compile(r"^[\s\ufeff\u200b]+|(?<![\s\ufeff\u200b])[\s\ufeff\u200b]+$")
 _NUMBER_OR_DATE = re.compile(r"[-+($€£¥]{0,2}\d[-\d.,:/ +TZEe]*[%)Xx]?")
+_MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -53,7 +54,9 @@ def extent(cells: Sequence[str | None]) -> int:
 def find_header(rows: Sequence[Row]) -> int:
     """The header's line among the first rows that are not blank. A guess that could lose a row is refused."""
     body = rows[min(len(rows) // 2, _MAX_TITLE_ROWS) :]
-    reach = sorted(extent(row.cells) for row in body)[len(body) // 2]
+    width = Counter(len(row.cells) for row in reversed(body)).most_common(1)[0][0]
+    body = [row for row in body if len(row.cells) == width]
+    reach = sorted(extent(row.cells) for row in body)[len(body) * 3 // 4]
     filled = sorted(_filled(row) for row in body)[len(body) // 2]
     front = rows[: _MAX_TITLE_ROWS + 1]
     wide = [i for i, row in enumerate(front) if _spans(row, reach, filled) and not _is_comment(row)]
@@ -91,6 +94,10 @@ def _is_comment(row: Row) -> bool:
     return (row.cells[0] or "").startswith(("# ", "## ", "// ")) and len(trim(row.cells[0])) > 2
 
 
+def _is_value(cell: str | None) -> bool:
+    return trim(cell).lower() not in _MISSING
+
+
 def _is_data(cell: str | None) -> bool:
     text = trim(cell)[:100]
     return bool(_NUMBER_OR_DATE.fullmatch(text) or re.search(r"\w@\w.*\.\w|\d{3}", text))
@@ -101,24 +108,27 @@ def _has_data(row: Row) -> bool:
 
 
 def _data_below(place: int, below: Sequence[Row]) -> bool:
-    cells = [row.cells[place] for row in below[:20] if place < len(row.cells) and trim(row.cells[place])]
+    cells = [row.cells[place] for row in below[:20] if place < len(row.cells) and _is_value(row.cells[place])]
     return sum(map(_is_data, cells)) > 0.7 * len(cells)
 
 
 def _heads(row: Row, below: Sequence[Row]) -> bool:
     """Whether it has a word above a column of numbers, dates or ids."""
-    return any(trim(cell) and not _is_data(cell) and _data_below(i, below) for i, cell in enumerate(row.cells))
+    return any(_is_value(cell) and not _is_data(cell) and _data_below(i, below) for i, cell in enumerate(row.cells))
 
 
 def _titles_are_plain(titles: Sequence[Row], header: Row, below: Sequence[Row]) -> bool:
-    if _heads(header, below) and not _has_data(header):
-        return True
     if all(map(_is_comment, titles)):
         return True
     set_off = header.line > titles[-1].line + 1
-    padded = all(_filled(title) == 1 and len(title.cells) >= len(header.cells) > 2 for title in titles)
-    sentence = all(_filled(title) == 1 for title in titles) and len(trim(titles[0].cells[0]).split()) > 2
-    return (set_off and all(_filled(title) == 1 for title in titles)) or padded or sentence
+    if _heads(header, below) and not _has_data(header):
+        # Unless the row above is as likely a header, one that leaves columns unnamed.
+        last = titles[-1]
+        return set_off or _has_data(last) or _filled(last) <= max(1, _filled(header) // 2)
+    padded = all(len(title.cells) >= len(header.cells) > 2 for title in titles)
+    prose = any((cell or "").startswith(" ") for cell in header.cells[1:])  # more likely "Doe, Jo" in a lone column
+    sentence = len(trim(titles[0].cells[0]).split()) > 2 and not prose
+    return all(_filled(title) == 1 for title in titles) and (set_off or padded or sentence)
 
 
 def _looks_like_data(row: Row, below: Sequence[Row]) -> bool:
@@ -168,7 +178,9 @@ def name_columns(
     """Names that are all different and not empty, the ones that were repeated, and warnings about both."""
     repeated = frozenset(name for name, count in Counter(written).items() if name and count > 1)
     taken = set(written) - repeated
-    names, unnamed, renamed = [], [], []
+    names: list[str] = []
+    unnamed: list[int] = []
+    renamed: list[int] = []
     for name, place in zip(written, places, strict=True):
         if name and name not in repeated:
             names.append(name)

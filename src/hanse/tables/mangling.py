@@ -10,7 +10,7 @@ _SIGNS = {
     "long": r"^\d{17,20}$",
     "rounded": r"^\d{15}0{2,5}$",
     "formula": r'^=".*"$',
-    "garbled": "\ufffd|Ã[\xa0-\xbf]|â€|锟斤拷",
+    "garbled": "\ufffd|\ufeff|Ã[\xa0-\xbf]|â€|锟斤拷",
 }
 _KEY_SIGNS = {"decimal": r"^\d+\.0$", "apostrophe": r"^'\d+$"}
 _ADVICE = {

@@ -155,11 +155,13 @@ def _widened(reading: Reading, sample: str, layout: Layout) -> Reading:
     names = table[0].cells
     if len(names) < 2:
         return reading
-    if found != "\t" and all(cell is None or cell.startswith(" ") for row in table for cell in row.cells[1:]):
-        wider = found + " " if any(names[1:]) else None
+    lines = re.split(r"\r\n|\r|\n", sample)[table[0].line - 1 : table[-1].line]
+    unquoted = re.sub(r'"[^"]*"', " ", "\n".join(lines))
+    spaced = f"{found} " in re.sub(r'"[^"]*"', "", lines[0])
+    wider = None
+    if found != "\t" and spaced and not re.search(rf"[{found}][^ {found}\n]", unquoted):
+        wider = found + " "
     elif found == "|" and len(names) % 2 and names[1] in (None, "@", "#", "+", "~", "^", "$"):
         fillers = {cell for row in table for cell in row.cells[1::2]}
         wider = f"|{names[1] or ''}|" if len(fillers) == 1 else None
-    else:
-        wider = None
     return Reading(*_tokens(sample, wider, layout), reading.header_line) if wider else reading

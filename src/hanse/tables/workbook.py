@@ -24,6 +24,7 @@ SHARED_BYTES = 256 * 2**20  # the parts other than sheets, which are held in mem
 _SHEET_ROWS = 2**20  # Excel's own limit
 _BATCH_CELLS = 200_000
 _FORMULA = re.compile(rb"<(\w+:)?f[ >]")
+_NOTES = re.compile(r"read ?me|notes?|info|about|instructions|cover|legend|(填表|使用)?说明|备注")
 _ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
@@ -73,8 +74,7 @@ class Workbook:
                     sheet.reset_dimensions()  # some programs state too small a range, which would cut rows off
                 yield book
 
-    @staticmethod
-    def _choose(book: Any, wanted: str | None) -> str:
+    def _choose(self, book: Any, wanted: str | None) -> str:
         titles: list[str] = [sheet.title for sheet in book.worksheets]
         if wanted is not None:
             for title in sorted(titles, key=lambda title: title != wanted):
@@ -87,6 +87,10 @@ class Workbook:
             if any(cell is not None for row in islice(sheet.values, _SHEET_ROWS) for cell in row)
         ]
         shown = [sheet.title for sheet in filled if sheet.sheet_state == "visible"] or [s.title for s in filled]
+        tables = [title for title in shown if not _NOTES.fullmatch(fold(title))]
+        if len(shown) > len(tables) == 1:
+            self._warn(f"sheet {tables[0]} is read, since the others are named like notes; --sheet chooses another")
+            return str(tables[0])
         if len(shown) > 1:
             raise invalid(f"has {len(shown)} sheets ({', '.join(shown[:20])}); choose one with --sheet")
         return str((shown or titles)[0])

@@ -48,7 +48,7 @@ class Database:
 
     @contextmanager
     def _connected(self, uri: str = "") -> Iterator[Any]:
-        require_driver("pymysql", "pymysql", self._name)
+        require_driver("pymysql", "pymysql[rsa]", self._name)
         import pymysql
         from pymysql.converters import encoders
 
@@ -65,7 +65,7 @@ class Database:
                         ssl=self._tls(),
                         ssl_disabled=self._address.tls == "off",
                         charset="utf8mb4",
-                        conv=dict(encoders),  # no decoders: values stay as the server spells them, as in 007
+                        conv=dict(encoders.items()),  # no decoders: values stay as the server spells them, as in 007
                         init_command=_SETTINGS,
                         cursorclass=pymysql.cursors.SSCursor,
                         connect_timeout=CONNECT_SECONDS,
@@ -134,9 +134,15 @@ class Database:
         from hanse.tables.writer import WRITTEN, write_csv
 
         with self._connected(uri) as cursor:
-            cursor.execute(f"SELECT * FROM {self._table(uri)}")
-            names = [column[0] for column in cursor.description]
-            spellings = [_spelling(column[1]) for column in cursor.description]
+            from pymysql.constants import FIELD_TYPE
+
+            cursor.execute(f"SELECT * FROM {self._table(uri)} LIMIT 0")
+            cursor.fetchall()
+            names, types = zip(*(column[:2] for column in cursor.description), strict=True)
+            spellings = [_spelling(code) for code in types]
+            # The server would round a FLOAT to six digits, so it is asked for a DOUBLE.
+            fields = (_quoted(n) + " + 0e0" * (code == FIELD_TYPE.FLOAT) for n, code in zip(names, types, strict=True))
+            cursor.execute(f"SELECT {', '.join(fields)} FROM {self._table(uri)}")
 
             def batches() -> Iterator[pa.RecordBatch]:
                 while rows := cursor.fetchmany(_FETCH_ROWS):
@@ -178,6 +184,7 @@ class Database:
 
 def _spelling(type_code: int) -> Callable[[Any], str | None]:
     """From the server's spelling of a value to that of tables/text.py."""
+    import pyarrow as pa
     from pymysql.constants import FIELD_TYPE
 
     from hanse.tables.text import value_as_text
@@ -186,7 +193,9 @@ def _spelling(type_code: int) -> Callable[[Any], str | None]:
         return text.rstrip("0").rstrip(".") if "." in text else text
 
     match type_code:
-        case FIELD_TYPE.FLOAT | FIELD_TYPE.DOUBLE:
+        case FIELD_TYPE.FLOAT:
+            return lambda text: value_as_text(float(pa.scalar(float(text), pa.float32()).cast(pa.string()).as_py()))
+        case FIELD_TYPE.DOUBLE:
             return lambda text: value_as_text(float(text))
         case FIELD_TYPE.DATETIME | FIELD_TYPE.TIME:
             return moment
