@@ -60,6 +60,7 @@ class ScheduleView(Struct, frozen=True):
     suspended: bool
     active: tuple[str, ...]
     last_run_at: datetime | None
+    problem: str  # why its last turn made no job
     created_at: datetime
 
 
@@ -83,7 +84,7 @@ def view_of(defined: Defined) -> DefinitionView:
         case Template():
             return TemplateView(it.domain, it.namespace, it.name, created)
         case Schedule():
-            turns = (defined.active, defined.last_run_at)
+            turns = (defined.active, defined.last_run_at, defined.problem)
             return ScheduleView(it.domain, it.namespace, it.name, it.cron, it.time_zone, it.suspended, *turns, created)
         case Queue():
             raise TypeError("a queue's view comes from the scheduler")

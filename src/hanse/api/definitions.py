@@ -11,7 +11,17 @@ from starlette.routing import Route
 
 from hanse.api.definition_views import view_of
 from hanse.api.requests import PREFIX, InNamespace, NoQuery, job_name, json_response, read_json, read_query, service_of
-from hanse.model.calls import Call, Defined, DrainNode, ListDefinitions, ListDomains, ListNodes, ListQueues, Undefine
+from hanse.model.calls import (
+    Call,
+    Defined,
+    DrainNode,
+    ListDefinitions,
+    ListDomains,
+    ListNodes,
+    ListQueues,
+    RetireNode,
+    Undefine,
+)
 from hanse.model.definitions import Kind, Schedule, Template
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.names import qualified
@@ -39,7 +49,7 @@ class _Draining(Struct, frozen=True, forbid_unknown_fields=True):
 
 def _pick(kind: str, name: str, candidates: Sequence[tuple[str, T]]) -> T:
     found = [candidate for known, candidate in candidates if known == name]
-    if len(found) > 1:
+    if len(found) > 1 and kind != "app":  # apps are listed in the order in which a job looks for them
         raise invalid(f'several domains have a {kind} "{name}": add ?domain=NAME')
     if not found:
         known = ", ".join(dict.fromkeys(known for known, _ in candidates))
@@ -64,7 +74,7 @@ async def _defined(kind: Kind, request: Request) -> Defined:
 
 async def _list(kind: Kind, request: Request) -> Response:
     read_query(request, NoQuery)
-    return json_response([view_of(defined) for defined in await service_of(request).call(ListDefinitions(kind))])
+    return json_response({_PLURALS[kind]: list(map(view_of, await service_of(request).call(ListDefinitions(kind))))})
 
 
 async def _get(kind: Kind, request: Request) -> Response:
@@ -91,9 +101,9 @@ async def _delete(kind: Kind, request: Request) -> Response:
     return Response(status_code=204)
 
 
-async def _list_live(call: Call[Any], request: Request) -> Response:
+async def _list_live(kind: str, call: Call[Any], request: Request) -> Response:
     read_query(request, NoQuery)
-    return json_response(await service_of(request).call(call))
+    return json_response({f"{kind}s": await service_of(request).call(call)})
 
 
 async def _get_live(kind: str, call: Call[Any], request: Request) -> Response:
@@ -111,14 +121,20 @@ async def _undrain(request: Request) -> Response:
     return json_response(await service_of(request).call(DrainNode(_named("node", request), drained=False)))
 
 
+async def _retire(request: Request) -> Response:
+    await service_of(request).call(RetireNode(_named("node", request)))
+    return Response(status_code=204)
+
+
 def _routes() -> list[Route]:
     routes = [
         Route(f"{PREFIX}/nodes/{{name}}/drain", _drain, methods=["POST"]),
         Route(f"{PREFIX}/nodes/{{name}}/undrain", _undrain, methods=["POST"]),
+        Route(f"{PREFIX}/nodes/{{name}}", _retire, methods=["DELETE"]),
     ]
     live: dict[str, Call[Any]] = {"queue": ListQueues(), "node": ListNodes(), "domain": ListDomains()}
     for what, call in live.items():
-        routes.append(Route(f"{PREFIX}/{what}s", partial(_list_live, call)))
+        routes.append(Route(f"{PREFIX}/{what}s", partial(_list_live, what, call)))
         routes.append(Route(f"{PREFIX}/{what}s/{{name}}", partial(_get_live, what, call)))
     for kind, plural in _PLURALS.items():
         one = f"{PREFIX}/{plural}/{{name}}"

@@ -36,7 +36,7 @@ class _Listing(NoQuery, frozen=True):
 
 
 class _Waiting(InNamespace, frozen=True):
-    timeout: Annotated[float, Meta(ge=0, le=300)] = 30
+    timeout: Annotated[float, Meta(ge=0, le=60)] = 30
 
 
 class _Watching(NoQuery, frozen=True):

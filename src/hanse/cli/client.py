@@ -113,6 +113,12 @@ def locate(collection: str, name: str) -> tuple[str, dict[str, str]]:
     return f"/{collection}/{segment(rest)}", {"namespace": namespace}
 
 
+def locate_node(client: "Client", name: str) -> "tuple[Client, str]":
+    """The site and path of `name`, or of `domain/name`, which is how reasons name a node."""
+    domain, slash, rest = name.partition("/")
+    return (client.endpoints.site(domain), f"/nodes/{segment(rest)}") if slash else (client, f"/nodes/{segment(name)}")
+
+
 class Client:
     """Paths are those under /hanse/v1. A refusal, and a server that cannot be reached, raise HanseError."""
 

@@ -95,7 +95,7 @@ COLUMNS: dict[str, Columns] = {
         "NAME": _name,
         "SOURCE": lambda table: table["source"],
         "PATH": lambda table: table["uri"],
-        "WRITTEN BY": lambda table: table.get("written_by", ""),
+        "WRITTEN BY": lambda table: table["written_by"],
     },
     "app": {
         "NAME": _name,
@@ -118,6 +118,7 @@ COLUMNS: dict[str, Columns] = {
         "SUSPENDED": lambda schedule: _yes(schedule["suspended"]),
         "ACTIVE": lambda schedule: len(schedule["active"]),
         "LAST RUN": lambda schedule: f"{_age(schedule['last_run_at'])} ago" if schedule["last_run_at"] else "",
+        "PROBLEM": lambda schedule: schedule["problem"],
     },
 }
 

@@ -2,7 +2,7 @@
 
 import click
 
-from hanse.cli.client import Client, locate
+from hanse.cli.client import Client, locate, locate_node
 from hanse.cli.kinds import kind_named, plural
 from hanse.cli.options import chosen_domain, pass_client
 from hanse.cli.remote_job import RemoteJob
@@ -17,12 +17,12 @@ from hanse.model.views import FINAL, JobView
 def delete(client: Client, kind: str, names: tuple[str, ...]) -> None:
     """Delete jobs, tables or definitions. A running job is stopped first.
 
-    KIND is job, table, queue, queuealias, app, flavor, priorityclass, template or schedule,
-    or an upstream name such as vcjob or clusterqueue.
+    KIND is job, table, queue, queuealias, app, flavor, priorityclass, template, schedule or node (one that
+    will not come back), or an upstream name such as vcjob or clusterqueue.
     """
     kind = kind_named(kind)
-    if kind in ("node", "domain"):
-        raise click.UsageError(f"A {kind} cannot be deleted." + (" See `hanse drain`." if kind == "node" else ""))
+    if kind == "domain":
+        raise click.UsageError("A domain cannot be deleted.")
     if kind == "job":
         _delete_jobs(client, names)
         return
@@ -30,7 +30,11 @@ def delete(client: Client, kind: str, names: tuple[str, ...]) -> None:
         client = client.endpoints.hub()  # where `apply` put it
 
     def remove(name: str) -> None:
-        client.delete(*locate(plural(kind), name))
+        if kind == "node":
+            site, path = locate_node(client, name)
+            site.delete(path)
+        else:
+            client.delete(*locate(plural(kind), name))
         click.echo(f"{kind} {name} deleted")
 
     for_each(names, remove)

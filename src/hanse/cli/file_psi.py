@@ -13,6 +13,7 @@ from hanse.cli.client import Client, Endpoints
 from hanse.cli.cluster import temporary_cluster
 from hanse.cli.data import add_table, download_table
 from hanse.cli.intersection import intersect
+from hanse.cli.terminal import warn
 from hanse.model.errors import HanseError, invalid
 
 _RESULT = "result"
@@ -39,9 +40,11 @@ def intersect_files(
         endpoints = Endpoints.read(home)
         for domain, file in zip(domains, files, strict=True):
             try:
-                add_table(endpoints.site(domain), _table_name(file.path), file.path)
+                added = add_table(endpoints.site(domain), _table_name(file.path), file.path.absolute())
             except HanseError as error:
                 raise HanseError(error.problem, f"{file.path}: {error.message}") from None
+            for warning in added.found.warnings:
+                warn(f"{file.path}: {warning}")
         request = {**options, "tables": tables, "output": _RESULT, "receivers": receiving}
         intersect(endpoints.site(), request, "psi", lasting=False)
         written = {domain: path for domain, path in targets.items() if domain in receiving or not receiving}

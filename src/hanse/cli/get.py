@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hanse.cli.client import Client, locate
+from hanse.cli.client import Client, locate, locate_node
 from hanse.cli.columns import COLUMNS, PARTY_COLUMNS, Columns, Json
 from hanse.cli.kinds import kind_named, plural
 from hanse.cli.options import pass_client
@@ -46,7 +46,7 @@ def get(
     elif kind == "job":
         views = list(_jobs(client, namespace, _PHASES.get(phase or "")))
     else:
-        views = client.get(f"/{plural(kind)}", list[dict[str, Any]])
+        views = client.get(f"/{plural(kind)}", dict[str, Any])[plural(kind)]
         views = [view for view in views if namespace in (None, view.get("namespace", namespace))]
 
     if output == "json":
@@ -83,9 +83,9 @@ def _one(client: Client, kind: str, name: str) -> dict[str, Any]:
         job = RemoteJob(client, name)
         with job.hinting():
             return client.get(job.path, dict[str, Any], job.query)
-    if kind == "node" and "/" in name:  # as reasons name it
-        domain, _, name = name.partition("/")
-        client = client.endpoints.site(domain)
+    if kind == "node":
+        site, path = locate_node(client, name)
+        return site.get(path, dict[str, Any])
     path, query = locate(plural(kind), name)
     return client.get(path, dict[str, Any], query)
 

@@ -104,7 +104,7 @@ class RemoteJob:
         deadline = time.monotonic() + timeout
         while True:
             try:
-                phase = self._phase_within(max(0, min(deadline - time.monotonic(), _POLL_SECONDS)))
+                phase = self.poll(max(0, min(deadline - time.monotonic(), _POLL_SECONDS))).phase
             except HanseError as error:
                 if error.problem is Problem.UNAVAILABLE and time.monotonic() >= deadline:
                     return None
@@ -115,17 +115,6 @@ class RemoteJob:
                 return phase
             if time.monotonic() >= deadline:
                 return None
-
-    def _phase_within(self, seconds: float) -> Phase:
-        try:
-            return self.poll(seconds).phase
-        except HanseError as error:
-            if error.problem is not Problem.NOT_FOUND:
-                raise
-            phase = self.why().phase  # a job with a short TTL may be collected before it is asked about
-            if phase not in FINAL:
-                raise
-            return phase
 
     def command(self, verb: str) -> str:
         """The command line that does `verb` to this job."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import click
 
-from hanse.cli.client import Client, segment
+from hanse.cli.client import Client, locate_node
 from hanse.cli.options import pass_client
 from hanse.cli.remote_job import RemoteJob
 from hanse.cli.terminal import complain, plain
@@ -101,10 +101,9 @@ def drain(client: Client, node: str, let_finish: bool, undo: bool) -> None:
     """Move the work off a node. Its jobs queue again without spending a retry."""
     if let_finish and undo:
         raise click.UsageError("--let-finish and --undo exclude each other.")
-    domain, _, name = node.rpartition("/")
-    client = client.endpoints.site(domain) if domain else client
+    client, path = locate_node(client, node)
     if undo:
-        view = client.call("POST", f"/nodes/{segment(name)}/undrain", NodeView)
+        view = client.call("POST", f"{path}/undrain", NodeView)
     else:
-        view = client.call("POST", f"/nodes/{segment(name)}/drain", NodeView, json={"evict": not let_finish})
+        view = client.call("POST", f"{path}/drain", NodeView, json={"evict": not let_finish})
     click.echo(f"node {view.domain}/{view.name} {'is drained' if view.drained else 'takes work again'}")
