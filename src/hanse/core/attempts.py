@@ -52,8 +52,16 @@ def end(world: World, task: TaskOf, ending: Ending) -> None:
         return
     attempt = task.attempt
     attempt.stage, attempt.ending, attempt.awaited = Stage.STOPPING, ending, []
+    if ending.next is Next.SUCCEED and task.spec.linger:
+        attempt.lingers_until = ending.at + task.spec.linger
+    else:
+        stop_all(world, task)
+
+
+def stop_all(world: World, task: TaskOf) -> None:
+    task.attempt.lingers_until = None
     world.scheduler.leaving(task.claim_id)
-    seating.stop(world, task, (replica for replica in attempt.replicas.values() if replica.live))
+    seating.stop(world, task, (replica for replica in task.attempt.replicas.values() if replica.live))
 
 
 def rule_for(task: TaskOf, party: int | None, trigger: Trigger, status: int | None = None) -> Rule | None:
@@ -85,6 +93,9 @@ def has_succeeded(task: TaskOf) -> bool:
         rule = rule_for(task, n, Trigger.ROLE_SUCCEEDED)
         if rule and party.indexes and len(tallies[n].succeeded) == party.indexes and rule.action is Action.SUCCEED:
             return True
+        for rule in (*party.rules, *spec.rules):
+            if rule.on is Trigger.SUCCEEDED and tallies[n].succeeded.intersection(rule.indexes or tallies[n].succeeded):
+                return True
     if not spec.succeeds_early and any(task.maxima()):
         return False
     for party, tally in zip(spec.parties, tallies, strict=True):
@@ -101,6 +112,9 @@ def advance(world: World, task: TaskOf) -> None:
         attempt.stage = Stage.LAUNCHING
     if attempt.stage in (Stage.LAUNCHING, Stage.RUNNING):
         _proceed(world, task)
+    run = task.job.state.run
+    if attempt.lingers_until is not None and (attempt.lingers_until <= world.now or run.halt or run.hold):
+        stop_all(world, task)
     if attempt.stage is Stage.STOPPING and not any(replica.live for replica in attempt.replicas.values()):
         _wind_up(world, task)
     if attempt.stage is Stage.PUBLISHING and not attempt.awaited:
@@ -115,9 +129,8 @@ def _proceed(world: World, task: TaskOf) -> None:
         return
     seating.launch_due(world, task)
     replicas = attempt.replicas.values()
-    if attempt.stage is Stage.LAUNCHING and attempt.started_at is not None:
-        if all(replica.started_at is not None for replica in replicas if replica.live):
-            attempt.stage = Stage.RUNNING
+    if attempt.started_at is not None and all(replica.started_at is not None for replica in replicas if replica.live):
+        attempt.stage = Stage.RUNNING
     if any(replica.live or (not replica.launched and replica.not_before > world.now) for replica in replicas):
         return
     # Nothing runs, and nothing will: the work is done, lacks seats, or waits for a role that failed.
@@ -132,6 +145,7 @@ def _proceed(world: World, task: TaskOf) -> None:
 def _wind_up(world: World, task: TaskOf) -> None:
     attempt = task.attempt
     assert attempt.ending is not None
+    attempt.lingers_until = None
     # Replicas may have finished by themselves before the stop reached them, or while the hub was away.
     if attempt.ending.reason.code is not Code.POLICY and attempt.last_exit and has_succeeded(task):
         attempt.ending = replace(attempt.ending, next=Next.SUCCEED, at=attempt.last_exit)
@@ -171,7 +185,7 @@ def _close(world: World, task: TaskOf) -> None:
     if attempt.started_at is not None:
         _add_span(task.job.state.run, attempt.started_at, ended_at)
     at = max(ended_at, world.now if attempt.stage is Stage.PUBLISHING else ending.at)
-    attempt.stage = Stage.OVER
+    attempt.stage, attempt.lingers_until = Stage.OVER, None
     attempt.replicas = {serial: replica for serial, replica in attempt.replicas.items() if replica.launched}
     for replica in attempt.replicas.values():
         replica.seated = False

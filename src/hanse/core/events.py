@@ -47,7 +47,7 @@ class Reported(Struct, frozen=True):
 
 
 class Listed(Struct, frozen=True):
-    """The attempts that an agent holds."""
+    """All the attempts that an agent holds, as it says when its link opens."""
 
     node: str
     attempts: tuple[str, ...]

@@ -108,6 +108,8 @@ def next_wake(job: Job, now: float) -> float | None:
         times += (_deadline(task), _start_limit(task))
         if isinstance(task.state.status, BackingOff):
             times.append(task.state.status.until)
+        elif task.state.placed and task.attempt.lingers_until is not None:
+            times.append(task.attempt.lingers_until)
         elif task.state.setbacks and attempts.is_open(task):
             times += (r.not_before for r in task.attempt.replicas.values() if not r.launched and r.not_before > now)
     return min((time for time in times if time is not None), default=None)

@@ -67,7 +67,7 @@ class Machine:
             attempt = task.attempt
             seated = [replica for replica in attempt.replicas.values() if replica.seated]
             scheduler.restore(task.claim(attempt.admitted_at), tuple(r.seat for r in seated), attempt.admitted_at)
-            if not attempts.is_open(task):
+            if not attempts.is_open(task) and attempt.lingers_until is None:
                 scheduler.leaving(task.claim_id)
             elif recalled := tuple(replica.seat.number for replica in seated if replica.recalled == "unseat"):
                 scheduler.leaving(task.claim_id, recalled)
@@ -96,6 +96,10 @@ class Machine:
             case Listed():
                 for attempt in event.attempts:
                     self._live_attempt(event.node, attempt)
+                for task in self._tasks_on(event.node):
+                    if task.attempt_id not in event.attempts:
+                        reports.forgotten(world, task, event.node)
+                        self._step(task.job)
             case Linked():
                 self._link(event)
             case Unlinked():

@@ -38,6 +38,15 @@ def take(world: World, task: TaskOf, node: str, report: Report) -> None:
                 world.order(node, Stop(report.attempt, (report.serial,), 0))
 
 
+def forgotten(world: World, task: TaskOf, node: str) -> None:
+    """The node came back without its records, so what it had started will never be reported."""
+    reason = Reason(Code.REPLICA_LOST, f"node {node} came back with no record of it", node.partition("/")[0])
+    for replica in list(task.attempt.replicas.values()):
+        if replica.live and replica.started_at is not None and replica.seat.node == node:
+            exit = Exited(task.attempt_id, replica.serial, world.now, replica.started_at, None, reason)
+            _exited(world, task, replica, exit)
+
+
 def _party_on(task: TaskOf, node: str) -> int | None:
     return next((replica.seat.party for replica in task.attempt.replicas.values() if replica.seat.node == node), None)
 
@@ -99,7 +108,11 @@ def _exited(world: World, task: TaskOf, replica: Replica, exit: Exited) -> None:
                 reason = Reason(
                     Code.POLICY, f"{task.name_of(party)} finished, and the job's policy acts on that", domain
                 )
-                suffer(world, task, Setback(Trigger.ROLE_SUCCEEDED, at, reason, party, _restartable(replica)))
+                suffer(
+                    world,
+                    task,
+                    Setback(Trigger.ROLE_SUCCEEDED, at, reason, party, None if replica.recalled else replica),
+                )
     elif not replica.recalled:
         tally.failures += 1
         reason = exit.reason or Reason(Code.REPLICA_LOST, "it was ended at its node", task.spec.parties[party].domain)
@@ -114,7 +127,3 @@ def _exited(world: World, task: TaskOf, replica: Replica, exit: Exited) -> None:
                 seating.start_again(task, replica, replica.not_before, replica.after)
             case "":
                 seating.pass_on(world, task, replica)
-
-
-def _restartable(replica: Replica) -> Replica | None:
-    return None if replica.recalled else replica

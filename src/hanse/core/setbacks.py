@@ -108,6 +108,8 @@ def _suspend(world: World, task: TaskOf, cause: Reason) -> None:
 
 def evict(world: World, task: TaskOf, reason: Reason, seats: tuple[int, ...] | None) -> None:
     if not attempts.is_open(task):
+        if task.attempt.lingers_until is not None:
+            attempts.stop_all(world, task)
         return
     if seats is not None:
         _recall(world, task, [r for r in task.attempt.replicas.values() if r.seated and r.seat.number in seats], reason)

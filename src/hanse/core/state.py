@@ -108,6 +108,7 @@ class Attempt(Struct, omit_defaults=True):
     last_exit: float = 0
     failure: Reason | None = None  # the first that a rule let pass
     ending: Ending | None = None
+    lingers_until: float | None = None  # its end is decided, but its replicas have not been told to stop
 
 
 class Tally(Struct, omit_defaults=True):
@@ -162,7 +163,7 @@ class Entry(Record, frozen=True):
 
 class JobState(Struct, omit_defaults=True):
     id: str
-    number: int
+    number: int  # its first revision
     created_at: float
     draft: str  # the digest of what was submitted, to recognise the same file again
     run: Run
@@ -172,6 +173,7 @@ class JobState(Struct, omit_defaults=True):
     nodes: list[str] = []  # those that may hold its folders
     expires_at: float | None = None
     deleted_at: float | None = None
+    revision: int = 0  # of the last change that watchers are told of
 
 
 class Job:

@@ -60,7 +60,7 @@ def leading_task(job: Job) -> TaskOf | None:
     """The task whose wait explains the job's: the one that is furthest along."""
     if job.finished or phase_of(job) is Phase.RUNNING:
         return None
-    ranks = {Placed: 0, Waiting: 1, BackingOff: 2, Blocked: 3}
+    ranks: dict[object, int] = {Placed: 0, Waiting: 1, BackingOff: 2, Blocked: 3}
     unfinished = [task for task in tasks_of(job) if task.state.outcome is None]
     return min(unfinished, key=lambda task: (ranks[type(task.state.status)], task_phase(task) is not Phase.STARTING))
 

@@ -145,6 +145,7 @@ class Defined(Record, frozen=True):
     created_at: datetime
     last_run_at: datetime | None = None  # of a Schedule
     active: tuple[str, ...] = ()  # a Schedule's unfinished jobs
+    problem: str = ""  # why a Schedule's last turn made no job
 
 
 class ListDefinitions(Call[tuple[Defined, ...]], frozen=True):
@@ -163,6 +164,12 @@ class DrainNode(Call[NodeView], frozen=True):
     name: str  # or `domain/name`
     drained: bool = True  # False opens it again
     evict: bool = True  # else what runs there may finish
+
+
+class RetireNode(Call[None], frozen=True):
+    """Forgets a node that will not come back."""
+
+    name: str
 
 
 class ListDomains(Call[tuple[DomainView, ...]], frozen=True):
@@ -201,7 +208,6 @@ class ReviewJob(Call[Verdict], frozen=True):
 
     spec: JobSpec
     opened_by: str
-    by_operator: bool = False
 
 
 class RecordApproval(Call[None], frozen=True):

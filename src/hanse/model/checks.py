@@ -80,6 +80,7 @@ def _check_task(task: Task) -> None:
         ("the expected duration", task.expected_seconds),
         ("the start time-out", task.start_timeout),
         ("the grace period", task.grace),
+        ("the time to linger", task.linger),
     ):
         _within(what, seconds, 0, limits.SECONDS)
     if any(party.after_roles for party in task.parties):

@@ -14,6 +14,7 @@ class Trigger(StrEnum):
     FAILED = "Failed"  # a replica ended with a status other than 0
     LOST = "Lost"  # its node or its link to a peer was lost
     EVICTED = "Evicted"  # preempted or drained. Only FAIL, SUCCEED and SUSPEND apply: else it queues again
+    SUCCEEDED = "Succeeded"  # one replica did. Only SUCCEED applies
     ROLE_SUCCEEDED = "RoleSucceeded"  # every replica of a party succeeded
 
 
@@ -37,6 +38,7 @@ class Rule(Record, frozen=True):
     action: Action
     exit_codes: tuple[int, ...] = ()  # empty: any. A signal counts as 128 plus its number
     spends_retry: bool = True
+    indexes: tuple[int, ...] = ()  # for SUCCEEDED; empty: any
 
 
 class Party(Record, frozen=True):
@@ -106,6 +108,7 @@ class Task(Record, frozen=True):
     deadline: float | None = None  # seconds since it started; a suspension or eviction resets it
     expected_seconds: float | None = None  # a hint for backfill, never enforced
     start_timeout: float | None = None  # the longest that it waits for room
+    linger: float = 0  # once it has succeeded, how long its other replicas may take to end by themselves
     grace: float = 10  # between SIGTERM and SIGKILL
 
     @property

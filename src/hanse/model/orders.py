@@ -146,7 +146,7 @@ Report = Prepared | Refused | Started | Progressed | Exited | LinkBroken | Publi
 class Holding(Record, frozen=True, tag=True):
     """Sent in pages when the link opens, so that the hub can Release and Forget what it is done with."""
 
-    attempts: tuple[str, ...] = ()
+    attempts: tuple[str, ...] = ()  # all of them, in the first page
     job_ids: tuple[str, ...] = ()
 
 

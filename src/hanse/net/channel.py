@@ -73,6 +73,10 @@ class Channel:
         self._waiting: dict[int, asyncio.Future[msgspec.Raw]] = {}
         self._answering: set[asyncio.Task[None]] = set()
 
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
+
     def send(self, message: Message) -> None:
         """Never blocks. On a closed link it is dropped, to be said again on the next."""
         self._post(message)

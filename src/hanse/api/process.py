@@ -1,0 +1,64 @@
+"""The frame of a server process that a supervisor starts: its settings, socket, log, readiness and end."""
+
+import asyncio
+import contextlib
+import logging
+import logging.handlers
+import os
+import signal
+import socket
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import msgspec
+import uvloop
+
+from hanse.model.errors import HanseError
+
+S = TypeVar("S")
+_LOG_BYTES = 8 * 2**20
+
+
+def run_supervised(
+    settings_type: type[S], main: Callable[[S, socket.socket, asyncio.Event, Callable[[], None]], Awaitable[None]]
+) -> None:
+    """The arguments are the log's path and the descriptors of the socket and of the home's lock.
+
+    Settings come as a line on standard input, so that no token shows in a process list, and the end of that
+    input means that the supervisor has gone. Standard output carries one line: `ready`, or why it cannot be.
+    """
+    log_path, socket_fd, lock_fd = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+    for descriptor in (socket_fd, lock_fd):
+        os.set_inheritable(descriptor, False)
+    handler = logging.handlers.RotatingFileHandler(log_path, maxBytes=_LOG_BYTES, backupCount=1, delay=True)
+    logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("hanse").setLevel(logging.INFO)
+    logging.raiseExceptions = False  # the disk may be full
+    if not (line := sys.stdin.buffer.readline()):
+        return
+    settings = msgspec.json.decode(line, type=settings_type)
+
+    async def supervised() -> None:
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+        def end() -> None:
+            loop.remove_reader(0)
+            stop.set()
+
+        loop.add_reader(0, end)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, end)
+        await main(settings, socket.socket(fileno=socket_fd), stop, lambda: _say("ready"))
+
+    try:
+        uvloop.run(supervised())
+    except Exception as error:
+        logging.getLogger(__name__).exception("it cannot go on")
+        _say(str(error) if isinstance(error, HanseError | OSError) else f"{error!r}; see {log_path}")
+        sys.exit(1)
+
+
+def _say(line: str) -> None:
+    with contextlib.suppress(OSError):
+        os.write(1, f"{line}\n".encode())

@@ -1,0 +1,194 @@
+"""Running a hub and its sites as child processes, and starting again any that dies."""
+
+import contextlib
+import fcntl
+import os
+import random
+import selectors
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from hanse.cli.plan import Plan
+from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.record import Record
+
+_PORTS = range(10_000, 15_000)  # below the replicas' and every usual range of outgoing ports
+_READY_SECONDS = 120
+_STOP_SECONDS = 5
+
+
+class _Child:
+    def __init__(self, name: str, module: str, settings: Record, sock: socket.socket) -> None:
+        self.name = name
+        self.title = "the hub" if module == "hub" else f"the site of {name}"
+        self.module = module
+        self.settings = settings
+        # Held here, so that callers wait through a restart instead of being refused.
+        self.socket = sock
+        self.process: subprocess.Popen[bytes] | None = None
+        self.said = b""
+        self.start_at = 0.0
+        self.pause = 0.0
+
+
+class Supervisor:
+    def __init__(self, home: Path, tell: Callable[[str], None]) -> None:
+        self._home = home
+        self._tell = tell
+        self._children: list[_Child] = []
+        self._sockets: dict[str, socket.socket] = {}
+        self._selector = selectors.DefaultSelector()
+        self._bell, self._rope = socket.socketpair()
+        self._selector.register(self._bell, selectors.EVENT_READ)
+        self._stopping = False
+        self._lock = _lock(home)
+
+    def start(self, plan: Plan, port: int | None) -> bool:
+        """Returns once all are ready: True, or False if it was stopped first."""
+        home = self._home
+        for offset, name in enumerate(("hub", *plan.domains)):
+            self._sockets[name] = self._listen(plan, name, port + offset if port else None)
+            plan.ports[name] = self._sockets[name].getsockname()[1]
+        plan.write(home)
+        self._children = [_Child("hub", "hub", plan.hub_settings(home), self._sockets["hub"])]
+        self._children += [_Child(d, "site", plan.site_settings(home, d), self._sockets[d]) for d in plan.domains]
+        deadline = time.monotonic() + _READY_SECONDS
+        while not self._stopping and (late := [child for child in self._children if child.said != b"ready\n"]):
+            if time.monotonic() > deadline:
+                raise HanseError(Problem.UNAVAILABLE, f"{late[0].title} is not ready; see {self._log(late[0])}")
+            for child, status in self._turn(longest=1):
+                why = child.said.decode(errors="replace").strip() or f"{_fate(status)}; see {self._log(child)}"
+                raise HanseError(Problem.UNAVAILABLE, f"{child.title} cannot start: {why}")
+        return not self._stopping
+
+    def keep_running(self) -> None:
+        while not self._stopping:
+            for child, status in self._turn(longest=None):
+                complaint = child.said.decode(errors="replace").removeprefix("ready\n").strip()
+                self._tell(f"{child.title} {_fate(status)}{f' ({complaint})' * bool(complaint)}; starting it again")
+
+    def stop(self) -> None:
+        """Safe in a signal handler, or from another thread."""
+        self._stopping = True
+        with contextlib.suppress(OSError):
+            self._rope.send(b"!")
+
+    def close(self) -> None:
+        running = [child.process for child in self._children if child.process]
+        for process in running:
+            process.terminate()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for process in running:
+            try:
+                process.wait(max(0, deadline - time.monotonic()))
+            except subprocess.TimeoutExpired:
+                process.kill()
+        for child in self._children:
+            self._bury(child)
+        for resource in (*self._sockets.values(), self._selector, self._bell, self._rope, self._lock):
+            resource.close()
+
+    def _listen(self, plan: Plan, name: str, asked: int | None) -> socket.socket:
+        kept = plan.ports.get(name)
+        unclaimed = [port for port in random.sample(_PORTS, 200) if port not in plan.ports.values()]
+        for port in [asked] if asked else [*filter(None, [kept]), *unclaimed]:
+            try:
+                sock = socket.create_server(("127.0.0.1", port), backlog=2048)
+            except (OSError, OverflowError) as error:
+                problem = f"port {port} cannot be used for {name}: {os.strerror(getattr(error, 'errno', 0) or 22)}"
+                if port == kept and not asked:
+                    self._tell(f"{problem}; it gets another")
+            else:
+                return sock
+        raise HanseError(Problem.UNAVAILABLE, f"{problem}; --port 0 picks free ports")
+
+    def _turn(self, longest: float | None) -> list[tuple[_Child, int]]:
+        """Starts those that are due, then waits for news. Returns those that died, with their status."""
+        for child in self._children:
+            if child.process is None and child.start_at <= time.monotonic():
+                self._spawn(child)
+        waits = [child.start_at - time.monotonic() for child in self._children if child.process is None]
+        died = []
+        for key, _ in self._selector.select(min([*waits, *filter(None, [longest])], default=None)):
+            if (child := key.data) is None:
+                continue
+            news = os.read(key.fd, 4096)
+            child.said += news
+            if not news:
+                died.append((child, self._bury(child)))
+                # One that never got ready would fail in the same way at once.
+                child.pause = 0 if child.said.startswith(b"ready") else min(2 * child.pause + 0.1, 5)
+                child.start_at = time.monotonic() + child.pause
+        return died
+
+    def _spawn(self, child: _Child) -> None:
+        descriptors = (child.socket.fileno(), self._lock.fileno())
+        with self._log(child).open("ab") as errors:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"hanse.{child.module}", self._log(child), *map(str, descriptors)],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                pass_fds=descriptors,
+                start_new_session=True,  # Ctrl-C reaches the supervisor alone, which stops them in order
+            )
+        assert process.stdin is not None
+        assert process.stdout is not None
+        child.process, child.said = process, b""
+        self._selector.register(process.stdout, selectors.EVENT_READ, child)
+        with contextlib.suppress(OSError):  # a full disk, or a child that has died already
+            process.stdin.write(msgspec.json.encode(child.settings) + b"\n")
+            fresh = self._pid_file(child).with_suffix(".new")
+            fresh.write_text(f"{process.pid}\n")
+            fresh.replace(self._pid_file(child))
+
+    def _bury(self, child: _Child) -> int:
+        process, child.process = child.process, None
+        if process is None:
+            return 0
+        assert process.stdout is not None
+        self._selector.unregister(process.stdout)
+        with process:
+            pass
+        if self._stopping:
+            self._pid_file(child).unlink(missing_ok=True)
+        return process.returncode
+
+    def _log(self, child: _Child) -> Path:
+        return self._home / "logs" / f"{child.name}.log"
+
+    def _pid_file(self, child: _Child) -> Path:
+        return self._home / "run" / f"{child.name}.pid"
+
+
+def _fate(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+
+
+def _lock(home: Path) -> BinaryIO:
+    """The children hold it too, so a new start waits for those of a supervisor that was killed."""
+    try:
+        home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        for folder in ("run", "logs", "domains"):
+            (home / folder).mkdir(exist_ok=True, mode=0o700)
+        lock = (home / "run" / "lock").open("ab")
+    except OSError as error:
+        raise invalid(f"{home} cannot be used as a home folder: {error.strerror}") from error
+    deadline = time.monotonic() + 3
+    while True:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return lock
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                lock.close()
+                raise HanseError(Problem.CONFLICT, f"hanse up is already running in {home}") from None
+            time.sleep(0.05)

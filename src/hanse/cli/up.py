@@ -1,0 +1,121 @@
+"""`hanse up`: a hub and its sites on this machine."""
+
+import contextlib
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hanse.cli.options import chosen_home, home_option
+
+if TYPE_CHECKING:
+    from hanse.cli.plan import Plan
+
+
+@click.command()
+@home_option
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65_535),
+    metavar="N",
+    help="The hub's port; the sites take the next ones. 0 picks free ports.  [default: 0]",
+)
+@click.option("--domains", metavar="A,B", help="The organisations.  [default: alice,bob]")
+@click.option("--cpu", metavar="N", help="Cores that each agent offers.  [default: all]")
+@click.option("--memory", metavar="SIZE", help="Memory that each agent offers, such as 8Gi.  [default: all]")
+@click.option(
+    "--approve",
+    type=click.Choice(["auto", "manual"]),
+    help="Whether a person must approve other domains' jobs.  [default: auto]",
+)
+@click.option(
+    "--node",
+    "nodes",
+    multiple=True,
+    metavar="[DOMAIN/]NAME[:KEY=VALUE,...]",
+    help="A node in place of the default one. Keys: a resource, label.KEY, taint.KEY, devices.RESOURCE. Repeatable.",
+)
+@click.option(
+    "--image", "images", multiple=True, metavar="NAME=DIR", help="Run this image in the environment DIR. Repeatable."
+)
+@click.option(
+    "--app-errors",
+    type=click.Choice(["share", "keep"]),
+    help="Whether error text from apps may reach the hub and other parties.  [default: share]",
+)
+@click.option("--lost-after", metavar="TIME", help="How long a node may be without a link.  [default: 30s]")
+@click.option("--keep-finished", metavar="TIME", help="How long finished jobs are kept.  [default: 30d]")
+@click.option("--keep-deleted", metavar="TIME", help="How long `why` answers for deleted jobs.  [default: 7d]")
+def up(port: int | None, **options: Any) -> None:
+    """Run a hub and a site for each domain on this machine.
+
+    It stays in the foreground, and listens on loopback. Options are remembered in the home folder. Jobs that are
+    running when it stops carry on, and the next start takes them up.
+    """
+    from hanse.cli.plan import Plan
+    from hanse.cli.supervisor import Supervisor
+
+    home = chosen_home()
+    plan = Plan.read(home)
+    _follow(plan, options)
+    plan.check()
+    with contextlib.closing(Supervisor(home, _tell)) as supervisor:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, lambda *_: supervisor.stop())
+        if supervisor.start(plan, port):
+            sites = "".join(f", {domain} {plan.url(domain)}" for domain in plan.domains)
+            click.echo(f"ready: hub {plan.url('hub')}{sites}; tokens are in {home / 'client.json'}")
+            supervisor.keep_running()
+    _mention_replicas(home)
+
+
+def _follow(plan: "Plan", options: dict[str, Any]) -> None:
+    from hanse.model.errors import invalid
+    from hanse.model.resources import parse_duration, parse_quantity
+
+    for name, value in options.items():
+        if value is None or value == ():
+            continue
+        match name:
+            case "domains":
+                value = tuple(filter(None, map(str.strip, value.split(","))))
+            case "cpu" | "memory":
+                value = parse_quantity(name, value)
+            case "nodes":
+                value = tuple(filter(None, value))
+            case "images":
+                value = dict(map(_image, filter(None, value)))
+            case "lost_after" | "keep_finished" | "keep_deleted":
+                value = parse_duration(f"--{name.replace('_', '-')}", value)
+            case _:
+                pass
+        setattr(plan, name, value)
+    if plan.lost_after < 1:
+        raise invalid("--lost-after must be at least 1s")
+
+
+def _image(text: str) -> tuple[str, str]:
+    from hanse.model.errors import invalid
+
+    name, _, folder = text.partition("=")
+    path = Path(folder).expanduser().absolute()
+    if not name or not folder or not (path / "bin").is_dir():
+        raise invalid(f"--image {text!r} must be NAME=DIR, where DIR has a folder `bin`, as a virtual environment does")
+    return name, str(path)
+
+
+def _tell(text: str) -> None:
+    with contextlib.suppress(OSError):
+        click.echo(text, err=True)
+
+
+def _mention_replicas(home: Path) -> None:
+    from hanse.agent.leftovers import running_replicas
+    from hanse.cli.home import node_dirs
+
+    if count := sum(map(running_replicas, node_dirs(home))):
+        _tell(
+            f"{count} running replica{'s carry' if count > 1 else ' carries'} on; the next `hanse up` takes up from there"
+        )

@@ -1,0 +1,222 @@
+"""The core and its store, kept in step: events go in, and `commit` makes them durable or undoes them all.
+
+It has no clock and no network, so the fault simulation drives it as the hub does.
+"""
+
+import math
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from hanse.core.events import Commanded, Effects, Event, Expired, Redefined, Submitted
+from hanse.core.machine import DEFAULT_TTL, LOST_AFTER, Machine
+from hanse.core.state import Job, NodeState
+from hanse.core.waits import phase_of
+from hanse.hub.feed import Feed, Snapshot
+from hanse.hub.registry import Kept, Registry, key_of
+from hanse.model import limits
+from hanse.model.calls import Verb
+from hanse.model.definitions import Definition
+from hanse.model.errors import HanseError, Problem
+from hanse.model.jobs import JobSpec
+from hanse.model.names import DEFAULT, qualified, split
+from hanse.model.queues import Flavor, Queue, QueueAlias
+from hanse.model.views import Approval
+from hanse.store.hub import HubStore, Write, encode
+from hanse.store.shelf import Shelf
+
+_SWEEP = 200  # jobs collected or purged in one commit, so that a backlog delays nobody
+
+
+class Timing(NamedTuple):
+    lost_after: float = LOST_AFTER
+    keep_finished: float = DEFAULT_TTL
+    keep_deleted: float = 7 * 86_400
+
+
+class Ledger:
+    def __init__(self, store: HubStore, timing: Timing, now: float) -> None:
+        self.store = store
+        self.feed = Feed(store)
+        self._timing = timing
+        self._nodes: Shelf[NodeState] = Shelf(store, "nodes", NodeState)
+        self._definitions: Shelf[Kept] = Shelf(store, "definitions", Kept)
+        self.reload(now)
+
+    def reload(self, now: float) -> None:
+        """Forgets all that is not durable. Every node then counts as unlinked."""
+        store = self.store
+        self.registry = Registry(kept for _, kept in self._definitions.items())
+        self.machine = Machine(self._timing.lost_after, self._timing.keep_finished, self._stepped)
+        self.world = self.machine.world
+        for kind in ("flavor", "queue", "queuealias"):
+            for kept in self.registry.all(kind):
+                self._tell_scheduler(kept.definition, now)
+        self.machine.restore((node for _, node in self._nodes.items()), store.unfinished(), now)
+        self._phases = {job.id: phase_of(job) for job in self.world.jobs.values()}
+        self._revision = self.feed.revision
+        self._deleted = store.count_deleted()
+        self._read_calendar()
+        self._begin_batch()
+
+    def _read_calendar(self) -> None:
+        self._first_expiry = _or_never(self.store.first_expiry())
+        self._first_deletion = _or_never(self.store.first_deletion())
+
+    def _begin_batch(self) -> None:
+        self._touched: dict[str, Job] = {}
+        self._new_names: dict[tuple[str, str, str], Job] = {}
+        self._new: set[str] = set()
+        self._deleting: set[str] = set()
+        self._snapshots: list[Snapshot] = []
+        self._current: dict[str, bytes] = {}  # jobs whose last snapshot is still their state
+
+    # Reading
+
+    def job(self, id: str) -> Job | None:
+        return self.world.jobs.get(id) or self._touched.get(id) or self.store.job(id)
+
+    def find(self, name: str, domain: str | None, *, deleted: bool = False) -> Job:
+        namespace, short = split(name)
+        jobs = self._holders(namespace, short, domain)
+        present = [job for job in jobs if job.state.deleted_at is None]
+        if len(present) > 1:
+            owners = ", ".join(sorted(job.spec.initiator for job in present))
+            raise HanseError(Problem.CONFLICT, f'several domains have a job "{name}" ({owners}); name the domain')
+        if present or (jobs and deleted):
+            return (present or jobs)[0]
+        hint = f"; it was deleted, and `hanse why {name}` tells its story" if jobs else ""
+        raise HanseError(Problem.NOT_FOUND, f'there is no job "{qualified(namespace, short)[:300]}"{hint}')
+
+    def _holders(self, namespace: str, name: str, domain: str | None) -> list[Job]:
+        if domain is not None and (new := self._new_names.get((domain, namespace, name))):
+            return [new]
+        return [job for id in self.store.holders(namespace, name, domain) if (job := self.job(id))]
+
+    def holder(self, spec: JobSpec) -> Job | None:
+        """The job that has this spec's name in one of its domains."""
+        jobs = (job for domain in spec.domains for job in self._holders(spec.namespace, spec.name, domain))
+        return next((job for job in jobs if job.state.deleted_at is None), None)
+
+    # Changing. Nothing is durable before `commit`.
+
+    def submit(self, id: str, spec: JobSpec, approvals: dict[str, Approval], draft: str, now: float) -> Job:
+        if self.holder(spec):
+            raise name_taken(spec)
+        self.store.require_room()
+        self._new.add(id)
+        self.machine.apply(Submitted(id, self._revision + 1, spec, approvals, draft), now)
+        for domain in spec.domains:
+            self._new_names[domain, spec.namespace, spec.name] = self._touched[id]
+        return self._touched[id]
+
+    def apply(self, event: Event, now: float) -> None:
+        if isinstance(event, Expired) or (isinstance(event, Commanded) and event.verb is Verb.DELETE):
+            self._deleting.add(event.job.id)
+            self._deleted += 1
+        self.machine.apply(event, now)
+
+    def ensure_default_queues(self, domains: Collection[str], now: float) -> None:
+        for domain in domains:
+            if self.registry.find("queue", domain, DEFAULT) is None:
+                self.define(Queue(domain, DEFAULT), now)
+
+    def define(self, definition: Definition, now: float) -> None:
+        if isinstance(definition, Queue):
+            self.world.scheduler.check_definition(definition)
+        kept = self.registry.get(key_of(definition))
+        self.registry.put(replace(kept, definition=definition) if kept else Kept(definition, now))
+        self._tell_scheduler(definition, now)
+
+    def undefine(self, definition: Definition, now: float) -> None:
+        self.registry.remove(definition)
+        self._tell_scheduler(definition, now, removed=True)
+
+    def _tell_scheduler(self, definition: Definition, now: float, removed: bool = False) -> None:
+        if isinstance(definition, Queue | QueueAlias | Flavor):
+            self.machine.apply(Redefined(definition, removed), now)
+
+    def _stepped(self, job: Job) -> None:
+        """A batch may take a job through several phases, and watchers are owed each."""
+        self._touched[job.id] = job
+        self._current.pop(job.id, None)
+        if self._phases.get(job.id) is not (phase := phase_of(job)):
+            self._phases[job.id] = phase
+            self._snapshot(job)
+
+    def _snapshot(self, job: Job) -> bytes:
+        # Its deletion is the last that watchers hear of a job, since its name may be taken again.
+        announced = job.state.deleted_at is None or job.id in self._deleting
+        if announced:
+            self._deleting.discard(job.id)
+            job.state.revision = self._revision = self._revision + 1
+        state = self._current[job.id] = encode(job.state)
+        if announced:
+            self._snapshots.append(Snapshot(self._revision, job.spec, state))
+        return state
+
+    def commit(self, now: float) -> Effects:
+        """If this raises, `reload`."""
+        collecting = self._first_expiry <= now
+        for id in self.store.expired(now, _SWEEP) if collecting else ():
+            job = self.job(id)
+            if job and job.state.expires_at is not None and job.state.expires_at <= now:
+                self.apply(Expired(job), now)
+        effects = self.machine.settle(now)
+        writes = [
+            Write(job, self._phases[id], self._current.get(id) or self._snapshot(job), id in self._new)
+            for id, job in effects.jobs.items()
+        ]
+        purging = self._first_deletion + self._timing.keep_deleted <= now or self._deleted > limits.DELETED_JOBS_KEPT
+        if writes or effects.nodes or self.registry.unwritten or purging:
+            self._with_room(lambda: self._write(writes, effects, now if purging else None))
+        self.feed.publish(self._snapshots)
+        self.registry.unwritten.clear()
+        self._begin_batch()
+        if collecting or purging:
+            self._read_calendar()
+        for job in effects.jobs.values():
+            if job.finished:
+                del self._phases[job.id]
+                self._first_expiry = min(self._first_expiry, _or_never(job.state.expires_at))
+                self._first_deletion = min(self._first_deletion, _or_never(job.state.deleted_at))
+        return effects
+
+    def _with_room(self, write: Callable[[], None]) -> None:
+        try:
+            write()
+        except HanseError as error:
+            if error.problem is not Problem.DISK_FULL or not self.store.make_room():
+                raise
+            write()
+
+    def _write(self, writes: list[Write], effects: Effects, purge_at: float | None) -> None:
+        purged = 0
+        with self.store.transaction() as connection:
+            self.store.write(connection, writes)
+            self._nodes.write(connection, effects.nodes)
+            self._definitions.write(connection, self.registry.unwritten)
+            if purge_at is not None:
+                crowded = self._deleted > limits.DELETED_JOBS_KEPT
+                # The margin keeps rounding from leaving a job for ever due and never purged.
+                purged = self.store.purge(
+                    connection, purge_at - self._timing.keep_deleted * (not crowded) + 1e-3, _SWEEP
+                )
+        self._deleted -= purged
+
+    def next_wake(self) -> float:
+        times = (
+            _or_never(self.machine.next_wake()),
+            self._first_expiry,
+            self._first_deletion + self._timing.keep_deleted,
+        )
+        return min(times)
+
+
+def _or_never(time: float | None) -> float:
+    return math.inf if time is None else time
+
+
+def name_taken(spec: JobSpec) -> HanseError:
+    return HanseError(Problem.EXISTS, f'job "{spec.full_name}" already exists; delete it first, or use another name')

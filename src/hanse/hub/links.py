@@ -1,0 +1,118 @@
+"""The hub's end of the links that sites and agents open."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from starlette.routing import WebSocketRoute
+from starlette.websockets import WebSocket
+
+from hanse.core.events import Linked, Listed, Reported, Unlinked
+from hanse.hub.domains import Domains
+from hanse.hub.loop import Loop
+from hanse.model.calls import Call, OfferNode
+from hanse.model.errors import HanseError, Problem
+from hanse.model.names import check_name
+from hanse.model.orders import Forget, Holding, Order, Report
+from hanse.net.channel import LINK_PATH, SITE, Channel, Message
+from hanse.net.enrolment import hear_application
+from hanse.net.keys import Identity
+from hanse.net.secure import Broken, accept
+
+
+class Links:
+    def __init__(self, loop: Loop, domains: Domains, identity: Identity, silence: float) -> None:
+        self.sites: dict[str, Channel] = {}
+        self._agents: dict[str, Channel] = {}
+        self._loop = loop
+        self._domains = domains
+        self._identity = identity
+        self._silence = silence
+        loop.send, loop.on_reload = self._send, self._drop_agents
+
+    def routes(
+        self, answer: Callable[[str, Call[Any]], Awaitable[object]], on_site: Callable[[str], None]
+    ) -> list[WebSocketRoute]:
+        """`answer(domain, call)` serves sites' calls; `on_site(domain)` hears that one has linked."""
+
+        async def link(websocket: WebSocket) -> None:
+            domain = websocket.path_params["domain"]
+            if not (root := self._domains.root(domain)):
+                return await websocket.close()
+            try:
+                channel = Channel(await accept(websocket, self._identity, root), self._silence)
+            except Broken:
+                return None
+            if channel.peer.name != SITE:
+                return await self._serve_agent(channel, root)
+            _replace(self.sites, domain, channel)
+            on_site(domain)
+            try:
+                await channel.run(on_call=lambda call: answer(domain, call))
+            finally:
+                if self.sites.get(domain) is channel:
+                    del self.sites[domain]
+
+        async def enrol(websocket: WebSocket) -> None:
+            async def decide(token: str, root: str) -> None:
+                self._domains.enrol(websocket.path_params["domain"], token, root)
+
+            await hear_application(websocket, self._identity, decide)
+
+        return [WebSocketRoute(LINK_PATH + "/{domain}", link), WebSocketRoute(LINK_PATH + "/{domain}/enrol", enrol)]
+
+    def site(self, domain: str) -> Channel:
+        if domain not in self._domains.names:
+            raise HanseError(Problem.NOT_FOUND, f"there is no domain {domain[:63]!r}")
+        if domain not in self.sites:
+            raise HanseError(Problem.UNAVAILABLE, f"the site of {domain} has no link to the hub")
+        return self.sites[domain]
+
+    async def _serve_agent(self, channel: Channel, root: str) -> None:
+        node_id, loop, listed = "/".join(channel.peer), self._loop, False
+
+        async def on_call(call: Call[Any]) -> None:
+            if not isinstance(call, OfferNode) or call.node.id != node_id:
+                raise HanseError(Problem.FORBIDDEN, f"agent {node_id} may only offer its own node")
+            check_name("the node's name", call.node.name, 63)
+            _replace(self._agents, node_id, channel)
+            await loop.change(lambda now: loop.ledger.apply(Linked(call.node, root), now))
+
+        def on_message(message: Message) -> None:
+            nonlocal listed
+            if isinstance(message, Holding):
+                if not listed:
+                    loop.tell(Listed(node_id, message.attempts))
+                listed = True
+                kept = loop.ledger.store.kept(message.job_ids)
+                if gone := tuple(id for id in message.job_ids if id not in kept):
+                    channel.send(Forget(gone))
+            elif isinstance(message, Report):
+                loop.tell(Reported(node_id, message))
+
+        try:
+            await channel.run(on_message, on_call)
+        finally:
+            if self._agents.get(node_id) is channel:
+                del self._agents[node_id]
+                loop.tell(Unlinked(node_id))
+
+    def _send(self, node: str, order: Order) -> None:
+        if channel := self._agents.get(node):
+            channel.send(order)
+
+    def _drop_agents(self) -> None:
+        """They dial again and repeat their reports, which the hub could not keep."""
+        for channel in self._agents.values():
+            channel.close()
+        self._agents.clear()
+
+    def close(self) -> None:
+        for channel in self.sites.values():
+            channel.close()
+        self._drop_agents()
+
+
+def _replace(channels: dict[str, Channel], name: str, channel: Channel) -> None:
+    if channels.get(name, channel) is not channel:
+        channels[name].close()
+    channels[name] = channel

@@ -1,0 +1,140 @@
+"""The hub's one writer: it gathers changes into batches, commits each, and only then answers and acts."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+from hanse.core.events import Effects, Event
+from hanse.hub import timetable
+from hanse.hub.ledger import Ledger
+from hanse.model.errors import HanseError, Problem
+from hanse.model.orders import Order
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_Change = tuple[Callable[[float], Any], asyncio.Future[Any] | None]
+_LONGEST_SLEEP = 60  # the event loop's clock stands still while a laptop sleeps
+
+
+class Loop:
+    """A batch is applied and committed without yielding, so no reader sees what is not durable."""
+
+    def __init__(self, ledger: Ledger, domains: Collection[str]) -> None:
+        self.ledger = ledger
+        self.send: Callable[[str, Order], None] = lambda node, order: None
+        self.on_reload: Callable[[], None] = lambda: None
+        self._domains = domains
+        self._loop = asyncio.get_running_loop()
+        self._batch: list[_Change] = []
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = math.inf
+        self._timetable_at = 0.0
+        self._changed = asyncio.Event()
+        self._waiters: dict[str, set[asyncio.Event]] = defaultdict(set)
+
+    async def change(self, change: Callable[[float], T]) -> T:
+        """Runs `change(now)` in the next batch, and returns once that is durable."""
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._add(change, future)
+        return await future
+
+    def tell(self, event: Event) -> None:
+        """For what an agent will say again if it is lost."""
+        self._add(lambda now: self.ledger.apply(event, now), None)
+
+    def review_timetable(self) -> None:
+        self._timetable_at = 0
+
+    async def next_change(self, timeout: float) -> None:
+        await _wait(self._changed, timeout)
+
+    async def finish_of(self, job_id: str, timeout: float) -> None:
+        finished = asyncio.Event()
+        self._waiters[job_id].add(finished)
+        try:
+            await _wait(finished, timeout)
+        finally:
+            self._waiters[job_id].discard(finished)
+            if not self._waiters[job_id]:
+                del self._waiters[job_id]
+
+    def _add(self, change: Callable[[float], Any], future: asyncio.Future[Any] | None) -> None:
+        if not self._batch:
+            self._loop.call_soon(self._flush)
+        self._batch.append((change, future))
+
+    def _flush(self) -> None:
+        batch, self._batch, now = self._batch, [], time.time()
+        try:
+            answers = [_attempt(change, now) for change, _ in batch]
+            if self._timetable_at <= now:
+                self._timetable_at = timetable.run(self.ledger, self._domains, now)
+            effects = self.ledger.commit(now)
+        except Exception as error:
+            answers = [self._recover(error, now)] * len(batch)
+            self._set_alarm(now + 1, now)
+        else:
+            self._act(effects)
+            self._set_alarm(min(self.ledger.next_wake(), self._timetable_at), now)
+        for (_, future), answer in zip(batch, answers, strict=True):
+            if future is not None and not future.done():
+                (future.set_exception if isinstance(answer, HanseError) else future.set_result)(answer)
+
+    def _recover(self, error: Exception, now: float) -> HanseError:
+        """Goes back to what is durable, exactly as a restart would."""
+        if not isinstance(error, HanseError):
+            log.error("a batch failed", exc_info=error)
+            error = HanseError(Problem.UNAVAILABLE, f"internal error ({type(error).__name__}); nothing was changed")
+        log.error("%s", error)
+        try:
+            self.ledger.reload(now)
+        except Exception as fatal:
+            log.critical("the store cannot be read", exc_info=fatal)
+            raise SystemExit(1) from fatal
+        self.review_timetable()
+        self.on_reload()
+        return error
+
+    def _act(self, effects: Effects) -> None:
+        for node, order in effects.orders:
+            self.send(node, order)
+        for job in effects.jobs.values():
+            if job.finished:
+                for waiter in self._waiters.get(job.id, ()):
+                    waiter.set()
+                if job.spec.schedule:
+                    self.review_timetable()
+        if effects.jobs:
+            self._changed.set()
+            self._changed = asyncio.Event()
+
+    def _set_alarm(self, at: float, now: float) -> None:
+        """An alarm that rings early does no harm, so it is only ever brought forward."""
+        if at < self._alarm_at:
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm_at = at
+            self._alarm = self._loop.call_later(min(max(at - now, 0.001), _LONGEST_SLEEP), self._ring)
+
+    def _ring(self) -> None:
+        self._alarm_at = math.inf
+        self._add(lambda now: None, None)
+
+
+def _attempt(change: Callable[[float], Any], now: float) -> Any:
+    try:
+        return change(now)
+    except HanseError as refusal:
+        return refusal
+
+
+async def _wait(event: asyncio.Event, timeout: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            await event.wait()

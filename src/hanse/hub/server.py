@@ -1,0 +1,113 @@
+"""The hub as a whole: its parts put together, who may call it, and where each call goes."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from hanse.api import kuscia
+from hanse.api.server import build_app, serve
+from hanse.hub.definition_calls import DefinitionCalls
+from hanse.hub.domains import Domains
+from hanse.hub.job_calls import JobCalls
+from hanse.hub.ledger import Ledger, Timing
+from hanse.hub.links import Links
+from hanse.hub.loop import Loop
+from hanse.model import calls
+from hanse.model.calls import Call, Caller
+from hanse.model.errors import HanseError, Problem
+from hanse.model.settings import HubSettings
+from hanse.model.views import DomainView
+from hanse.net.channel import HUB
+from hanse.net.keys import Root, token_matches
+from hanse.store.hub import HubStore
+
+R = TypeVar("R")
+
+
+class Hub:
+    def __init__(self, settings: HubSettings) -> None:
+        folder, self._settings = Path(settings.folder), settings
+        self._store = HubStore(folder / "hub.db")
+        self._domains = Domains(self._store)
+        self._domains.invite(settings.invitations)
+        timing = Timing(settings.lost_after, settings.keep_finished, settings.keep_deleted)
+        self._loop = Loop(Ledger(self._store, timing, time.time()), self._domains.names)
+        silence = min(max(settings.lost_after / 2, 1.5), 15)
+        self._links = Links(self._loop, self._domains, Root.open(folder, HUB).issue("hub"), silence)
+        self._jobs = JobCalls(self._loop, self._links, self._domains)
+        self._definitions = DefinitionCalls(self._loop, self._domains)
+
+    async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None]) -> None:
+        await self._loop.change(lambda now: self._loop.ledger.ensure_default_queues(self._domains.names, now))
+        links = self._links.routes(lambda domain, call: self.answer(Caller(domain), call), self._jobs.deliver_soon)
+        app = build_app(self._authenticate, [*links, *kuscia.ROUTES])
+        ready()
+        closing = asyncio.create_task(stop.wait())
+        closing.add_done_callback(lambda _: self._links.close())
+        await serve(app, sock, stop)
+
+    def _authenticate(self, token: str, domain: str | None) -> "_Session":
+        if not token_matches(token, self._settings.token_hash):
+            message = "the token is not the operator's; a domain's token is for that domain's site"
+            raise HanseError(Problem.UNAUTHENTICATED, message)
+        if domain is not None and domain not in self._domains.names:
+            raise HanseError(Problem.NOT_FOUND, f"there is no domain {domain[:63]!r}")
+        return _Session(self, Caller(domain, operator=True))
+
+    async def answer(self, caller: Caller, call: Call[Any]) -> object:
+        jobs, definitions = self._jobs, self._definitions
+        match call:
+            case calls.SubmitJob():
+                return await jobs.submit(caller, call)
+            case calls.GetJob():
+                return jobs.get(caller, call)
+            case calls.WaitForJob():
+                return await jobs.wait(caller, call)
+            case calls.ActOnJob():
+                return await jobs.act(caller, call)
+            case calls.ListJobs():
+                return jobs.list(caller, call)
+            case calls.ExplainJob():
+                return jobs.explain(caller, call)
+            case calls.WatchJobs():
+                return await jobs.watch(caller, call)
+            case calls.Define():
+                return await definitions.define(caller, call)
+            case calls.Undefine():
+                await definitions.undefine(caller, call)
+                return None
+            case calls.ListDefinitions():
+                return definitions.list(caller, call)
+            case calls.ListQueues():
+                return tuple(self._loop.ledger.world.scheduler.queue_views(caller.domain))
+            case calls.ListNodes():
+                return definitions.nodes(caller.domain)
+            case calls.DrainNode():
+                return await definitions.drain(caller, call)
+            case calls.RetireNode():
+                await definitions.retire(caller, call)
+                return None
+            case calls.ListDomains():
+                return tuple(self._domain_view(caller, name) for name in sorted(self._domains.names))
+            case calls.PutTable() if caller.operator:
+                return await self._links.site(call.table.domain).call(call)
+            case calls.GetTable() | calls.ListTables() if caller.operator:
+                return await self._links.site(call.domain).call(cast(Call[object], call))
+            case _:
+                raise HanseError(Problem.FORBIDDEN, f"the hub does not take {type(call).__name__} from this caller")
+
+    def _domain_view(self, caller: Caller, name: str) -> DomainView:
+        nodes = self._definitions.nodes(name) if caller.domain in (None, name) else ()
+        return DomainView(name, name in self._links.sites, self._domains.root(name), nodes)
+
+
+class _Session:
+    def __init__(self, hub: Hub, caller: Caller) -> None:
+        self._hub = hub
+        self.caller = caller
+
+    async def call(self, call: Call[R]) -> R:
+        return cast(R, await self._hub.answer(self.caller, call))

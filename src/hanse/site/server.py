@@ -1,0 +1,134 @@
+"""A site as a whole: its parts put together, who may call it, and which calls it answers itself."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from hanse.agent.agent import Agent
+from hanse.api import kuscia
+from hanse.api.server import build_app, serve
+from hanse.model import calls
+from hanse.model.apps import App
+from hanse.model.calls import Call, Caller, Verb
+from hanse.model.checks import check_definition
+from hanse.model.errors import HanseError, Problem
+from hanse.model.settings import SiteSettings
+from hanse.model.views import FINAL, Approval
+from hanse.net.keys import Root, token_matches
+from hanse.site.catalogue import Catalogue
+from hanse.site.gate import Gate
+from hanse.site.log_routes import log_routes
+from hanse.site.table_routes import table_routes
+from hanse.site.uplink import Uplink
+from hanse.site.withheld import Withheld
+from hanse.store.site import SiteStore
+
+R = TypeVar("R")
+_EXPLAINING = (calls.GetJob, calls.ListJobs, calls.ExplainJob, calls.WaitForJob, calls.ActOnJob, calls.WatchJobs)
+
+
+class Site:
+    """It is also the Service of its domain's people."""
+
+    def __init__(self, settings: SiteSettings) -> None:
+        folder, domain = Path(settings.folder), settings.domain
+        self.caller = Caller(domain)
+        self._settings = settings
+        root, store = Root.open(folder, domain), SiteStore(folder / "site.db")
+        (folder / "data").mkdir(exist_ok=True)
+        self._catalogue = Catalogue(domain, folder / "data", store, private=Path(settings.home))
+        self._withheld = Withheld(store)
+        self._gate = Gate(domain, settings.policy, store, self._catalogue, self._withheld)
+        self._uplink = Uplink(settings, root, store)
+        self._agents = [Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._gate) for n in settings.nodes]
+
+    async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None]) -> None:
+        gateways = [route for agent in self._agents for route in agent.routes]
+        routes = [*gateways, *log_routes(self._agents), *table_routes(self._catalogue), *kuscia.ROUTES]
+        serving = asyncio.create_task(serve(build_app(self._authenticate, routes), sock, stop))
+        linking = asyncio.create_task(self._link(ready))
+        await asyncio.wait([serving, linking], return_when=asyncio.FIRST_COMPLETED)
+        stop.set()
+        linking.cancel()
+        await serving
+        with contextlib.suppress(asyncio.CancelledError):
+            await linking
+
+    async def _link(self, ready: Callable[[], None]) -> None:
+        await self._uplink.enrol()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._uplink.run(self._answer_hub))
+            for agent in self._agents:
+                tasks.create_task(agent.run(self._settings.hub_url, self._settings.hub_root))
+            while not await self._all_offered():
+                await asyncio.sleep(0.02)
+            ready()
+
+    async def _all_offered(self) -> bool:
+        try:
+            nodes = await self._uplink.call(calls.ListNodes())
+        except HanseError:
+            return False
+        return {node.name for node in self._settings.nodes} <= {node.name for node in nodes if node.state == "Ready"}
+
+    def _authenticate(self, token: str, domain: str | None) -> "Site":
+        if not token_matches(token, self._settings.token_hash):
+            raise HanseError(Problem.UNAUTHENTICATED, f"the token is not one of {self._settings.domain}'s")
+        self._require_own(domain or self._settings.domain)
+        return self
+
+    def _require_own(self, domain: str) -> None:
+        if domain != self._settings.domain:
+            raise HanseError(
+                Problem.FORBIDDEN, f"this token acts for {self._settings.domain} only, not {domain[:63]!r}"
+            )
+
+    async def call(self, call: Call[R]) -> R:
+        match call:
+            case calls.PutTable() | calls.GetTable() | calls.ListTables():
+                return cast(R, await self._answer_hub(call))
+            case calls.Define(definition=App() as app):
+                return cast(R, await self._define_app(call, app))
+            case calls.Undefine(kind="app"):
+                self._gate.disallow(name=call.name)
+            case calls.ActOnJob(verb=Verb.APPROVE):
+                job = (await self._uplink.call(calls.GetJob(call.name))).view
+                if job.phase not in FINAL and job.approvals[self._settings.domain] is not Approval.APPROVED:
+                    self._gate.approve(job.id, job.run)
+            case _:
+                pass
+        answer = await self._uplink.call(call)
+        restoring = isinstance(call, _EXPLAINING) and not self._gate.shares_app_text
+        return self._withheld.restore(answer) if restoring else answer
+
+    async def _define_app(self, call: calls.Define, app: App) -> calls.Applied:
+        check_definition(app)
+        version = self._gate.allow(app)
+        try:
+            return await self._uplink.call(call)
+        except HanseError as error:
+            if version and error.problem is not Problem.UNAVAILABLE:
+                self._gate.disallow(version=version)
+            raise
+
+    async def _answer_hub(self, call: Call[Any]) -> object:
+        match call:
+            case calls.ReviewJob():
+                return await self._gate.review(call)
+            case calls.RecordApproval():
+                self._gate.approve(call.job_id, call.run)
+                return None
+            case calls.PutTable():
+                self._require_own(call.table.domain)
+                return self._catalogue.put(call.table)
+            case calls.GetTable():
+                self._require_own(call.domain)
+                return self._catalogue.get(call.name)
+            case calls.ListTables():
+                self._require_own(call.domain)
+                return tuple(self._catalogue.all())
+            case _:
+                raise HanseError(Problem.FORBIDDEN, f"a site does not take {type(call).__name__} from the hub")
