@@ -30,16 +30,17 @@ class DiffieHellman:
         if me == self._leader:
             self._due = sizes[me] + min(sizes[follower] for follower in self._followers)
 
-    def intersect(self, own: Records) -> str | None:
-        """For the leader, SQL for the digests that all have."""
+    def intersect(self, own: Records) -> Records | None:
+        """For the leader, the digests that all have."""
         if self._me != self._leader:
             self._follow(own, shuffle=False)
             return None
         theirs, returned = self._lead(own)
         mine = self._work.save(DIGEST + POINT, _side_by_side(own, returned))
-        return (
-            f"SELECT left(id, {2 * DIGEST})::UUID AS digest FROM {mine.sql} "
-            f"WHERE unhex(right(id, {2 * POINT})) IN (SELECT unhex(id) FROM {theirs.sql})"
+        return self._work.export(
+            DIGEST,
+            f"SELECT left(id, {2 * DIGEST}) AS id FROM {mine.sql} "
+            f"WHERE right(id, {2 * POINT}) IN (SELECT id FROM {theirs.sql}) ORDER BY 1",
         )
 
     def count(self, own: Records) -> int | None:

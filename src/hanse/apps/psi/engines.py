@@ -51,8 +51,11 @@ def find_spu(engines: Path) -> Installed | None:
 
 
 def child_environment() -> dict[str, str]:
-    """spu puts paths into shell commands unquoted, so all that it is given are relative."""
-    return {"PATH": os.environ.get("PATH", os.defpath), "TMPDIR": "."}
+    return {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "TMPDIR": ".",  # spu puts paths into shell commands unquoted, so all that it is given are relative
+        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # fewer page faults, for large buffers that it keeps renewing
+    }
 
 
 def follow_log(lines: Iterable[str]) -> list[str]:

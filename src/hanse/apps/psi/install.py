@@ -100,11 +100,11 @@ def _interpreters() -> Iterator[str]:
     names = [*(f"python{version}" for version in _PYTHONS), "python3"]
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"
     found = [
-        sys.executable,
+        Path(sys.executable),
         *(Path(folder) / name for name in names for folder in os.get_exec_path() if Path(folder).is_absolute()),
         *(path for version in _PYTHONS for path in sorted(pyenv.glob(f"{version}.*/bin/python"), reverse=True)),
     ]
-    return iter(dict.fromkeys(str(Path(path).resolve()) for path in found if os.access(path, os.X_OK)))
+    return iter(dict.fromkeys(str(path.resolve()) for path in found if os.access(path, os.X_OK)))
 
 
 def _suits(python: str) -> bool:

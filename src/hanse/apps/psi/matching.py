@@ -1,6 +1,6 @@
 """The steps that the parties take together, whichever engine they chose.
 
-They leave each receiver the tables `matched` (the digests that all parties have) and `repeats` (for a matched
+They leave each receiver the tables `matched` (those of its `keys` that all parties have) and `repeats` (for a matched
 digest, each party that has it more than once, and its `copies`).
 """
 
@@ -15,7 +15,7 @@ from hanse.apps.psi.plan import Duplicates, Engine
 from hanse.apps.psi.rows import Counts
 from hanse.apps.psi.seat import Seat
 from hanse.apps.psi.spu_engine import Spu
-from hanse.apps.psi.workspace import DIGEST, Records, Workspace, as_hex
+from hanse.apps.psi.workspace import DIGEST, Records, Workspace, digest_of
 
 _COPIES = 8  # bytes
 _ANNOUNCED = 2**15  # records in a frame
@@ -52,27 +52,26 @@ class Matching:
 
     def match(self) -> int | None:
         """Likewise, and fills `matched`."""
-        work = self._work
         found = self._intersect(self._everyone, self._shuffled("keys"))
         if self._me not in self._seat.receivers:
             return None
-        if found is not None:
-            size = work.number(f"CREATE TABLE matched AS {found}")
-            self._announce(DIGEST, f"SELECT {as_hex('digest')} AS id FROM matched ORDER BY digest")
-            return size
-        # Every receiver has these keys itself, so their digests tell it no more than which matched.
-        told = self._announced(self._leader, DIGEST)
-        size = work.number(
-            f"CREATE TABLE matched AS SELECT digest FROM keys WHERE digest IN (SELECT id::UUID FROM {told.sql})"
+        if found is None:
+            found = self._announced(self._leader, DIGEST)
+        else:  # every receiver has these keys itself, so their digests tell it no more than which matched
+            self._announce(found)
+        size = self._work.number(
+            "CREATE TABLE matched AS SELECT n, key, digest, copies FROM keys "
+            f"WHERE digest IN (SELECT unhex(id) FROM {found.sql})"
         )
-        if size != told.count:
-            raise nonsense(self._leader, f"matches that {self._me} does not have")
+        if size != found.count:
+            source = "the engine" if self._me == self._leader else self._leader
+            raise nonsense(source, f"matches that {self._me} does not have")
         return size
 
     def share_repeats(self) -> bool:
         """Fills `repeats`, and says whether it has any."""
         seat, work = self._seat, self._work
-        work.run("CREATE TABLE repeats (party INTEGER, digest UUID, copies BIGINT)")
+        work.run("CREATE TABLE repeats (party INTEGER, digest BLOB, copies BIGINT)")
         for position, party in enumerate(seat.owners):
             if seat.side(party).duplicates != Duplicates.JOIN:
                 continue
@@ -80,16 +79,11 @@ class Matching:
             if party not in seat.receivers:
                 self._probe(position, party)
             elif party == self._me and self._counts.repeats:
-                work.run(
-                    f"INSERT INTO repeats SELECT {position}, digest, copies "
-                    "FROM repeated SEMI JOIN matched USING (digest)"
-                )
+                work.run(f"INSERT INTO repeats SELECT {position}, digest, copies FROM matched WHERE copies > 1")
             if teller == self._me:
-                self._announce(
-                    DIGEST + _COPIES,
-                    f"SELECT {as_hex('digest')} || lpad(hex(copies), {2 * _COPIES}, '0') AS id "
-                    f"FROM repeats WHERE party = {position} ORDER BY digest",
-                )
+                record = f"hex(digest) || lpad(hex(copies), {2 * _COPIES}, '0')"
+                sql = f"SELECT {record} AS id FROM repeats WHERE party = {position} ORDER BY digest"
+                self._announce(work.export(DIGEST + _COPIES, sql))
             elif self._me in seat.receivers:
                 self._take_repeats(position, teller)
         return work.number("SELECT count(*) FROM repeats") > 0
@@ -101,7 +95,7 @@ class Matching:
     def _take_repeats(self, position: int, teller: str) -> None:
         told = self._announced(teller, DIGEST + _COPIES)
         self._work.run(
-            f"INSERT INTO repeats SELECT {position}, left(id, {2 * DIGEST})::UUID, "
+            f"INSERT INTO repeats SELECT {position}, unhex(left(id, {2 * DIGEST})), "
             f"try_cast('0x' || right(id, {2 * _COPIES}) AS BIGINT) FROM {told.sql}"
         )
         sound = self._work.number(
@@ -118,32 +112,32 @@ class Matching:
         the leader asks for every bit of every matched key, and for as many made-up items for every other.
         """
         work, pair = self._work, [self._leader, party]
-        item = f"left(sha256(digest::VARCHAR || place || {{}}), {2 * DIGEST})::UUID"
-        luck = f"sha256('{os.urandom(16).hex()}' || digest::VARCHAR || place) AS luck"
+        luck = f"sha256('{os.urandom(16).hex()}' || hex(digest) || place) AS luck"
         if self._me == party:
             bits = (work.number("SELECT greatest(max(copies), 1) FROM keys") - 1).bit_length()
             self._mesh.tell(self._leader, Number(bits))
             if bits:
                 items = (
-                    f"""(SELECT {item.format("''")} AS digest, {luck} FROM repeated, range({bits}) AS bits(place) """
-                    "WHERE ((copies - 1) >> place) & 1 = 1)"
+                    f"(SELECT {digest_of('hex(digest) || place')} AS digest, {luck} "
+                    f"FROM repeated, range({bits}) AS bits(place) WHERE ((copies - 1) >> place) & 1 = 1)"
                 )
                 self._intersect(pair, self._shuffled(items))
         elif self._me == self._leader and (bits := self._hear_number(party, MOST_RECORDS.bit_length())):
             decoy = f"CASE WHEN digest IN (SELECT digest FROM matched) THEN '' ELSE '{os.urandom(16).hex()}' END"
             work.run(
-                f"CREATE OR REPLACE TABLE probes AS SELECT {item.format(decoy)} AS digest, {luck}, "
-                f"keys.digest AS asked, place FROM keys, range({bits}) AS bits(place)"
+                f"CREATE OR REPLACE TABLE probes AS SELECT {digest_of(f'hex(digest) || place || {decoy}')} AS digest, "
+                f"{luck}, keys.digest AS asked, place FROM keys, range({bits}) AS bits(place)"
             )
             found = self._intersect(pair, self._shuffled("probes"))
+            assert found
             work.run(
                 f"INSERT INTO repeats SELECT {position}, asked, 1 + sum(1::BIGINT << place) "
-                f"FROM probes WHERE digest IN ({found}) GROUP BY asked"
+                f"FROM probes WHERE digest IN (SELECT unhex(id) FROM {found.sql}) GROUP BY asked"
             )
 
     def _shuffled(self, source: str) -> Records:
         """An engine may show the leader where in a party's input each match stood."""
-        return self._work.export(DIGEST, f"SELECT {as_hex('digest')} AS id FROM {source} ORDER BY luck")
+        return self._work.export(DIGEST, f"SELECT hex(digest) AS id FROM {source} ORDER BY luck")
 
     def _sizes(self, parties: Sequence[str], own: Records) -> dict[str, int]:
         for peer in parties:
@@ -151,11 +145,11 @@ class Matching:
                 self._mesh.tell(peer, Number(own.count))
         return {party: own.count if party == self._me else self._hear_number(party, MOST_RECORDS) for party in parties}
 
-    def _intersect(self, parties: Sequence[str], own: Records) -> str | None:
-        """For the leader, SQL for the digests that all of `parties` have."""
+    def _intersect(self, parties: Sequence[str], own: Records) -> Records | None:
+        """For the leader, the digests that all of `parties` have."""
         sizes = self._sizes(parties, own)
         if not all(sizes.values()):
-            return "SELECT NULL::UUID AS digest WHERE false" if self._me == self._leader else None
+            return self._work.save(DIGEST, []) if self._me == self._leader else None
         match self._choice.engine:
             case Engine.BUILT_IN:
                 return DiffieHellman(self._me, sizes, self._mesh, self._work, self._progress).intersect(own)
@@ -163,10 +157,9 @@ class Matching:
                 with self._mesh.waiting():
                     return self._spu.intersect(self._choice.protocol, own, self._progress)
 
-    def _announce(self, width: int, sql: str) -> None:
-        if others := [party for party in self._seat.receivers if party != self._me]:
-            records = self._work.export(width, sql)
-            for receiver in others:
+    def _announce(self, records: Records) -> None:
+        for receiver in self._seat.receivers:
+            if receiver != self._me:
                 self._mesh.send_records(receiver, records.count, records.chunks(_ANNOUNCED))
 
     def _announced(self, teller: str, width: int) -> Records:

@@ -73,8 +73,6 @@ def _steps(seat: Seat, mesh: Mesh, work: Workspace, spu: Spu, progress: Progress
     plan = seat.plan
     choice, salt = agree(seat, mesh)
     table, counts = load_rows(seat, work, salt)
-    for warning in table.warnings:
-        print(f"warning: table {seat.table.name}: {warning}", flush=True)
     progress(_READ)
     matching = Matching(seat, mesh, work, spu, choice, counts, lambda part: progress(_READ + part * (_MATCHED - _READ)))
 
@@ -83,7 +81,7 @@ def _steps(seat: Seat, mesh: Mesh, work: Workspace, spu: Spu, progress: Progress
         mesh.finish()
         if size is not None:
             write_numbers(seat.outputs[plan.output], size=size)
-        return Report(choice, counts, size, None)
+        return Report(choice, counts, size, None, tuple(table.warnings))
 
     keys = matching.match()
     # A bare difference has no row that stands for another party's, so nobody needs another's counts.
@@ -94,8 +92,9 @@ def _steps(seat: Seat, mesh: Mesh, work: Workspace, spu: Spu, progress: Progress
     mesh.finish()
     progress(_MATCHED)
     if keys is None:
-        return Report(choice, counts, None, None)
-    report = Report(choice, counts, keys, write_result(seat, work, table, Matches(keys, repeated, row_counts)))
+        return Report(choice, counts, None, None, tuple(table.warnings))
+    written = write_result(seat, work, table, Matches(keys, repeated, row_counts))
+    report = Report(choice, counts, keys, written, tuple(table.warnings))
     if plan.report in seat.outputs:
         report.write(seat.outputs[plan.report])
     return report

@@ -36,7 +36,8 @@ def _placed(rows: Iterable[pa.RecordBatch], moves: Iterable[pa.RecordBatch]) -> 
 
 def _runs(placed: Iterable[pa.RecordBatch]) -> Iterator[tuple[pa.Table, bool]]:
     """Sorted portions, and whether more follow."""
-    gathered, size = [], 0
+    gathered: list[pa.RecordBatch] = []
+    size = 0
     for batch in placed:
         if size >= RUN_BYTES:
             yield _sorted(gathered), True

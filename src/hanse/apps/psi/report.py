@@ -17,6 +17,7 @@ class Report:
     counts: Counts
     matched: int | None  # keys; None for a party that is no receiver
     written: int | None  # rows; None also for size only
+    warnings: tuple[str, ...]  # about the table, such as ids that a spreadsheet has rounded
 
     def in_full(self, seat: Seat) -> str:
         """For the party's own log."""
@@ -47,7 +48,8 @@ class Report:
             facts.append(f"matched {_many(self.matched, 'key')}")
         if with_result and self.written is not None:
             facts.append(f"wrote {_many(self.written, 'row')}")
-        return "; ".join([str(self.choice), ", ".join(facts), *seat.plan.notes])
+        warnings = (f"warning: {warning}" for warning in self.warnings)
+        return "; ".join([str(self.choice), ", ".join(facts), *seat.plan.notes, *warnings])
 
 
 def write_numbers(path: Path, **numbers: int) -> None:

@@ -45,7 +45,7 @@ def _sections(seat: Seat, work: Workspace, matches: Matches) -> list[tuple[int, 
         if matches.repeated:
             sections.append(_combinations(seat, work))
         else:
-            matched = "SELECT n, row_number() OVER (ORDER BY key) AS place FROM keys SEMI JOIN matched USING (digest)"
+            matched = "SELECT n, row_number() OVER (ORDER BY key) AS place FROM matched"
             sections.append((matches.keys, matched))
     for party in seat.plan.keeping_unmatched(seat.owners):
         if party == seat.me:
@@ -79,7 +79,7 @@ def _combinations(seat: Seat, work: Workspace) -> tuple[int, str]:
         "CREATE TABLE blocks AS SELECT digest, copies, size, stride, "
         "(sum(size) OVER (ORDER BY key ROWS UNBOUNDED PRECEDING))::BIGINT - size AS start FROM ("
         " SELECT digest, key, copies, coalesce(size, 1)::BIGINT AS size, coalesce(stride, 1)::BIGINT AS stride"
-        " FROM keys SEMI JOIN matched USING (digest) LEFT JOIN combined USING (digest))"
+        " FROM matched LEFT JOIN combined USING (digest))"
     )
     return total, (
         "SELECT n, start + (turn // stride * copies + copy) * stride + turn % stride AS place FROM ("

@@ -15,7 +15,7 @@ from hanse.apps.psi.failures import Failure
 from hanse.apps.psi.keys import key_of
 from hanse.apps.psi.plan import Duplicates, Side
 from hanse.apps.psi.seat import Seat
-from hanse.apps.psi.workspace import DIGEST, Workspace
+from hanse.apps.psi.workspace import Workspace, digest_of
 from hanse.model.errors import HanseError
 from hanse.tables.mangling import Mangling
 from hanse.tables.reader import OpenTable, open_table
@@ -38,8 +38,8 @@ class Counts:
 
 def load_rows(seat: Seat, work: Workspace, salt: bytes) -> tuple[OpenTable, Counts]:
     name, side = seat.table.name, seat.side(seat.me)
-    work.run("CREATE TABLE rows (n BIGINT, key VARCHAR, digest UUID, luck UBIGINT)")
-    digest = f"left(sha256('{salt.hex()}' || key), {2 * DIGEST})::UUID"
+    work.run("CREATE TABLE rows (n BIGINT, key VARCHAR, digest BLOB, luck UBIGINT)")
+    digest = digest_of(f"'{salt.hex()}' || key")
     read = 0
     try:
         table = open_table(Path(seat.table.path or ""), seat.table.layout)

@@ -21,7 +21,7 @@ _PROTOCOLS = {
     "ecdh-25519": ("PROTOCOL_ECDH", "CURVE_25519_ELLIGATOR2"),
     "ecdh-secp256k1": ("PROTOCOL_ECDH", "CURVE_SECP256K1"),
 }
-_BUCKET = 2**19  # keys in memory at once
+_BUCKET = 2**18  # keys in memory at once
 _PATIENCE_MS = 600_000
 
 

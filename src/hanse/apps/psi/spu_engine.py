@@ -8,7 +8,7 @@ from hanse.apps.psi.engines import SPU_CHILD, child_environment, find_spu, follo
 from hanse.apps.psi.failures import Failure
 from hanse.apps.psi.plan import Protocol
 from hanse.apps.psi.seat import Seat
-from hanse.apps.psi.workspace import Records, Workspace, csv_sql
+from hanse.apps.psi.workspace import DIGEST, Records, Workspace
 
 
 class Spu:
@@ -17,8 +17,8 @@ class Spu:
         self._child: subprocess.Popen[str] | None = None
         self._stopped = False
 
-    def intersect(self, protocol: Protocol, own: Records, progress: Callable[[float], None]) -> str | None:
-        """For the leader, SQL for the digests that both have. spu tells the other party nothing of them."""
+    def intersect(self, protocol: Protocol, own: Records, progress: Callable[[float], None]) -> Records | None:
+        """For the leader, the digests that both have. spu tells the other party nothing of them."""
         seat, output, folder = self._seat, self._work.new_path(".csv"), self._work.new_path()
         installed = find_spu(seat.engines)
         if installed is None:
@@ -53,7 +53,10 @@ class Spu:
         if status:
             how = f"signal {-status}" if status < 0 else f"status {status}"
             raise Failure(f"the spu engine ended with {how}", "see the job's log, or run it with --engine built-in")
-        return f"SELECT id::UUID AS digest FROM {csv_sql(output)}" if leads else None
+        if not leads:
+            return None
+        with output.open("rb") as file:
+            return Records(output, DIGEST, (output.stat().st_size - len(file.readline())) // (2 * DIGEST + 1))
 
     def stop(self) -> None:
         self._stopped = True

@@ -9,7 +9,8 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-DIGEST = 16  # bytes. In SQL a digest is a UUID, DuckDB's plainest 128-bit type
+# Bytes. The odds that two of twenty million keys share a digest are below one in 10^14, and spu is slower with more.
+DIGEST = 12
 CHUNK = 2048  # records
 _MEMORY = "300MiB"
 _THREADS = 2  # each needs its own share of that memory
@@ -19,9 +20,9 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def as_hex(digest: str) -> str:
-    """SQL for the hexadecimal digits of a digest."""
-    return f"replace({digest}::VARCHAR, '-', '')"
+def digest_of(text: str) -> str:
+    """SQL for the digest of an expression."""
+    return f"unhex(left(sha256({text}), {2 * DIGEST}))"
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,12 @@ class Records:
 
     @property
     def sql(self) -> str:
-        return csv_sql(self.path)
-
-
-def csv_sql(path: Path) -> str:
-    # DuckDB takes a path for a pattern, and a bracket makes one character stand for itself.
-    pattern = "".join(f"[{letter}]" if letter in "*?[" else letter for letter in str(path))
-    return (
-        f"read_csv({_literal(pattern)}, header = true, auto_detect = false, columns = {{'id': 'VARCHAR'}}, "
-        "hive_partitioning = false, buffer_size = 4194304)"
-    )
+        # DuckDB takes a path for a pattern, and a bracket makes one character stand for itself.
+        pattern = "".join(f"[{letter}]" if letter in "*?[" else letter for letter in str(self.path))
+        return (
+            f"read_csv({_literal(pattern)}, header = true, auto_detect = false, columns = {{'id': 'VARCHAR'}}, "
+            "hive_partitioning = false, buffer_size = 4194304)"
+        )
 
 
 class Workspace:
@@ -90,7 +87,7 @@ class Workspace:
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         """No other query may run until the last is taken."""
-        return iter(pa.RecordBatchReader.from_stream(self._db.sql(sql)))
+        yield from pa.RecordBatchReader.from_stream(self._db.sql(sql))
 
     def export(self, width: int, sql: str) -> Records:
         """From a query with one column, `id`."""
