@@ -4,15 +4,16 @@ from collections.abc import Hashable
 from heapq import heappop, heappush
 
 from hanse.core.scheduling import explanations, preemption, reservation
-from hanse.core.scheduling.admission import Behind, Reserved, Short, consider
+from hanse.core.scheduling.admission import Short, consider
 from hanse.core.scheduling.asks import stopped_by
-from hanse.core.scheduling.claims import Admit, Decision, Evict
-from hanse.core.scheduling.domain import Berth, Domain
+from hanse.core.scheduling.claims import Admit, Claim, Decision, Evict
+from hanse.core.scheduling.domain import Berth, Domain, Holding
+from hanse.core.scheduling.gates import gate_for, gate_for_preemptor
 from hanse.core.scheduling.growth import grow
 from hanse.core.scheduling.ordering import rank
-from hanse.core.scheduling.planning import Obstacle, QuotaShortage
 from hanse.core.scheduling.preemption import Clearance
 from hanse.core.scheduling.state import State
+from hanse.core.scheduling.victims import Victim
 from hanse.core.scheduling.waiting import Group, Promise, Rank
 from hanse.model.nodes import Seat
 from hanse.model.queues import QueueState
@@ -38,23 +39,17 @@ class Cycle:
             state.changed.clear()
         if state.reservations:
             reservation.lapse(state, self._now)
-        while group := self._next_in_fair_order():
-            match answer := consider(state, group, self._now):
-                case list():
-                    self._admit(group, answer)
-                case Short():
-                    self._preempt_or_reserve(group, answer)
-                case Reserved():
-                    key, signals = _gate(answer.obstacle)
-                    self._park(group, (key, *answer.reservations), [*signals, *answer.reservations])
-                case Promise():
-                    self._park(group, group, [line.domain for line in group.lines])
-                case Behind():
-                    self._park(group, group, [answer.line])
-                case Reason():
-                    self._park(group, None, [])
-            self._waiting.pass_on(group)
-        self._hand_out_extras()
+        while self._waiting.awake or self._waiting.raised or state.roomier:
+            while group := self._next_in_fair_order():
+                match answer := consider(state, group, self._now):
+                    case list():
+                        self._admit(group, answer)
+                    case Short():
+                        self._preempt_or_reserve(group, answer)
+                    case _:
+                        self._park(group, *gate_for(group, answer))
+                self._waiting.pass_on(group)
+            self._hand_out_extras()
         return self._decisions
 
     def _empty_draining_queues(self, domain: Domain) -> None:
@@ -141,32 +136,24 @@ class Cycle:
 
     def _preempt_or_reserve(self, group: Group, short: Short) -> None:
         claim = group.head
-        key, signals = _gate(short.obstacle)
-        if preemption.has_rights(claim, short.obstacle.part):
-            if room := preemption.find_victims(claim, short.parts):
-                self._evict(group, room)
-                self._promise(group, room)
-                return
-            key = group
-            for line in group.lines:
-                top = line.domain.ledger.account(line.queue).top
-                signals += [top, line.domain]
-        reservation.try_to_reserve(self._state, claim, short.parts, self._now)
-        self._park(group, (key, claim.preempts), signals)
+        has_rights = preemption.has_rights(claim, short.obstacle.part)
+        if has_rights and (room := preemption.find_victims(claim, short.parts)):
+            self._evict([(victim, claim) for victim in room.victims])
+            self._promise(group, room)
+        else:
+            reservation.try_to_reserve(self._state, claim, short.parts, self._now)
+            self._park(group, *(gate_for_preemptor if has_rights else gate_for)(group, short))
 
-    def _evict(self, group: Group, room: Clearance) -> None:
-        whole = {victim.holding for victim in room.victims if victim.seat is None}
-        seats: dict[str, list[int]] = {}
-        for victim in room.victims:
-            if victim.seat is not None and victim.holding not in whole:
-                seats.setdefault(victim.holding.claim.id, []).append(victim.seat)
-        for victim in room.victims:
-            claim_id = victim.holding.claim.id
-            numbers = tuple(sorted(seats.pop(claim_id, ()))) or None
-            if numbers or victim.seat is None:
-                queue = next(line.queue for line in group.lines if line.domain is victim.domain)
-                self._state.mark_leaving(victim.holding, numbers)
-                self._decisions.append(Evict(claim_id, explanations.why_evicted(victim, group.head, queue), numbers))
+    def _evict(self, victims: list[tuple[Victim, Claim]]) -> None:
+        """One decision for each claim: all of it, or some of its extras."""
+        by_holding: dict[Holding, list[tuple[Victim, Claim]]] = {}
+        for pair in victims:
+            by_holding.setdefault(pair[0].holding, []).append(pair)
+        for holding, theirs in by_holding.items():
+            whole = [pair for pair in theirs if pair[0].seat is None]
+            seats = None if whole else tuple(sorted(victim.seat for victim, _ in theirs if victim.seat is not None))
+            self._state.mark_leaving(holding, seats)
+            self._decisions.append(Evict(holding.claim.id, explanations.why_evicted(*(whole or theirs)[0]), seats))
 
     def _promise(self, group: Group, room: Clearance) -> None:
         victims: dict[Domain, dict[str, None]] = {}
@@ -177,27 +164,17 @@ class Cycle:
 
     def _hand_out_extras(self) -> None:
         extras: dict[str, list[Seat]] = {}
-        for domain in self._state.roomier:
-            for holding, seat in grow(self._state, domain) if domain.elastic else ():
-                extras.setdefault(holding.claim.id, []).append(seat)
-        self._state.roomier.clear()
+        domains, self._state.roomier = self._state.roomier, {}
+        victims = []
+        for domain in domains:
+            if domain.elastic:
+                growth = grow(self._state, domain)
+                victims += growth.victims
+                for holding, seat in growth.seats:
+                    extras.setdefault(holding.claim.id, []).append(seat)
         if extras:
             for index, decision in enumerate(self._decisions):
                 if isinstance(decision, Admit) and decision.claim in extras:
                     self._decisions[index] = Admit(decision.claim, (*decision.seats, *extras.pop(decision.claim)))
             self._decisions += [Admit(claim_id, tuple(seats)) for claim_id, seats in extras.items()]
-
-
-def _gate(obstacle: Obstacle) -> tuple[Hashable, list[Hashable]]:
-    """What exactly is lacking, in terms that hold for any queue, and whose giving up room could change that."""
-    part = obstacle.part
-    keys: list[Hashable] = []
-    signals: list[Hashable] = []
-    for batches, shortage in zip(part.choices(), obstacle.shortages, strict=True):
-        if isinstance(shortage, QuotaShortage):
-            keys.append((shortage.blocker, shortage.reaching, shortage.cell if len(batches) > 1 else None))
-            signals.append(shortage.blocker)
-        else:
-            keys.append(tuple([(b.ask.amounts, b.count, b.option.pool, b.ask.spread) for b in batches]))
-            signals.append(part.domain)
-    return tuple(keys), signals
+        self._evict(victims)

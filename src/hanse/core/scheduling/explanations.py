@@ -166,14 +166,15 @@ def _held_by(uses: Iterable[tuple[str, Amounts]], resource: str, more: bool = Fa
     return f"held by {', '.join(names[:_NAMED])} and others" if more else f"held by {_listed(names)}"
 
 
-def why_evicted(victim: Victim, by: Claim, queue: str) -> Reason:
+def why_evicted(victim: Victim, by: Claim) -> Reason:
     """The preemptor's name is its domain's business, so other parties read only that there was one."""
     domain, theirs = victim.domain.name, victim.account.queue.name
-    private = any(need.domain != domain for need in victim.holding.claim.needs)
+    queue = next(need.queue for need in by.needs if need.domain == domain)
+    private = victim.is_joint
     who = f"a job at {domain}" if private else by.job
     match victim.ground:
         case Ground.EXTRA:
-            message = f"gave an extra replica back so that {who} could start"
+            message = f"gave an extra replica back to make room for {who}"
         case Ground.RECLAIM:
             message = (
                 f"preempted by {who}: queue {theirs} used more than its share, and queue {queue} took its own back"

@@ -1,59 +1,109 @@
 """Gives elastic claims extra seats from the room that no waiting claim could use."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from heapq import heapify, heappop, heappush
 
 from hanse.core.scheduling.asks import resolve
+from hanse.core.scheduling.claims import Claim
 from hanse.core.scheduling.domain import Ask, Berth, Domain, Holding
 from hanse.core.scheduling.ordering import shares
-from hanse.core.scheduling.outlook import FREE
+from hanse.core.scheduling.outlook import FREE, LATER
 from hanse.core.scheduling.planning import Obstacle, Part, plan
 from hanse.core.scheduling.reservation import honouring
 from hanse.core.scheduling.state import State
+from hanse.core.scheduling.trial import Trial, lift, put_back
+from hanse.core.scheduling.victims import Rights, Victim
 from hanse.model.nodes import Seat
 
-_Turn = tuple[int, tuple[float, ...], int, int, tuple[int, int], int]
+
+@dataclass(slots=True, eq=False)
+class _Grower:
+    holding: Holding
+    party: int
+    part: Part  # one more seat
+    awaited: int = 0  # seats that it will have once others have left them
+
+    @property
+    def wants_more(self) -> bool:
+        return self.holding.counts[self.party] + self.awaited < self.holding.maxima[self.party]
+
+    def turn(self) -> tuple[int, tuple[float, ...], int, int, tuple[int, int], int]:
+        """To the queue with the lowest share, and in it to the party with the fewest seats."""
+        claim, account = self.holding.claim, self.part.wants[0][1].account
+        share = shares(account, self.part.domain.fleet.capacity)
+        return -account.queue.priority, share, -claim.priority, self.holding.counts[self.party], claim.order, self.party
 
 
-def grow(state: State, domain: Domain) -> Iterator[tuple[Holding, Seat]]:
-    """One seat at a time, to the queue with the lowest share, and in it to the party with the fewest."""
-    growers: list[tuple[_Turn, Holding, Ask]] = []
-    for holding in domain.elastic.values():
-        for party, need in enumerate(holding.claim.needs):
-            if need.domain == domain.name and need.maximum > need.minimum and _wants_more(holding, party):
-                ask = resolve(domain, need, holding.claim.namespace)
-                if isinstance(ask, Ask):
-                    growers.append((_turn(holding, party, ask), holding, ask))
-    heapify(growers)
+@dataclass(slots=True)
+class Growth:
+    seats: list[tuple[Holding, Seat]] = field(default_factory=list)
+    victims: list[tuple[Victim, Claim]] = field(default_factory=list)  # extras, and for whom they must go
+
+
+def grow(state: State, domain: Domain) -> Growth:
+    """One seat at a time: first for queues that are within their entitlement, which may also reclaim extras."""
+    growth = Growth()
+    growers = [
+        _Grower(holding, party, Part(domain, [(party, _in_one_flavor(ask, holding, party), 1)]))
+        for holding in domain.elastic.values()
+        for party, need in enumerate(holding.claim.needs)
+        if need.domain == domain.name and need.maximum > need.minimum and not holding.leaving
+        if holding.counts[party] < holding.maxima[party]
+        if isinstance(ask := resolve(domain, need, holding.claim.namespace), Ask)
+    ]
+    if not growers:
+        return growth
+    # Room that is on its way to a grower counts as taken, or the queue that gives it up would get it back.
+    pencilled: list[Berth] = []
     reservation = state.reservations.get(domain)
-    with honouring([reservation] if reservation and growers else []):
-        while growers:
-            turn, holding, ask = heappop(growers)
-            party = turn[-1]
-            if turn == _turn(holding, party, ask):
-                berth = _room_for_one(holding, party, ask)
-                if berth is None:
-                    continue
-                yield holding, state.new_seat(holding, berth, extra=True)
-            if _wants_more(holding, party):
-                heappush(growers, (_turn(holding, party, ask), holding, ask))
+    with honouring([reservation] if reservation else []):
+        for entitled_only in (True, False):
+            turns = [(grower.turn(), grower) for grower in growers if grower.wants_more]
+            heapify(turns)
+            while turns:
+                turn, grower = heappop(turns)
+                if turn == grower.turn():
+                    if entitled_only and not _is_entitled(grower):
+                        continue
+                    if not isinstance(found := plan([grower.part], FREE), Obstacle):
+                        growth.seats.append((grower.holding, state.new_seat(grower.holding, found[0], extra=True)))
+                    elif entitled_only and not reservation and (berth := _make_room(grower, growth)):
+                        berth.count(0, 1)
+                        pencilled.append(berth)
+                        grower.awaited += 1
+                    else:
+                        continue
+                if grower.wants_more:
+                    heappush(turns, (grower.turn(), grower))
+    for berth in pencilled:
+        berth.count(0, 0)
+    for victim, _ in growth.victims:
+        put_back(victim)
+    return growth
 
 
-def _wants_more(holding: Holding, party: int) -> bool:
-    return not holding.leaving and holding.counts[party] < holding.maxima[party]
-
-
-def _turn(holding: Holding, party: int, ask: Ask) -> _Turn:
-    claim, share = holding.claim, shares(ask.account, ask.domain.fleet.capacity)
-    return -ask.account.queue.priority, share, -claim.priority, holding.counts[party], claim.order, party
-
-
-def _room_for_one(holding: Holding, party: int, ask: Ask) -> Berth | None:
+def _in_one_flavor(ask: Ask, holding: Holding, party: int) -> Ask:
     """A party's replicas are all of one flavor, as long as its queue still offers that."""
-    if len(ask.options) > 1:
-        flavors = next((berth.flavors for berth in holding.berths.values() if berth.party == party), None)
-        same = [option for option in ask.options if option.flavors == flavors]
-        ask = replace(ask, options=same or ask.options)
-    found = plan([Part(ask.domain, [(party, ask, 1)])], FREE)
+    if len(ask.options) == 1:
+        return ask
+    flavors = next((berth.flavors for berth in holding.berths.values() if berth.party == party), None)
+    return replace(ask, options=[option for option in ask.options if option.flavors == flavors] or ask.options)
+
+
+def _is_entitled(grower: _Grower) -> bool:
+    return any(Rights(grower.holding.claim, batches).entitled() for batches in grower.part.choices())
+
+
+def _make_room(grower: _Grower, growth: Growth) -> Berth | None:
+    """The victims stay lifted."""
+    claim, part = grower.holding.claim, grower.part
+    for batches in part.choices() if claim.preempts and isinstance(plan([part], LATER), Obstacle) else ():
+        rights = Rights(claim, batches)
+        candidates = sorted(rights.extras_to_reclaim(rights.entitled()), key=lambda victim: victim.cost)
+        if candidates and (victims := Trial(batches).fewest(candidates)):
+            for victim in victims:
+                lift(victim)
+                growth.victims.append((victim, claim))
+            break
+    found = plan([part], LATER)
     return None if isinstance(found, Obstacle) else found[0]

@@ -1,15 +1,15 @@
 """Finds the victims that would let a claim start in all its domains."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hanse.core.scheduling.claims import Claim
-from hanse.core.scheduling.domain import Berth, Domain
+from hanse.core.scheduling.domain import Berth
 from hanse.core.scheduling.outlook import LATER
 from hanse.core.scheduling.packing import Batch
 from hanse.core.scheduling.planning import Obstacle, Part, fit, plan
 from hanse.core.scheduling.trial import Trial, lift, put_back, spare_needless
-from hanse.core.scheduling.victims import Rights, Victim
+from hanse.core.scheduling.victims import Ground, Rights, Victim
 
 
 @dataclass(slots=True)
@@ -22,28 +22,47 @@ def has_rights(claim: Claim, part: Part) -> bool:
     """If not, only room that others give up can help it, and so it may wait among claims of other queues."""
     if not claim.preempts:
         return False
-    if part.domain.elastic:
-        return True
-    for batches in part.choices():
-        rights = Rights(claim, part.domain, batches)
-        if batches[0].ask.account.queue.preempts_to_borrow or rights.in_own_queues() or rights.entitled():
-            return True
-    return False
+    return bool(part.domain.elastic) or any(
+        rights.borrows_by_force or rights.in_own_queue() or (rights.reclaims and rights.entitled())
+        for rights in (Rights(claim, batches) for batches in part.choices())
+    )
 
 
 def find_victims(claim: Claim, parts: Sequence[Part]) -> Clearance | None:
-    """Each domain must be cleared by rights that the claim has there. A victim's other domains only save others."""
+    """Each domain must be cleared by rights that the claim has there."""
+    # Three joint claims could each be owed room by the next, in a ring. So a joint claim takes room back from
+    # another only if no queue of its own would then owe any.
+    owes = len(parts) > 1 and not all(any(Rights(claim, b).entitled() for b in part.choices()) for part in parts)
+
+    def clear(batches: Sequence[Batch], elsewhere: list[Victim]) -> list[Victim] | None:
+        doomed = {victim.holding for victim in elsewhere if victim.seat is None}
+
+        def in_order(victims: list[Victim]) -> list[Victim]:
+            if owes:
+                victims = [v for v in victims if v.ground is not Ground.RECLAIM or not v.is_joint]
+            return sorted(victims, key=lambda victim: (victim.holding not in doomed, victim.cost))
+
+        return _clear(Rights(claim, batches), batches, in_order)
+
+    return clear_everywhere(parts, clear)
+
+
+def clear_everywhere(
+    parts: Sequence[Part], clear: Callable[[Sequence[Batch], list[Victim]], list[Victim] | None]
+) -> Clearance | None:
+    """`clear` is given one choice of flavors in one domain, and the victims so far.
+
+    A victim leaves all its domains, which may spare another victim but never takes the place of `clear`.
+    """
     chosen: list[Victim] = []
     for part in parts:
         if isinstance(fit(part, LATER), Obstacle):
-            found = next(filter(None, (_clear(claim, part.domain, b, chosen) for b in part.choices())), None)
+            found = next(filter(None, (clear(batches, chosen) for batches in part.choices())), None)
             if found is None:
                 return None
             chosen += found
-    return clearance(parts, chosen) if chosen else None
-
-
-def clearance(parts: Sequence[Part], chosen: list[Victim]) -> Clearance | None:
+    if not chosen:
+        return None
     chosen.sort(key=lambda victim: victim.seat is None)
     for victim in chosen:
         lift(victim, everywhere=True)
@@ -56,34 +75,31 @@ def clearance(parts: Sequence[Part], chosen: list[Victim]) -> Clearance | None:
     return None if isinstance(berths, Obstacle) else Clearance(chosen, berths)
 
 
-def _clear(claim: Claim, domain: Domain, batches: Sequence[Batch], elsewhere: list[Victim]) -> list[Victim] | None:
-    rights, trial = Rights(claim, domain, batches), Trial(batches)
-    doomed = {victim.holding for victim in elsewhere if victim.seat is None}
-
-    def in_order(victims: list[Victim]) -> list[Victim]:
-        return sorted(victims, key=lambda victim: (victim.holding not in doomed, victim.cost))
-
-    extras, own = rights.extras(), rights.in_own_queues()
+def _clear(
+    rights: Rights, batches: Sequence[Batch], in_order: Callable[[list[Victim]], list[Victim]]
+) -> list[Victim] | None:
+    trial = Trial(batches)
+    extras, own = rights.extras(), rights.in_own_queue()
+    # First take back what is lent, if the claim is within its queue's entitlement.
     entitled = rights.entitled()
-    reclaimable = rights.to_reclaim(entitled)
-    if reclaimable and (found := trial.fewest(in_order(extras + reclaimable + own))):
+    lent = rights.to_reclaim(entitled)
+    if lent and (found := trial.fewest(in_order(extras + lent + own))):
         return found
-    others = extras + rights.to_borrow_from() + own
-    if others and (found := trial.fewest(in_order(others))):
+    # Then go by priority, even if the queue borrows.
+    lower = extras + rights.to_borrow_from() + own
+    if lower and (found := trial.fewest(in_order(lower))):
         return found
-    # Last, make way in its own queue so as to be within the guarantee, and reclaim the rest.
+    # Last, make way in its own queue so as to be within the entitlement, and take back the rest.
     ours = [victim for victim in extras if victim.account is batches[0].ask.account] + own
-    if not ours:
+    if not ours or not rights.reclaims:
         return None
     for victim in ours:
         lift(victim)
     then_entitled = rights.entitled()
-    reclaimable = rights.to_reclaim(then_entitled) if then_entitled != entitled else []
+    lent = rights.to_reclaim(then_entitled) if then_entitled != entitled else []
     for victim in ours:
         put_back(victim)
-    if not reclaimable:
-        return None
-    return trial.fewest(in_order(extras + reclaimable + own), also=lambda: rights.entitled() == then_entitled)
+    return trial.fewest(in_order(extras + lent + own), lambda: rights.entitled() == then_entitled) if lent else None
 
 
 def awaited_victims(claim: Claim, parts: Sequence[Part]) -> Clearance | None:
@@ -98,8 +114,8 @@ def awaited_victims(claim: Claim, parts: Sequence[Part]) -> Clearance | None:
             berth.count(1, 1)
             holding.leaving = False
         for batches in part.choices() if leaving else ():
-            rights = Rights(claim, part.domain, batches)
-            candidates = rights.extras() + rights.in_own_queues()
+            rights = Rights(claim, batches)
+            candidates = rights.extras() + rights.in_own_queue()
             candidates += rights.to_reclaim(rights.entitled()) + rights.to_borrow_from()
             found += [victim for victim in candidates if any(berth in leaving for berth in victim.berths())]
         for berth, (holding, was_leaving) in leaving.items():

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from hanse.core.scheduling.claims import Claim
 from hanse.core.scheduling.domain import Ask, Domain
 from hanse.core.scheduling.ordering import within_guarantee
-from hanse.core.scheduling.outlook import LATER
-from hanse.core.scheduling.planning import Obstacle, Part, fit
-from hanse.core.scheduling.preemption import clearance
+from hanse.core.scheduling.packing import Batch
+from hanse.core.scheduling.planning import Part
+from hanse.core.scheduling.preemption import clear_everywhere
 from hanse.core.scheduling.state import Patience, Reservation, State
 from hanse.core.scheduling.trial import Trial
 from hanse.core.scheduling.victims import Ground, Victim
@@ -34,15 +34,12 @@ def try_to_reserve(state: State, claim: Claim, parts: Sequence[Part], now: float
         return
     patience = state.patience.setdefault(claim.id, Patience(claim.since, now))
     patience.next_try = now + PATIENCE
-    awaited: list[Victim] = []
-    for part in parts:
-        if isinstance(fit(part, LATER), Obstacle):
-            overtakers = _overtakers(claim, part.domain, patience.overtaken_since)
-            found = next(filter(None, (Trial(batches).fewest(overtakers) for batches in part.choices())), None)
-            if found is None:
-                return
-            awaited += found
-    if room := clearance(parts, awaited):
+    since = patience.overtaken_since
+
+    def clear(batches: Sequence[Batch], _: list[Victim]) -> list[Victim] | None:
+        return Trial(batches).fewest(_overtakers(claim, batches[0].ask.domain, since))
+
+    if room := clear_everywhere(parts, clear):
         ends = [v.holding.admitted_at + v.holding.claim.longest for v in room.victims if v.holding.claim.longest]
         berths = [berth for victim in room.victims for berth in victim.lifted]
         lapses = now + max(SHORTEST_HOLD, now - claim.since)

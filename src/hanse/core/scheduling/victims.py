@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import accumulate
 
 from hanse.core.scheduling.claims import Claim
 from hanse.core.scheduling.domain import Berth, Domain, Holding
@@ -12,6 +13,8 @@ from hanse.core.scheduling.packing import Batch
 from hanse.model.queues import Victims
 
 _ROUNDING = 1e-6  # shares by weight are floats
+
+Excess = tuple[tuple[tuple[Cell, float], ...], ...]  # for each level of queues: cells, and what is due to each
 
 
 class Ground(IntEnum):
@@ -31,7 +34,7 @@ class Victim:
     account: Account
     seat: int | None = None  # one extra; None: the whole gang
     # It may go only while its queue, and each ancestor up to the common one, uses more than it is entitled to.
-    excess: tuple[tuple[tuple[Cell, float], ...], ...] = ()
+    excess: Excess = ()
     gently: bool = False  # and only if that much is left to them afterwards
     lifted: list[Berth] = field(default_factory=list)
 
@@ -41,6 +44,10 @@ class Victim:
         claim = self.holding.claim
         youngest = (-claim.order[0], -claim.order[1])
         return self.ground, claim.priority, -self.holding.admitted_at, youngest, -(self.seat or 0)
+
+    @property
+    def is_joint(self) -> bool:
+        return any(need.domain != self.domain.name for need in self.holding.claim.needs)
 
     def berths(self, everywhere: bool = False) -> list[Berth]:
         berths = self.holding.berths.values() if self.seat is None else [self.holding.berths[self.seat]]
@@ -66,11 +73,14 @@ class Victim:
 class Rights:
     """Of one claim in one domain, for one choice of flavors."""
 
-    def __init__(self, claim: Claim, domain: Domain, batches: Sequence[Batch]) -> None:
+    def __init__(self, claim: Claim, batches: Sequence[Batch]) -> None:
         self._claim = claim
-        self._domain = domain
         self._batches = batches
-        self._accounts = list(dict.fromkeys(batch.ask.account for batch in batches))
+        self._domain = batches[0].ask.domain
+        self._account = batches[0].ask.account
+        # With a foot in several queues it could be in the right in one and in the wrong in another, and so
+        # trade places with a victim for ever. It then has rights only against claims of the very same queues.
+        self._queues = _queues(claim, self._domain)
         self._wanted: dict[Cell, int] = {}  # in its queues and all their ancestors
         for batch in batches:
             for first, each in batch.option.charges:
@@ -83,55 +93,57 @@ class Rights:
         """Extra seats yield to any minimum, unless a higher priority or their queue's guarantee protects them."""
         found = []
         for holding in self._domain.elastic.values():
-            if holding.leaving or not holding.claim.preemptible:
-                continue
-            spare = [-need.minimum for need in holding.claim.needs]
-            for berth in holding.berths.values():
-                spare[berth.party] += berth.later
-            left = sum(berth.later for berth in holding.berths.values())
-            for number, berth in reversed(holding.berths.items()):
-                ours = berth.domain is self._domain and berth.later
-                if not (ours and holding.seats[number].extra and spare[berth.party] > 0 and left > 1):
-                    continue
+            for number, berth in self._spare_seats(holding):
                 account = self._domain.ledger.account(berth.queue)
-                if account in self._accounts:
-                    if holding.claim.priority > self._claim.priority:
-                        continue
-                    excess: tuple[tuple[tuple[Cell, float], ...], ...] = ()
-                elif not account.queue.reclaimable:
-                    continue
-                else:
-                    level = tuple((c, c.guarantee) for c, _ in berth.charges if c.guarantee is not None)
-                    excess = (level,) if level else ()
-                spare[berth.party] -= 1
-                left -= 1
-                found.append(Victim(holding, Ground.EXTRA, self._domain, account, number, excess))
+                if berth.queue in self._queues:
+                    if holding.claim.priority <= self._claim.priority:
+                        found.append(Victim(holding, Ground.EXTRA, self._domain, account, number))
+                elif account.queue.reclaimable:
+                    level = tuple((cell, cell.guarantee) for cell, _ in berth.charges if cell.guarantee is not None)
+                    found.append(
+                        Victim(holding, Ground.EXTRA, self._domain, account, number, (level,) if level else ())
+                    )
         return found
 
-    def in_own_queues(self) -> list[Victim]:
-        found = []
-        for account in self._accounts:
-            # "Any" within one queue would let two claims evict each other for ever.
-            policy = Victims.LOWER_OR_NEWER if account.queue.preempts is Victims.ANY else account.queue.preempts
-            lowest = min(self._domain.priorities.get(account.queue.name, ()), default=self._claim.priority + 1)
-            if lowest + (policy is Victims.LOWER) <= self._claim.priority:
-                found += [Victim(h, Ground.PRIORITY, self._domain, account) for h in self._yielding(account, policy)]
-        return found
+    def _spare_seats(self, holding: Holding) -> Iterator[tuple[int, Berth]]:
+        """Extras, the newest first, as far as their gang stays whole without them."""
+        if holding.leaving or not holding.claim.preemptible:
+            return
+        staying = [(number, berth) for number, berth in holding.berths.items() if berth.later]
+        spare = [-need.minimum for need in holding.claim.needs]
+        for _, berth in staying:
+            spare[berth.party] += 1
+        for number, berth in reversed(staying[1:]):
+            if berth.domain is self._domain and holding.seats[number].extra and spare[berth.party] > 0:
+                spare[berth.party] -= 1
+                yield number, berth
+
+    def in_own_queue(self) -> list[Victim]:
+        account = self._account
+        # "Any" within one queue would let two claims evict each other for ever.
+        policy = Victims.LOWER_OR_NEWER if account.queue.preempts is Victims.ANY else account.queue.preempts
+        lowest = min(self._domain.priorities.get(account.queue.name, ()), default=self._claim.priority + 1)
+        if lowest + (policy is Victims.LOWER) > self._claim.priority:
+            return []
+        return [
+            Victim(holding, Ground.PRIORITY, self._domain, account)
+            for holding in self._yielding(account, policy)
+            if len(self._queues) == 1 or _queues(holding.claim, self._domain) == self._queues
+        ]
 
     def entitled(self) -> dict[Account, bool]:
-        """Its queues and their ancestors that would be within their entitlement, or have such a queue below.
+        """From the lowest of its queue and that queue's ancestors that would be within its entitlement, upwards.
 
         True where that rests on weights alone.
         """
         found: dict[Account, bool] = {}
-        for account in self._accounts:
-            gently = None
-            while account.parent and self._accounts[0].queue.reclaims is not Victims.NEVER:
-                if gently is not False and self._within(account):
-                    gently = account.by_weight
-                if gently is not None:
-                    found.setdefault(account, gently)
-                account = account.parent
+        account, gently = self._account, None
+        while account.parent and len(self._queues) == 1:
+            if gently is not False and self._within(account):
+                gently = account.by_weight
+            if gently is not None:
+                found[account] = gently
+            account = account.parent
         return found
 
     def _within(self, account: Account) -> bool:
@@ -144,72 +156,82 @@ class Rights:
                 within = True
         return within
 
+    @property
+    def reclaims(self) -> bool:
+        return self._account.queue.reclaims is not Victims.NEVER
+
     def to_reclaim(self, entitled: dict[Account, bool]) -> list[Victim]:
-        policy = self._accounts[0].queue.reclaims
         return [
             Victim(holding, Ground.RECLAIM, self._domain, account, None, excess, gently)
-            for ours, gently in entitled.items()
-            for account, excess in self._borrowers(ours, entitled_only=True)
-            for holding in self._yielding(account, policy)
+            for account, excess, gently in (self._over_their_due(entitled) if self.reclaims else ())
+            for holding in self._yielding(account, self._account.queue.reclaims)
         ]
 
+    def extras_to_reclaim(self, entitled: dict[Account, bool]) -> list[Victim]:
+        """What an extra seat may displace: only extras, and only those that leave their queue its due."""
+        return [
+            Victim(holding, Ground.EXTRA, self._domain, account, number, excess, gently=True)
+            for account, excess, _ in (self._over_their_due(entitled) if self.reclaims else ())
+            for holding in self._yielding(account, self._account.queue.reclaims)
+            if holding.claim.id in self._domain.elastic
+            for number, berth in self._spare_seats(holding)
+            if berth.queue == account.queue.name
+        ]
+
+    def _over_their_due(self, entitled: dict[Account, bool]) -> Iterator[tuple[Account, Excess, bool]]:
+        lacking = self._lacking() if entitled else set()
+        due = set()
+        for ours in self._account.upwards():
+            due |= {cell.resource for cell in self._wanted if cell.account is ours and cell.entitlement()}
+            if ours in entitled:
+                for account, excess in self._borrowers(ours, lacking & due, entitled[ours]):
+                    yield account, excess, entitled[ours]
+
+    @property
+    def borrows_by_force(self) -> bool:
+        return self._account.queue.preempts_to_borrow and len(self._queues) == 1
+
     def to_borrow_from(self) -> list[Victim]:
-        queue = self._accounts[0].queue
-        if not queue.preempts_to_borrow:
+        if not self.borrows_by_force:
             return []
-        highest = queue.preempts_to_borrow_up_to
+        highest, lacking = self._account.queue.preempts_to_borrow_up_to, self._lacking()
         return [
             Victim(holding, Ground.BORROW, self._domain, account, None, excess)
-            for ours in self._accounts[0].upwards()
-            for account, excess in self._borrowers(ours, entitled_only=False)
+            for ours in self._account.upwards()
+            for account, excess in self._borrowers(ours, lacking, gently=False)
             for holding in self._yielding(account, Victims.LOWER)
             if highest is None or holding.claim.priority <= highest
         ]
 
-    def _borrowers(
-        self, ours: Account, entitled_only: bool
-    ) -> Iterator[tuple[Account, tuple[tuple[tuple[Cell, float], ...], ...]]]:
-        """Queues under the siblings of `ours` that use more than their due of something that the claim lacks."""
-        if ours.parent is None:
-            return
-        lacking = self._lacking()
-        keys = [
-            (cell.flavor, cell.resource)
-            for cell in self._wanted
-            if cell.account is ours and cell.resource in lacking
-            if not entitled_only or any(c.resource == cell.resource and self._has_due(c, ours) for c in self._wanted)
-        ]
-        related = {cell.account for cell in self._wanted}
-        stack: list[tuple[Account, tuple[tuple[tuple[Cell, float], ...], ...]]]
-        stack = [(sibling, ()) for sibling in ours.parent.children if sibling.claims and sibling not in related]
+    def _borrowers(self, ours: Account, resources: set[str], gently: bool) -> Iterator[tuple[Account, Excess]]:
+        """Queues under the siblings of `ours` that use more than their due of one of these resources."""
+        keys = [(c.flavor, c.resource) for c in self._wanted if c.account is ours and c.resource in resources]
+        siblings = ours.parent.children if ours.parent and keys else []
+        stack: list[tuple[Account, Excess]] = [(other, ()) for other in siblings if other.claims and other is not ours]
         while stack:
             account, above = stack.pop()
+            dues = ((cell, cell.entitlement()) for key in keys if (cell := account.cells.get(key)))
+            # A resource that a queue's guarantee does not mention yields to a guarantee, but not to a mere weight.
             level = tuple(
-                (cell, due)
-                for key in keys
-                if (cell := account.cells.get(key)) and cell.used_later > (due := cell.entitlement() or 0) + _ROUNDING
+                (cell, due or 0.0)
+                for cell, due in dues
+                if cell.used_later > (due or 0) + _ROUNDING and not (gently and due is None)
             )
             if level and account.queue.reclaimable:
                 yield account, (*above, level)
                 stack += [(child, (*above, level)) for child in account.children if child.claims]
 
-    @staticmethod
-    def _has_due(cell: Cell, at_or_below: Account) -> bool:
-        return bool(cell.entitlement()) and at_or_below in cell.account.upwards()
-
     def _lacking(self) -> set[str]:
         """The resources of which quota or nodes have too little; all, if only their combination is short."""
-        lacking = {
-            c.resource for c, more in self._wanted.items() if c.account in self._accounts and c.blocker(more, LATER)
-        }
-        if lacking and self._accounts[0].queue.pooled:
-            return lacking
+        ours = [(cell, more) for cell, more in self._wanted.items() if cell.account is self._account]
+        lacking = {cell.resource for cell, more in ours if cell.blocker(more, LATER)}
         for batch in self._batches:
-            hosts = [host for host in batch.option.pool.hosts.values() if host.usable]
             for resource, each in batch.ask.amounts:
-                if sum(max(0, host.free(resource, LATER)) // each for host in hosts) < batch.count:
+                hosts = (host for host in batch.option.pool.hosts.values() if host.usable)
+                seats = accumulate(max(0, host.free(resource, LATER)) // each for host in hosts)
+                if resource not in lacking and not any(total >= batch.count for total in seats):
                     lacking.add(resource)
-        return lacking or {cell.resource for cell in self._wanted}
+        return lacking or {cell.resource for cell, _ in ours}
 
     def _yielding(self, account: Account, policy: Victims) -> list[Holding]:
         priority, order = self._claim.priority, self._claim.order
@@ -224,3 +246,7 @@ class Rights:
             case Victims.ANY:
                 chosen = list(holdings)
         return [holding for holding in chosen if holding.claim.preemptible and not holding.leaving]
+
+
+def _queues(claim: Claim, domain: Domain) -> set[str]:
+    return {need.queue for need in claim.needs if need.domain == domain.name}
