@@ -83,6 +83,7 @@ async def test_an_images_environment_goes_first_on_the_path(rig, tmp_path):
     [
         (Program(("no-such-tool",)), Code.PROGRAM_MISSING, 'program "no-such-tool" was not found'),
         (Program(image="busybox"), Code.START_FAILED, 'the entry point of image "busybox" needs a container'),
+        (sh("", env={f"V{n + 1}": f"$(V{n})" * 2 for n in range(60)}, expands=True), Code.START_FAILED, "over 2 MiB"),
         (Program(("true",), host_dir="/no/where"), Code.START_FAILED, 'no folder "/no/where"'),
     ],
 )
@@ -324,10 +325,10 @@ async def test_probes_hold_back_readiness_also_across_a_restart(rig):
     probes = [
         Probe(port="web", period=0.05),
         Probe(port="web", http_path="/up", period=0.05),
-        Probe(command=("sh", "-c", 'test -e "$HANSE_JOB_DIR/go"'), period=0.05),
+        Probe(command=("test", "-e", "$(HANSE_JOB_DIR)/go"), period=0.05),
         Probe(port="web", http_path="/down", period=0.05),
     ]
-    works = [alice.launch(python(SERVE, ports=(Port("web"),), readiness=probe)) for probe in probes]
+    works = [alice.launch(python(SERVE, ports=(Port("web"),), readiness=probe, expands=True)) for probe in probes]
     for work in works:
         await alice.hears(Started, work, ready=False)
     await alice.end()

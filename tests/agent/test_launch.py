@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hanse.agent.launch import expand, real_path
+from hanse.agent.launch import Expander, real_path
 from hanse.dialects import contracts
 from hanse.model.apps import Program
 from hanse.model.jobs import Contract
@@ -19,7 +19,7 @@ from tests.agent.rig import sh
     [("$(A)-$(A)", "$(B)-$(B)"), ("$$(A)", "$(A)"), ("$$$(B)", "$b"), ("$(date) $A $(", "$(date) $A $("), ("$$", "$")],
 )
 def test_expansion_is_one_pass(text, expected):
-    assert expand(text, {"A": "$(B)", "B": "b"}) == expected
+    assert Expander({"A": "$(B)", "B": "b"})(text) == expected
 
 
 @pytest.mark.parametrize(

@@ -135,13 +135,21 @@ def _remove_from(folder: int, name: str) -> None:
                     os.unlink(name, dir_fd=folder)
                     continue
                 if mode & stat.S_IRWXU != stat.S_IRWXU:
-                    os.chmod(name, stat.S_IRWXU, dir_fd=folder, follow_symlinks=False)
+                    _unlock(folder, name)
                 here = os.fstat(folder)
                 folder = _enter(folder, name)
                 above.append((here, name, names))
                 names = os.listdir(folder)
     finally:
         os.close(folder)
+
+
+def _unlock(folder: int, name: str) -> None:
+    try:
+        os.chmod(name, stat.S_IRWXU, dir_fd=folder, follow_symlinks=False)
+    except (NotImplementedError, ValueError):  # glibc before 2.32; or it has just become a link
+        if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+            os.chmod(name, stat.S_IRWXU, dir_fd=folder)
 
 
 def _enter(folder: int, name: str) -> int:

@@ -27,14 +27,28 @@ from hanse.model.wiring import Peer, Wiring
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "LD_LIBRARY_PATH")
 _GPU = "nvidia.com/gpu"
-_REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
+_REFERENCE = re.compile(r"\$(?:\$|\(([^)]{0,256})\))")
+_EXPANDED_CHARS = 2 * 2**20
 # Python's multiprocessing, among others, puts sockets in TMPDIR, and their whole path must fit in 104 bytes.
 _LONGEST_TMPDIR = 60
 
 
-def expand(text: str, env: Mapping[str, str]) -> str:
-    """As Kubernetes does: `$$` is one `$`, and an unknown name stays as it is."""
-    return _REFERENCE.sub(lambda found: "$" if found[1] is None else env.get(found[1], found[0]), text)
+class Expander:
+    """Expands `$(NAME)` as Kubernetes does: `$$` is one `$`, and an unknown name stays as it is."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._left = _EXPANDED_CHARS  # a few variables that each double the last would take all memory
+
+    def __call__(self, text: str) -> str:
+        return _REFERENCE.sub(self._value, text)
+
+    def _value(self, found: re.Match[str]) -> str:
+        value = "$" if found[1] is None else self._env.get(found[1], found[0])
+        self._left -= len(value)
+        if self._left < 0:
+            raise Refusal(Code.START_FAILED, f"its $(NAME) references expand to over {_EXPANDED_CHARS >> 20} MiB")
+        return value
 
 
 def real_path(declared: str, working_dir: str, folder: str) -> str:
@@ -106,16 +120,16 @@ class Launcher:
             setup = contracts.set_up(wiring)
             promised, moved = setup.env, _write_files(setup.files, program, folder)
         env = base | promised | given
+        expand = Expander(env) if program.expands else str
         for name, value in program.env.items():
-            env[name] = expand(value, env) if program.expands else value
-        argv = [expand(word, env) if program.expands else word for word in (*program.command, *program.args)]
+            if name not in given or name == "TMPDIR":  # else it could name other replicas' devices
+                env[name] = expand(value)
+        argv = [expand(word) for word in (*program.command, *program.args)]
         if moved:
             paths = "|".join(map(re.escape, sorted(moved, key=len, reverse=True)))
             pattern = re.compile(rf"(?:(?<![\w./}})-])|(?<=:-)|(?<=://))(?:{paths})(?![\w./-])")
             argv = [pattern.sub(lambda found: moved[found[0]], word) for word in argv]
             env |= {name: pattern.sub(lambda found: moved[found[0]], env[name]) for name in promised | program.env}
-        # A manifest's own value would name devices that belong to other replicas, or hide hanse's files.
-        env |= {name: value for name, value in given.items() if name != "TMPDIR"}
         env["PWD"] = program.host_dir or folder
         log, last_words = self._folders.log(key, start), self._folders.last_words(key)
         return Command(key, tuple(argv), env, program.host_dir or folder, log, last_words)

@@ -15,22 +15,22 @@ _SHORTEST_PAUSE = 0.05
 
 
 async def until_ready(probe: Probe, delay: float, command: Command, ports: dict[str, int]) -> None:
-    """`command` holds the probe's own program, with the replica's folder and environment."""
+    """A probe's command runs in the folder and environment of the replica's `command`."""
     await asyncio.sleep(delay)
     pause = _SHORTEST_PAUSE
     while True:
         with suppress(OSError, ValueError, OverflowError):
             async with asyncio.timeout(_PATIENCE):
-                if await (_succeeds(command) if probe.command else _answers(probe, ports)):
+                if await (_succeeds(probe, command) if probe.command else _answers(probe, ports)):
                     return
         await asyncio.sleep(pause)
         # Other roles wait for this, so the first tries come sooner than the period.
         pause = max(_SHORTEST_PAUSE, min(pause * 2, probe.period))
 
 
-async def _succeeds(command: Command) -> bool:
+async def _succeeds(probe: Probe, command: Command) -> bool:
     process = subprocess.Popen(
-        command.argv,
+        probe.command,
         cwd=command.folder,
         env=command.env,
         stdin=subprocess.DEVNULL,

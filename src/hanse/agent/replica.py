@@ -4,15 +4,16 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from hanse.agent.authority import Authority
 from hanse.agent.cause import Cause, LastWords, failure, read_last_words
 from hanse.agent.folders import Folders, key_of
-from hanse.agent.launch import expand
+from hanse.agent.launch import Expander
 from hanse.agent.probes import until_ready
-from hanse.agent.refusals import disclose
+from hanse.agent.refusals import Refusal, disclose
 from hanse.agent.runtimes.runtime import Command, State
 from hanse.model.apps import Program
 from hanse.model.jobs import Task
@@ -104,8 +105,10 @@ class Replica:
         probe, started = self._program.readiness, self._started
         assert probe
         assert started
-        argv = tuple(expand(word, command.env) if self._program.expands else word for word in probe.command)
-        await until_ready(probe, started.at + probe.delay - time.time(), replace(command, argv=argv), self.ports)
+        if self._program.expands:
+            with suppress(Refusal):
+                probe = replace(probe, command=tuple(map(Expander(command.env), probe.command)))
+        await until_ready(probe, started.at + probe.delay - time.time(), command, self.ports)
         self._started = replace(started, ready=True)
         self._report(self._started)
 
