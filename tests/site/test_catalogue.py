@@ -127,6 +127,10 @@ class Crash(BaseException):
     pass
 
 
+def crash(*_, **__):
+    raise Crash
+
+
 def failing(number):
     def fail(*_):
         raise OSError(number, os.strerror(number))
@@ -137,9 +141,6 @@ def failing(number):
 @pytest.mark.parametrize("rerun", [False, True])
 @pytest.mark.parametrize("step", ["before the file", "inside the file", "before the record", "never"])
 def test_publishing_can_be_repeated_after_a_crash(site, step, rerun):
-    def crash(*_, **__):
-        raise Crash
-
     if rerun:
         site.publish("out", ONE)
     work = [(Output("alice", "out", "out.csv"), site.file(TWO))]
@@ -225,6 +226,23 @@ def test_describing_an_output_again_keeps_it_replaceable(site):
     site.catalogue.put(Table("alice", "out", "out.csv", title="Result"))
     site.publish("out", TWO)
     assert site.rows("out") == [["id"], ["2"]]
+
+
+def test_an_output_is_still_replaced_after_the_site_has_moved(site, tmp_path_factory):
+    site.publish("out", ONE)
+    moved = Shelves(shutil.copytree(site.folder, tmp_path_factory.mktemp("moved"), dirs_exist_ok=True))
+    moved.publish("out", TWO)
+    assert (moved.rows("out"), site.rows("out")) == ([["id"], ["2"]], [["id"], ["1"]])
+
+
+def test_a_crashed_job_does_not_hold_a_path_for_ever(site):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Folder, "store", crash)
+        with pytest.raises(Crash):
+            site.publish("first", ONE, uri="out.csv")
+    site.restart()
+    site.publish("second", TWO, uri="out.csv")
+    assert site.rows("second") == [["id"], ["2"]]
 
 
 def test_a_restart_clears_an_upload_that_was_cut_off(site):

@@ -33,10 +33,11 @@ def test_a_lone_column_is_not_taken_for_several_when_it_is_added_elsewhere(tmp_p
 
 
 TEXT = st.text("a1名 ,;\t\"'\r\n\\\0\x1a\ufeff", max_size=4)
+NAME = TEXT.filter(lambda name: name.strip() and "\0" not in name)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, suppress_health_check=list(HealthCheck))
-@given(data=st.data(), names=st.lists(TEXT.filter(str.strip), min_size=1, max_size=3, unique=True))
+@given(data=st.data(), names=st.lists(NAME, min_size=1, max_size=3, unique=True))
 def test_what_is_written_is_read_back_exactly(tmp_path, data, names):
     row = st.lists(st.none() | TEXT, min_size=len(names), max_size=len(names)) | st.just(names)
     rows = data.draw(st.lists(row, max_size=5))

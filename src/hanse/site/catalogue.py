@@ -8,7 +8,6 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -22,7 +21,7 @@ from hanse.site.sources import Sources
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
 from hanse.tables.sources.folder import Folder
-from hanse.tables.sources.storage import RESERVED, Storage, disk_faults_named, occupied
+from hanse.tables.sources.storage import RESERVED, disk_faults_named, occupied
 
 
 class Catalogue:
@@ -35,7 +34,7 @@ class Catalogue:
     def __init__(self, domain: str, data_folder: Path, store: SiteStore, private: Path | None = None) -> None:
         """No folder source may overlap `private`, which by default is the folder that holds the data folder."""
         self.domain = domain
-        self._data_folder = data_folder.absolute()
+        self._data_folder = data_folder.resolve()
         self.sources = Sources(domain, self._data_folder, store, private or self._data_folder.parent)
         self._tables: Shelf[Table] = store.shelf("tables", Table)
         self._claims: Shelf[str] = store.shelf("claims", str)
@@ -154,12 +153,15 @@ class Catalogue:
 
     def _write(self, table: Table, file: Path) -> Table:
         storage, place = self.sources.storage(table.source), self._place(table)
-        own = self._claims.get(place) == table.name
+        claimed = self._claims.get(place)
+        own = claimed == table.name
         if not own and storage.exists(table.uri):
             raise occupied(table.uri, table.source)
         with self._guard:
-            if self._claims.get(place) not in (None, table.name):
-                raise HanseError(Problem.CONFLICT, f'"{table.uri}" is taken by table {self._claims.get(place)}')
+            # A claim that nobody is working on, with nothing in its place, was left by a crash.
+            rival = self._claims.get(place)
+            if rival and not own and (rival != claimed or rival in self._busy):
+                raise HanseError(Problem.CONFLICT, f'"{table.uri}" is being written as table {rival}')
             self._claims.put(place, table.name)
         try:
             storage.store(table.uri, file, table.layout, replace=own)
@@ -211,7 +213,6 @@ class Catalogue:
         from hanse.tables.survey import survey
 
         self.check_new(table, replace)
-        storage = self.sources.storage(table.source)
         with ExitStack() as stack:
             path, layout = (file, table.layout) if file else self._fetch(table, stack.enter_context(self.scratch()))
             if layout != table.layout and table.layout != Layout():
@@ -229,7 +230,7 @@ class Catalogue:
                     self._place(table)
                     self._record(table.name, table)
                 return table, found
-            table = changed(table, layout=found.layout, uri=table.uri or self._free_uri(table, storage, file, found))
+            table = changed(table, layout=found.layout, uri=table.uri or self._free_uri(table, file, found))
             self._check_unshared(table, self._by_place().get(self._place(table), []))
             table = self._write(table, file)
             if owned and self._place(owned) != self._place(table):
@@ -237,23 +238,22 @@ class Catalogue:
                     self.sources.storage(owned.source).remove(owned.uri)
         return table, found
 
-    def _free_uri(self, table: Table, storage: Storage, file: Path, found: Findings) -> str:
+    def _free_uri(self, table: Table, file: Path, found: Findings) -> str:
         """A file never takes the place of the one it replaces: content and layout then change in one step."""
         from hanse.tables.packing import identify
 
-        if not storage.holds_files:
+        if not self.sources.storage(table.source).holds_files:
             return table.name
         suffix = f".{found.layout.format}" + {"gzip": ".gz", "zip": ".zip", None: ""}[identify(file)[1]]
         stem, taken = table.name.removesuffix(suffix), self._by_place()
-        uris = (f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
-        return next(uri for uri in uris if self._is_free(uri, storage, taken))
+        uris = (f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in range(1, 100))
+        if free := next((uri for uri in uris if self._is_free(changed(table, uri=uri), taken)), None):
+            return free
+        raise HanseError(Problem.CONFLICT, f"source {table.source} has no free name for {table.name}; pass --uri")
 
-    def _is_free(self, uri: str, storage: Storage, taken: dict[str, list[str]]) -> bool:
-        try:
-            place = storage.locate(uri)
-        except HanseError:  # a link of that name leads out of the source
-            return False
-        return place not in taken and self._claims.get(place) is None and not storage.exists(uri)
+    def _is_free(self, table: Table, taken: dict[str, list[str]]) -> bool:
+        place = self._place_if_any(table)
+        return bool(place) and place not in taken and not self.sources.storage(table.source).exists(table.uri)
 
     async def delete(self, name: str) -> bool:
         """Whether its content went too. It does if hanse wrote it, and no other table is registered there."""
@@ -279,7 +279,10 @@ class Catalogue:
         return bool(place and self._claims.get(place) == table.name and self._by_place()[place] == [table.name])
 
     def _place(self, target: Table | Output) -> str:
-        return self.sources.storage(target.source).locate(target.uri)
+        """Places in the data folder leave its path out, so that claims outlast a move or a restore."""
+        place = self.sources.storage(target.source).locate(target.uri)
+        inside = place.removeprefix(f"file:{self._data_folder}/")
+        return place if inside == place else f"data:{inside}"
 
     def _place_if_any(self, table: Table) -> str | None:
         """None if its path has since become a link that leads out of its source."""

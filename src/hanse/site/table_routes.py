@@ -95,11 +95,14 @@ def table_routes(catalogue: Catalogue) -> list[Route]:
 
     async def upload(request: Request) -> Response:
         table, replace = described(request)
-        with ExitStack() as cleanup:
+        cleanup = ExitStack()
+        try:
             file = cleanup.enter_context(catalogue.scratch()) / "upload"
             with disk_faults_named(f"table {table.name} cannot be stored"):
                 await _receive(request, file)
             table, found = await catalogue.add(table, file, replace)
+        finally:
+            await asyncio.to_thread(cleanup.close)
         return json_response(AddedTable(TableView.of(table), found), 201)
 
     async def download(request: Request) -> Response:

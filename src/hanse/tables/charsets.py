@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Callable, Generator, Iterator
 from itertools import chain
 
+import pyarrow as pa
+
 from hanse.model.errors import HanseError, invalid
 
 Blocks = Callable[[], Iterator[bytes]]
@@ -168,29 +170,48 @@ def _suggestions(text: bytes) -> str:
 
 def as_utf8(blocks: Blocks, encoding: str) -> Generator[bytes]:
     """Blocks of whole characters, without a leading byte order mark."""
-    decoder = codecs.getincrementaldecoder(encoding)()
     started = False
-    for block in chain(blocks(), [b""]):
-        try:
-            text = decoder.decode(block, final=not block)
-            if text and not started:
-                text, started = text.lstrip("\ufeff"), True
-            data = text.encode()
-        except UnicodeError:
-            raise invalid(
-                f"has a byte in line {_first_bad_line(blocks, encoding)} that is not {encoding}; "
-                "mend that line, or name the right encoding with --encoding"
-            ) from None
-        if data:
-            yield data
+    try:
+        for data in _checked(blocks()) if encoding == "utf-8" else _transcoded(blocks(), encoding):
+            while not started and data.startswith(codecs.BOM_UTF8):
+                data = data.removeprefix(codecs.BOM_UTF8)
+            if data:
+                started = True
+                yield data
+    except (UnicodeError, pa.ArrowInvalid):
+        raise invalid(
+            f"has a byte in line {_first_bad_line(blocks, encoding)} that is not {encoding}; "
+            "mend that line, or name the right encoding with --encoding"
+        ) from None
 
 
-def _stop(error: UnicodeError) -> tuple[str, int]:
+def _checked(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Arrow checks UTF-8 several times as fast as decoding would."""
+    rest = b""
+    for block in blocks:
+        data = rest + block
+        unfinished = re.search(rb"[\xc0-\xff][\x80-\xbf]{0,2}\Z", data[-3:])
+        end = len(data) - len(unfinished[0]) if unfinished else len(data)
+        data, rest = data[:end], data[end:]
+        if not data.isascii():
+            pa.array([data], pa.binary()).cast(pa.string())
+        yield data
+    yield rest.decode().encode()
+
+
+def _transcoded(blocks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)()
+    for block in blocks:
+        yield decoder.decode(block).encode()
+    yield decoder.decode(b"", final=True).encode()
+
+
+def _mark(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeDecodeError)
     return "\ud800", error.end  # no decoder gives a lone surrogate, so it marks the place
 
 
-codecs.register_error("hanse.mark", _stop)
+codecs.register_error("hanse.mark", _mark)
 
 
 def _first_bad_line(blocks: Blocks, encoding: str) -> int:

@@ -118,7 +118,7 @@ class DelimitedFile:
             data = data[start:]
             if not self.layout.verbatim:
                 _check_text(data, line)
-                if not data.isascii():  # each of several joined files may begin with a byte order mark
+                if _MARK[:1] in data:  # each of several joined files may begin with a byte order mark
                     data = data.removeprefix(_MARK).replace(b"\n" + _MARK, b"\n")
             plain = not syntax.has_quotes(data) or syntax.is_plain(data)
             if not plain:

@@ -160,6 +160,8 @@ def read_header(rows: Sequence[Row], line: int, verbatim: bool = False) -> Heade
     places = tuple(
         i for i, cell in enumerate(cells) if cell or any(i < len(row.cells) and trim(row.cells[i]) for row in below)
     )
+    if not places:
+        raise invalid("is empty: it has not even a header")
     names, repeated, warnings = name_columns([cells[i] for i in places], places)
     if skipped := [row.line for row in rows if row.line < line]:
         lines = f"line {skipped[0]} is" if len(skipped) == 1 else f"lines {skipped[0]} to {skipped[-1]} are"

@@ -35,8 +35,12 @@ class Mangling:
         self._rows = 0
 
     def see(self, batch: pa.RecordBatch) -> None:
-        for name, column in zip(batch.schema.names, batch.columns, strict=True):
-            suspects = column.filter(pc.match_substring_regex(column, self._any))
+        # One search for all columns: compiling the pattern for each would take most of the time in a wide table.
+        suspect = pc.match_substring_regex(
+            pa.concat_arrays([c.cast(pa.large_string()) for c in batch.columns]), self._any
+        )
+        for i, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
+            suspects = column.filter(suspect.slice(i * len(column), len(column)))
             if not len(suspects):
                 continue
             # Most suspects are sound long ids, and each further pattern costs a pass.

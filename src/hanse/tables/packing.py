@@ -1,5 +1,6 @@
 """Tells from a file's first bytes what it is, whatever its name says, and unpacks it within limits."""
 
+import errno
 import gzip
 import zipfile
 import zlib
@@ -31,7 +32,7 @@ _UNREAD = {
     b"Rar!\x1a": "a RAR archive; unpack it first",
     b"\x1f\x8b": "packed twice; unpack it first",
 }
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
+_DAMAGE = (EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError)
 
 
 def identify(path: Path) -> tuple[Format, Packing | None]:
@@ -120,5 +121,7 @@ def _only_file(archive: zipfile.ZipFile, size: int) -> zipfile.ZipInfo:
 def _damage_named() -> Iterator[None]:
     try:
         yield
-    except _DAMAGE:
+    except (*_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a bad offset fails as a seek
+            raise
         raise invalid("is a packed file that is damaged or cut short; copy it again") from None
