@@ -29,6 +29,13 @@ def app(cluster):
     return name
 
 
+def app_image(folder: Path, name: str, container: dict, **template: object) -> Path:
+    spec = {"image": {"name": "busybox"}, "deployTemplates": [{"spec": {"containers": [container]}, **template}]}
+    manifest = {"apiVersion": "kuscia.secretflow/v1alpha1", "kind": "AppImage", "metadata": {"name": name}}
+    (folder / "app.json").write_text(json.dumps(manifest | {"spec": spec}))
+    return folder / "app.json"
+
+
 def test_the_example_runs_with_its_roles_ports_and_tables(cluster, alice):
     for domain in ("alice", "bob"):
         cluster.hanse("data", "add", f"{domain}-people", EXAMPLE / f"{domain}.csv", "--domain", domain)
@@ -98,17 +105,8 @@ def test_a_task_reads_an_earlier_tasks_output_and_a_rerun_replaces_outputs_only_
 
 def test_an_app_runs_only_where_that_domain_allowed_it(cluster, alice, tmp_path):
     name, bob = unique("own"), Kuscia(cluster, "bob")
-    manifest = {
-        "apiVersion": "kuscia.secretflow/v1alpha1",
-        "kind": "AppImage",
-        "metadata": {"name": name},
-        "spec": {
-            "image": {"name": "busybox"},
-            "deployTemplates": [{"spec": {"containers": [{"command": ["touch", f"{tmp_path}/ran-$(HANSE_DOMAIN)"]}]}}],
-        },
-    }
-    (tmp_path / "app.json").write_text(json.dumps(manifest))
-    cluster.hanse("apply", "-f", tmp_path / "app.json", "--domain", "alice")
+    container = {"command": ["touch", f"{tmp_path}/ran-$(HANSE_DOMAIN)"]}
+    cluster.hanse("apply", "-f", app_image(tmp_path, name, container), "--domain", "alice")
 
     for sender, at in ((alice, "alice bob"), (alice, "bob"), (bob, "bob")):
         request = job(task(name, "a", at=at), initiator=sender.domain)
@@ -125,6 +123,23 @@ def test_an_app_runs_only_where_that_domain_allowed_it(cluster, alice, tmp_path)
     bob.ok("appimage/create", **script_app(name))
     alice.reaches(alice.submit(task(name, "a", f"touch {tmp_path}/bobs", at="alice bob")), "Succeeded")
     assert {path.name for path in tmp_path.iterdir()} == {"app.json", "ran-alice", "bobs"}
+
+
+def test_a_network_policy_gives_a_ports_address_only_to_the_roles_that_it_names(cluster, alice, tmp_path):
+    container = {
+        "command": ["sh", "-c", f'printf %s "$TASK_CLUSTER_DEFINE" > {tmp_path}/$HANSE_ROLE'],
+        "ports": [{"name": "p", "scope": "Cluster"}],
+    }
+    policy = {"ingresses": [{"from": {"roles": ["friend"]}, "ports": [{"port": "p"}]}]}
+    cluster.hanse("apply", "-f", app_image(tmp_path, name := unique("picky"), container, networkPolicy=policy))
+    roles = {"alice": "host", "bob": "friend", "carol": "stranger"}
+    parties = [{"domain_id": domain, "role": role} for domain, role in roles.items()]
+
+    alice.reaches(alice.submit(task(name, "a", parties=parties)), "Succeeded")
+
+    hosts = {role: json.loads((tmp_path / role).read_text())["parties"][0] for role in roles.values()}
+    reach = [role for role, host in hosts.items() if host["services"][0]["endpoints"][0].startswith("127.0.0.1:")]
+    assert reach == ["host", "friend"]
 
 
 def test_the_scql_app_applies_with_warnings(cluster, shared):

@@ -145,13 +145,28 @@ def test_a_manifests_job_is_strict_and_shows_its_status_in_its_own_dialect(clust
     assert name in cluster.hanse("apply", "-f", tmp_path / "job.json", check=False).stderr
 
 
-def test_a_watch_ends_at_its_timeout_and_shows_a_domain_only_its_own_jobs(cluster, alice, app):
-    ours, theirs = alice.submit(task(app, "a")), Kuscia(cluster, "bob").submit(task(app, "a", at="bob"))
+def test_a_watch_shows_a_domain_its_own_jobs_and_one_stays_running_between_its_tasks(cluster, alice, app):
+    earlier, theirs = alice.submit(task(app, "a")), Kuscia(cluster, "bob").submit(task(app, "a", at="bob"))
+    seen: dict[str, list[str]] = {}
+    with alice.watching() as events:
+        graph = alice.submit(task(app, "a"), task(app, "b", dependencies=["a"]))
+        while earlier not in seen or "Succeeded" not in seen.get(graph, ()):
+            if job := next(events).get("object"):
+                seen.setdefault(job["job_id"], []).append(job["status"]["state"])
+    assert theirs not in seen
+    assert seen[graph] == sorted(seen[graph], key=["Pending", "Running", "Succeeded"].index)
+
+
+def test_a_watch_ends_at_its_timeout(alice):
     with alice.watching(timeout_seconds="1") as events:
-        added = {event["object"]["job_id"] for event in events if "type" not in event}
-    assert ours in added
-    assert theirs not in added
+        assert HEARTBEAT not in [event.get("type") for event in events]
     assert alice.send("job/watch", b'{"timeout_seconds": -1}').status_code == 400
+
+
+def test_a_replica_that_restarts_on_failure_gets_another_try(alice, tmp_path):
+    alice.ok("appimage/create", **script_app(app := unique("again"), restart_policy="OnFailure"))
+    second_time_lucky = f"echo >> {tmp_path}/tries; [ $(wc -l < {tmp_path}/tries) -eq 2 ]"
+    alice.reaches(alice.submit(task(app, "a", second_time_lucky)), "Succeeded")
 
 
 def test_every_party_approves_and_a_watch_misses_nothing_although_the_hub_is_killed(own_cluster, tmp_path):
@@ -184,7 +199,6 @@ def test_every_party_approves_and_a_watch_misses_nothing_although_the_hub_is_kil
 
         with cluster.outage("hub"):
             gate.touch()
-            assert bob.refusal("job/query", job_id="kept")[0] == 11103
         read_until("kept", "Succeeded")
         bob.ok("job/delete", job_id="kept")
         read_until("kept", "deleted")

@@ -8,7 +8,7 @@ from hanse.model.views import Phase
 def test_every_phase_has_one_of_kuscias_states():
     finished = {"Succeeded", "Failed"}
     of_jobs = {"AwaitingApproval", "Pending", "Running", "Suspended", "Cancelled", "ApprovalReject", *finished}
-    assert {job_state(phase) for phase in Phase} == of_jobs
+    assert {job_state(phase, midway=False) for phase in Phase} == of_jobs
     assert {task_state(phase, started) for phase in Phase for started in (False, True)} == {
         "Pending",
         "Running",

@@ -13,13 +13,12 @@ from hanse.dialects.kuscia.methods import Method, require
 from hanse.model.apps import BUILT_IN, OPERATOR, App, Role
 from hanse.model.calls import Define, ListDefinitions, Service
 from hanse.model.errors import HanseError, Problem
-from hanse.model.reasons import one_line
 
 
 async def create(service: Service, request: messages.CreateAppImageRequest, warnings: list[str]) -> None:
     spec = protojson.write_populated(replace(request, header=None, name=""), camel=True)
     for template in spec.get("deployTemplates", ()):
-        template["spec"] = {key: template.pop(key, None) for key in ("restartPolicy", "containers")}
+        template["spec"] = {key: template.pop(key) for key in ("restartPolicy", "containers") if key in template}
     call = translate_request("AppImage", {"name": request.name}, spec, {"metadata.name": "name"}, warnings)
     assert isinstance(call, Define)
     warnings.extend((await service.call(replace(call, replace=False))).warnings)
@@ -32,7 +31,7 @@ async def query(service: Service, request: messages.QueryAppImageRequest, warnin
     for owner in (service.caller.domain, OPERATOR, BUILT_IN, *namesakes):
         if owner is not None and owner in namesakes:
             return _app_image(namesakes[owner])
-    raise HanseError(Problem.NOT_FOUND, one_line(f'there is no app "{request.name}"'))
+    raise HanseError(Problem.NOT_FOUND, f'there is no app "{request.name}"')
 
 
 METHODS: dict[str, Method[Any]] = {

@@ -73,8 +73,9 @@ async def list_all(service: Service, request: messages.ListDomainDataRequest, wa
     )
 
 
+_CREATE_CODES = {Problem.EXISTS: 11507, Problem.NOT_FOUND: 11806}  # what can be missing is its source
 METHODS: dict[str, Method[Any]] = {
-    "domaindata/create": Method(messages.CreateDomainDataRequest, create, 11500, {Problem.EXISTS: 11507}),
+    "domaindata/create": Method(messages.CreateDomainDataRequest, create, 11500, _CREATE_CODES),
     "domaindata/query": Method(messages.QueryDomainDataRequest, query, 11502, {Problem.NOT_FOUND: 11506}),
     "domaindata/batchQuery": Method(messages.BatchQueryDomainDataRequest, query_several, 11502),
     "domaindata/list": Method(messages.ListDomainDataRequest, list_all, 11503),

@@ -9,7 +9,6 @@ from hanse.dialects.kuscia.methods import Method, require
 from hanse.dialects.kuscia.status import timestamp
 from hanse.model.calls import ListDomains, Service
 from hanse.model.errors import HanseError, Problem
-from hanse.model.reasons import one_line
 from hanse.model.views import NodeView
 
 
@@ -25,7 +24,7 @@ async def query(service: Service, request: messages.QueryDomainRequest, warnings
                 cert=base64.b64encode(domain.certificate.encode()).decode(),
                 node_statuses=tuple(map(_node_status, domain.nodes)),
             )
-    raise HanseError(Problem.NOT_FOUND, one_line(f'there is no domain "{request.domain_id}"'))
+    raise HanseError(Problem.NOT_FOUND, f'there is no domain "{request.domain_id}"')
 
 
 METHODS: dict[str, Method[Any]] = {

@@ -34,7 +34,7 @@ class Method(Generic[M]):
         try:
             data = await self.handle(service, request, warnings)
         except HanseError as error:
-            return Status(self._code(error.problem), _with_warnings(error.message, warnings)), None
+            return Status(self._code(error.problem), _with_warnings(one_line(error.message), warnings)), None
         return Status(0, _with_warnings("success", warnings)), data
 
     def _code(self, problem: Problem) -> int:

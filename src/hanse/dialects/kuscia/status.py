@@ -17,10 +17,11 @@ _LONGEST_MESSAGE = 499
 _TELLING_STATES = ("Failed", "Running", "Pending", "Succeeded")
 
 
-def job_state(phase: Phase) -> str:
+def job_state(phase: Phase, midway: bool) -> str:
+    """Between two of its tasks a job of Kuscia's stays Running, and only the next task is Pending."""
     match phase:
         case Phase.QUEUED | Phase.STARTING:
-            return "Pending"
+            return "Running" if midway else "Pending"
         case Phase.REJECTED:
             return "ApprovalReject"
         case (
@@ -29,13 +30,13 @@ def job_state(phase: Phase) -> str:
             return phase.value
 
 
-def task_state(phase: Phase, started: bool) -> str:
-    """Kuscia's tasks and parties have four states. One that never started stays Pending; its message says why."""
+def task_state(phase: Phase, had_turn: bool) -> str:
+    """Kuscia's tasks and parties have four states. One whose turn never came stays Pending."""
     match phase:
         case Phase.AWAITING_APPROVAL | Phase.QUEUED | Phase.STARTING | Phase.SUSPENDED | Phase.REJECTED:
             return "Pending"
         case Phase.CANCELLED:
-            return "Failed" if started else "Pending"
+            return "Failed" if had_turn else "Pending"
         case Phase.RUNNING | Phase.SUCCEEDED | Phase.FAILED:
             return phase.value
 
@@ -61,7 +62,9 @@ def sentence(reason: Reason | None) -> str:
 
 def note(view: JobView) -> str:
     """What its apps said when they succeeded, such as which engine ran."""
-    return "; ".join(dict.fromkeys(each.message for each in view.notes))
+    if len({each.message for each in view.notes}) == 1:
+        return view.notes[0].message
+    return " | ".join(dict.fromkeys(f"{each.party}: {each.message}" for each in view.notes))
 
 
 def timestamp(moment: datetime | None) -> str:
@@ -78,7 +81,7 @@ def status_detail(job: JobDetail) -> messages.JobStatusDetail:
     delivered = [domain for domain, approval in view.approvals.items() if approval is not Approval.UNDELIVERED]
     answers = {domain: approval_state(approval) for domain, approval in view.approvals.items()}
     return messages.JobStatusDetail(
-        state=job_state(view.phase),
+        state=job_state(view.phase, any(task.phase in (Phase.SUCCEEDED, Phase.FAILED) for task in view.tasks)),
         err_msg=sentence(view.reason),
         create_time=timestamp(view.created_at),
         start_time=timestamp(view.started_at),
@@ -106,7 +109,7 @@ def _task_status(view: TaskView, task: Task) -> messages.TaskStatus:
     return messages.TaskStatus(
         task_id=view.id,
         alias=view.name,
-        state=task_state(view.phase, view.started_at is not None),
+        state=task_state(view.phase, view.ready_at is not None),
         err_msg=sentence(view.reason),
         create_time=timestamp(view.ready_at),
         start_time=timestamp(view.started_at),
@@ -120,7 +123,7 @@ def _party_status(domain: str, view: TaskView, task: Task) -> messages.PartyStat
     roles = [(seen, party) for seen, party in zip(view.parties, task.parties, strict=True) if party.domain == domain]
 
     def state(party: PartyView) -> str:
-        return task_state(party.phase, view.started_at is not None)
+        return task_state(party.phase, view.ready_at is not None)
 
     def telling(party: PartyView) -> tuple[int, bool]:
         return _TELLING_STATES.index(state(party)), party.reason is None or party.reason.code is Code.PEER_FAILED

@@ -12,6 +12,7 @@ from hanse.model.errors import HanseError, Problem, invalid
 
 HEARTBEAT_SECONDS = 10
 _RETRY_SECONDS = 0.2
+_LATE_SECONDS = 1
 
 
 def watch(service: Service, request: WatchJobRequest) -> AsyncIterator[WatchJobEvent]:
@@ -29,8 +30,13 @@ async def _events(service: Service, end: float) -> AsyncIterator[WatchJobEvent]:
             yield WatchJobEvent(EventType.HEARTBEAT)
             heartbeat = time.monotonic() + HEARTBEAT_SECONDS
             continue
+        wait = min(heartbeat, end) - now
         try:
-            page = await service.call(WatchJobs(cursor, min(heartbeat, end) - now))
+            # A site holds a call while it dials the hub, which must delay neither the heartbeat nor the end.
+            async with asyncio.timeout(wait + _LATE_SECONDS):
+                page = await service.call(WatchJobs(cursor, wait))
+        except TimeoutError:
+            continue
         except HanseError as error:
             if error.problem is not Problem.UNAVAILABLE:
                 yield WatchJobEvent(EventType.ERROR, JobStatus(status=JobStatusDetail(err_msg=error.message)))
