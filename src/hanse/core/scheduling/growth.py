@@ -91,7 +91,7 @@ def _in_one_flavor(ask: Ask, holding: Holding, party: int) -> Ask:
 
 
 def _is_entitled(grower: _Grower) -> bool:
-    return any(Rights(grower.holding.claim, batches).entitled() for batches in grower.part.choices())
+    return any(Rights(grower.holding.claim, batches).owes_nothing() for batches in grower.part.choices())
 
 
 def _make_room(grower: _Grower, growth: Growth) -> Berth | None:

@@ -32,7 +32,7 @@ def find_victims(claim: Claim, parts: Sequence[Part]) -> Clearance | None:
     """Each domain must be cleared by rights that the claim has there."""
     # Three joint claims could each be owed room by the next, in a ring. So a joint claim takes room back from
     # another only if no queue of its own would then owe any.
-    owes = len(parts) > 1 and not all(any(Rights(claim, b).entitled() for b in part.choices()) for part in parts)
+    owes = len(parts) > 1 and not all(any(Rights(claim, b).owes_nothing() for b in part.choices()) for part in parts)
 
     def clear(batches: Sequence[Batch], elsewhere: list[Victim]) -> list[Victim] | None:
         doomed = {victim.holding for victim in elsewhere if victim.seat is None}

@@ -146,6 +146,10 @@ class Rights:
             account = account.parent
         return found
 
+    def owes_nothing(self) -> bool:
+        """Its own queue would be within its entitlement, so nobody could take the room back from it."""
+        return len(self._queues) == 1 and self._within(self._account)
+
     def _within(self, account: Account) -> bool:
         """In every resource that it asks for, or two queues could each reclaim a different one for ever."""
         within = False
