@@ -116,6 +116,4 @@ def _mention_replicas(home: Path) -> None:
     from hanse.cli.home import node_dirs
 
     if count := sum(map(running_replicas, node_dirs(home))):
-        _tell(
-            f"{count} running replica{'s carry' if count > 1 else ' carries'} on; the next `hanse up` takes up from there"
-        )
+        _tell(f"{count} running replica{'s carry' if count > 1 else ' carries'} on; `hanse up` takes over again")

@@ -22,6 +22,7 @@ from hanse.model.errors import HanseError, Problem
 from hanse.model.jobs import JobSpec
 from hanse.model.names import DEFAULT, qualified, split
 from hanse.model.queues import Flavor, Queue, QueueAlias
+from hanse.model.reasons import one_line
 from hanse.model.views import Approval
 from hanse.store.hub import HubStore, Write, encode
 from hanse.store.shelf import Shelf
@@ -87,7 +88,7 @@ class Ledger:
         if present or (jobs and deleted):
             return (present or jobs)[0]
         hint = f"; it was deleted, and `hanse why {name}` tells its story" if jobs else ""
-        raise HanseError(Problem.NOT_FOUND, f'there is no job "{qualified(namespace, short)[:300]}"{hint}')
+        raise HanseError(Problem.NOT_FOUND, f'there is no job "{one_line(qualified(namespace, short))}"{hint}')
 
     def _holders(self, namespace: str, name: str, domain: str | None) -> list[Job]:
         if domain is not None and (new := self._new_names.get((domain, namespace, name))):

@@ -1,0 +1,129 @@
+import asyncio
+import contextlib
+import socket
+
+import pytest
+from starlette.routing import WebSocketRoute
+
+from hanse.api.server import build_app, serve
+from hanse.model.calls import ListTables
+from hanse.model.errors import HanseError, Problem
+from hanse.model.tables import Table
+from hanse.net import secure
+from hanse.net.channel import Channel
+from hanse.net.keys import Root
+
+
+@pytest.fixture
+def roots(tmp_path):
+    """`posing` has alice's name, and a key of its own."""
+    return {
+        folder: Root.open(tmp_path / folder, name)
+        for folder, name in [("alice",) * 2, ("bob",) * 2, ("posing", "alice")]
+    }
+
+
+@contextlib.asynccontextmanager
+async def bob(roots, handle):
+    """Gives a port at which bob accepts alice."""
+
+    async def endpoint(websocket):
+        with contextlib.suppress(secure.Broken):
+            await handle(await secure.accept(websocket, roots["bob"].issue("gate"), roots["alice"].certificate))
+
+    sock, stop = socket.create_server(("127.0.0.1", 0)), asyncio.Event()
+    serving = asyncio.create_task(serve(build_app(None, [WebSocketRoute("/", endpoint)]), sock, stop))
+    yield sock.getsockname()[1]
+    stop.set()
+    await serving
+
+
+def dial(roots, port, caller="alice", expected="bob"):
+    return secure.connect(f"ws://127.0.0.1:{port}/", roots[caller].issue("node-1"), roots[expected].certificate)
+
+
+async def echo(stream):
+    while message := await stream.receive():
+        await stream.send(message)
+    await stream.send("/".join(stream.peer).encode())
+    await stream.close()
+
+
+def test_a_relay_sees_only_ciphertext_and_each_end_knows_the_other(roots):
+    seen, secret = bytearray(), b"customer-4711 " * 50_000
+
+    async def pump(reader, writer):
+        while data := await reader.read(65_536):
+            seen.extend(data)
+            writer.write(data)
+        writer.close()
+
+    async def main():
+        async with bob(roots, echo) as port:
+
+            async def relay(reader, writer):
+                far = await asyncio.open_connection("127.0.0.1", port)
+                await asyncio.gather(pump(reader, far[1]), pump(far[0], writer), return_exceptions=True)
+
+            async with await asyncio.start_server(relay, "127.0.0.1", 0) as server:
+                stream = await dial(roots, server.sockets[0].getsockname()[1])
+                await stream.send(secret)
+                assert await stream.receive() == secret
+                await stream.finish()
+                assert (stream.peer, await stream.receive()) == (("bob", "gate"), b"alice/node-1")
+                with pytest.raises(secure.Broken):  # it closed without finishing, which is a cut
+                    await stream.receive()
+                await stream.close()
+
+    asyncio.run(main())
+    assert len(seen) > 2 * len(secret)
+    assert b"customer-4711" not in seen
+
+
+@pytest.mark.parametrize(("caller", "expected"), [("posing", "bob"), ("alice", "posing")])
+def test_either_end_refuses_a_key_from_another_root(roots, caller, expected):
+    async def main():
+        async with bob(roots, echo) as port:
+            with pytest.raises(secure.Broken, match=r"TLS failed|not from the expected root"):
+                await dial(roots, port, caller, expected)
+
+    asyncio.run(main())
+
+
+def test_a_release_that_is_too_far_off_is_refused_by_name(roots, monkeypatch):
+    monkeypatch.setattr(secure, "_OLDEST_PROTOCOL", 3)
+
+    async def main():
+        async with bob(roots, echo) as port:
+            with pytest.raises(secure.Broken, match=r"runs hanse .* \(protocol 1\), which does not work with"):
+                await dial(roots, port)
+
+    asyncio.run(main())
+
+
+def test_calls_get_their_answer_their_refusal_or_word_of_a_cut(roots):
+    async def answer_calls(stream):
+        channel = Channel(stream)
+
+        async def on_call(call):
+            if call.domain == "hang-up":
+                channel.close()
+                await asyncio.Future()
+            if call.domain != "bob":
+                raise HanseError(Problem.FORBIDDEN, "not yours")
+            return (Table("bob", "orders", "orders.csv"),)
+
+        await channel.run(on_call=on_call)
+
+    async def main():
+        async with bob(roots, answer_calls) as port:
+            channel = Channel(await dial(roots, port))
+            running = asyncio.create_task(channel.run())
+            assert await channel.call(ListTables("bob")) == (Table("bob", "orders", "orders.csv"),)
+            for domain, problem in (("alice", Problem.FORBIDDEN), ("hang-up", Problem.UNAVAILABLE)):
+                with pytest.raises(HanseError) as caught:
+                    await channel.call(ListTables(domain))
+                assert caught.value.problem is problem
+            await running
+
+    asyncio.run(main())
