@@ -22,6 +22,8 @@ def table_of(names):
         ("gb18030", ["郑伟"]),  # its bytes are valid UTF-8 too
         ("gb18030", [*CHINESE, "刘䶮", "𠮷田"]),
         ("gb18030", ["A型", "B型", "AB型"]),
+        ("gb18030", ["范秀桂", "魏霞", "毛艳娜"]),  # one line is
+        ("cp1252", ["Conceição", "Lüß"]),
         ("cp1252", ["Müller"]),  # its bytes are valid GB18030 too
         ("cp1252", ["José", "Größe", "Conceição", "O’Neil", "MÜLLER", "5 €", "Åsa", "Émile"]),
         ("utf-8", ["Müller", "Иван", "Ζωή", "محمد"]),
@@ -69,6 +71,10 @@ def test_the_first_foreign_letter_may_come_late(tmp_path, encoding, name):
 def test_a_bad_byte_far_into_the_file_is_named_by_its_line(tmp_path, encoding, ending):
     content = table_of(CHINESE * 200).replace("\n", ending).encode(encoding) + b"1;\xff\n2;x\n"
     assert f"byte in line 2002 that is not {encoding}" in refusal(saved(tmp_path, content))
+
+
+def test_a_stray_byte_in_plain_ascii_is_not_taken_for_a_letter(tmp_path):
+    assert "is not UTF-8 (see line 3)" in refusal(saved(tmp_path, b"id\na\nb\xffc\n"))
 
 
 def test_a_file_cut_inside_a_character_is_refused(tmp_path):

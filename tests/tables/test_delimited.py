@@ -93,6 +93,7 @@ READINGS = {
     "a column that is always empty": ("id,note\n1,\n2,\n", [["id", "note"], ["1", None], ["2", None]]),
     "pandas' index": (",id\n0,a\n1,b\n", [["column1", "id"], ["0", "a"], ["1", "b"]]),
     "an unnamed last column": ("id,x,\n1,a,b\n2,c,d\n", [["id", "x", "column3"], ["1", "a", "b"], ["2", "c", "d"]]),
+    "a header that starts like a comment": ("# of items,x\n1,a\n2,b\n", [["# of items", "x"], ["1", "a"], ["2", "b"]]),
     "years as names": ("land,2019,2020\nFR,1,2\n", [["land", "2019", "2020"], ["FR", "1", "2"]]),
     "a repeated name": ("id,x,x\n1,a,b\n", [["id", "x_2", "x_3"], ["1", "a", "b"]]),
     "a header that starts like ORC": ("ORCID,x\n1,a\n", [["ORCID", "x"], ["1", "a"]]),

@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from hanse.cli.options import pass_client, place_options
+from hanse.cli.output import output_option, print_json, print_yaml
 from hanse.cli.terminal import plain, print_table, warn
 from hanse.model.errors import invalid
 
@@ -21,8 +22,6 @@ _KINDS = {"s3": "s3", "postgresql": "postgresql", "postgres": "postgresql", "mys
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", " ": "space", "none": "none"}
 _PASSWORD_VARIABLE = "HANSE_SOURCE_PASSWORD"
 _PASSWORD_BYTES = 4096
-
-_output_option = click.option("-o", "--output", type=click.Choice(["json"]), help="Print JSON, for programs.")
 
 
 def _path(name: str, collection: str = "tables") -> str:
@@ -37,15 +36,27 @@ def add_table(client: "Client", name: str, file: Path | str, **options: Any) -> 
 
     try:
         with os.fdopen(os.dup(0), "rb") if file == "-" else Path(file).expanduser().open("rb") as content:
-            path, query = f"{_path(name)}/content", _query(options)
-            return client.call("PUT", path, AddedTable, query, body=content, headers=_length(content), timeout=None)
+            status = os.fstat(content.fileno())
+            size = status.st_size - content.tell() if stat.S_ISREG(status.st_mode) else 0
+            body, headers = (
+                (_unchanging(content, status, file), {"Content-Length": str(size)}) if size else (content, {})
+            )
+            path = f"{_path(name)}/content"
+            return client.call("PUT", path, AddedTable, _query(options), body=body, headers=headers, timeout=None)
     except OSError as error:
         raise invalid(f"cannot read {file}: {error.strerror}") from None
 
 
-def _length(content: IO[bytes]) -> dict[str, str]:
-    status = os.fstat(content.fileno())
-    return {"Content-Length": str(status.st_size - content.tell())} if stat.S_ISREG(status.st_mode) else {}
+def _unchanging(content: IO[bytes], before: os.stat_result, file: Path | str) -> Iterator[bytes]:
+    """Breaks off if the file is still being written, since the site would take a part of it for the whole."""
+    while True:
+        block = content.read(2**20)
+        now = os.fstat(content.fileno())
+        if (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+            raise invalid(f"{file} changed while it was being sent; try again when it is complete")
+        if not block:
+            return
+        yield block
 
 
 def _query(options: dict[str, Any]) -> dict[str, Any]:
@@ -68,10 +79,11 @@ def delete_table(client: "Client", name: str) -> bool:
     return bool(client.call("DELETE", _path(name), dict[str, Any], timeout=None)["content_removed"])
 
 
-def _print_json(value: object) -> None:
-    import msgspec
-
-    click.echo(msgspec.json.format(msgspec.json.encode(value)))
+def _print(value: object, output: str) -> None:
+    if output == "json":
+        print_json(value)
+    else:
+        print_yaml(value if isinstance(value, list) else [value])
 
 
 @click.group()
@@ -93,7 +105,7 @@ def data() -> None:
 @click.option("--header-line", type=click.IntRange(0), metavar="N", help="Counted from 1; 0 if there is no header.")
 @click.option("--short-rows", is_flag=True, help="Fill rows that end early with nulls.")
 @click.option("--sheet", metavar="NAME", help="Which sheet of a workbook.")
-@_output_option
+@output_option
 @pass_client
 def add_data(client: "Client", name: str, file: str | None, output: str | None, **options: Any) -> None:
     """Copy FILE in as table NAME, and show what it holds.
@@ -110,7 +122,7 @@ def add_data(client: "Client", name: str, file: str | None, output: str | None, 
     else:
         raise click.UsageError("Give a FILE to copy in, or --uri for a table that is already in a source.")
     if output:
-        _print_json(added)
+        _print(added, output)
         return
     found, layout = added.found, added.found.layout
     facts: dict[str, object] = {"kept at": f"{added.table.source}: {added.table.uri}"}
@@ -152,13 +164,13 @@ def show_data(client: "Client", name: str) -> None:
 
 
 @data.command("list")
-@_output_option
+@output_option
 @pass_client
 def list_data(client: "Client", output: str | None) -> None:
     """List the domain's tables."""
     tables = list_tables(client)
     if output:
-        _print_json(tables)
+        _print(tables, output)
     else:
         rows = ((t.name, t.source, t.uri, len(t.columns) or "", t.written_by or "") for t in tables)
         print_table(("NAME", "SOURCE", "URI", "COLUMNS", "WRITTEN BY"), rows)
@@ -245,7 +257,7 @@ def _password(file: IO[bytes] | None) -> str:
 
 
 @source.command("list")
-@_output_option
+@output_option
 @pass_client
 def list_sources(client: "Client", output: str | None) -> None:
     """List the domain's sources."""
@@ -253,7 +265,7 @@ def list_sources(client: "Client", output: str | None) -> None:
 
     sources = client.get("/sources", dict[str, list[Source]])["sources"]
     if output:
-        _print_json(sources)
+        _print(sources, output)
     else:
         print_table(("NAME", "KIND", "LOCATION", "ENDPOINT"), ((s.name, s.kind, s.url, s.endpoint) for s in sources))
 

@@ -23,6 +23,7 @@ _MARKS = (
 )
 _SPELLINGS = {"cp1252": "windows-1252", "utf-8-sig": "utf-8", "gbk": "gb18030", "gb2312": "gb18030"}
 _HIGH_RUN = re.compile(rb"[\x80-\xff]+")
+_UTF8_WORD = re.compile(rb"[\xe0-\xf4]|[a-z][\xc2-\xdf]|[\x80-\xbf][a-z]|[\x80-\xff]{8}")
 _BESIDE_LETTERS = frozenset("’‘´“”„«»–—…·°ºª®™©€£§²\xa0\xad¿¡")
 
 
@@ -49,7 +50,7 @@ def declared(head: bytes) -> str | None:
     return None
 
 
-def detect(blocks: Blocks) -> str:
+def detect(blocks: Blocks, warn: Callable[[str], None]) -> str:
     """Reads on until it has seen enough that is not ASCII, however far into the file that is."""
     stream = blocks()
     head = next(stream, b"")
@@ -61,17 +62,26 @@ def detect(blocks: Blocks) -> str:
     if not lines:
         return "utf-8"
     text = b"\n".join(lines)
-    if mostly_utf8(lines):
-        return "gb18030" if _is_jumble(text) and _common_chinese(text) == 1 else "utf-8"
+    if mostly_utf8(lines) and not (_is_jumble(text) and _common_chinese(text) == 1):
+        return "utf-8"
+    encoding = _legacy(text)
+    if encoding is None:
+        raise invalid(
+            f"is not UTF-8 (see line {first}), and its encoding cannot be told for sure; "
+            f"name it with --encoding, such as {_suggestions(text)}"
+        )
+    warn(f"it is read as {encoding}, not UTF-8; if the letters in line {first} look wrong, pass --encoding")
+    return encoding
+
+
+def _legacy(text: bytes) -> str | None:
     western, chinese = _western(text), _common_chinese(text)
-    if western >= 0.9 and (chinese < 0.85 or not _decodes(text, "gb18030")):
+    rare = all(run[0] >= 0xD8 for run in _HIGH_RUN.findall(text))  # "çã" would be a seldom used character
+    if western >= 0.9 and (chinese < 0.85 or rare or not _decodes(text, "gb18030")):
         return "windows-1252"
     if western <= 0.5 and chinese >= 0.85 and not _could_be_korean(text):
         return "gb18030"
-    raise invalid(
-        f"is not UTF-8 (see line {first}), and its encoding cannot be told for sure; "
-        f"name it with --encoding, such as {_suggestions(text)}"
-    )
+    return None
 
 
 def zero_byte(line: int) -> HanseError:
@@ -112,9 +122,9 @@ def _decodes(data: bytes, encoding: str) -> bool:
 
 
 def mostly_utf8(lines: list[bytes]) -> bool:
-    """Text in another encoding is seldom valid UTF-8, and then reads as a jumble."""
+    """Text in another encoding is seldom valid UTF-8, and then hardly ever has a word in it."""
     valid = [line for line in lines if _decodes(line, "utf-8")]
-    return len(valid) == len(lines) or sum(not _is_jumble(line) for line in valid) >= len(lines) / 5
+    return len(valid) == len(lines) or sum(bool(_UTF8_WORD.search(line)) for line in valid) >= len(lines) / 5
 
 
 def _is_jumble(text: bytes) -> bool:
@@ -123,9 +133,11 @@ def _is_jumble(text: bytes) -> bool:
     def mixed(run: bytes) -> bool:
         word = run.decode(errors="replace")
         alphabets = {unicodedata.name(letter, "?").split()[0] for letter in word}
-        return max(word) < "\u0800" and min(word) > "\xff" and len(alphabets - {"COMBINING", "MODIFIER"}) > 1
+        return max(word) < "\u0800" and not _BESIDE_LETTERS.intersection(word) and len(alphabets) > 1
 
-    return all(mixed(run) for run in _HIGH_RUN.findall(text))
+    return not re.search(rb"[A-Za-z][\x80-\xff]|[\x80-\xff][A-Za-z]", text) and all(
+        mixed(run) for run in _HIGH_RUN.findall(text)
+    )
 
 
 def _common_chinese(text: bytes) -> float:
@@ -149,9 +161,9 @@ def _western(text: bytes) -> float:
     for match in _HIGH_RUN.finditer(text):
         run = match[0].decode("cp1252", errors="replace")
         before, after = text[max(0, match.start() - 1) : match.start()], text[match.end() : match.end() + 1]
-        if "\ufffd" in run or len(run) > 3:
+        if "\ufffd" in run or "ÿ" in run or len(run) > 3:  # 0xFF is damage far more often than a letter
             votes.append(False)
-        elif before.islower() or after.islower():
+        elif before.islower() or after.islower() or (before.isupper() and run.isalpha() and run.islower()):
             letters = [c for c in run if c not in _BESIDE_LETTERS]
             votes.append(all(c.islower() or (c.isupper() and not before.islower()) for c in letters))
         else:

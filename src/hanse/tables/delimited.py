@@ -52,10 +52,7 @@ class DelimitedFile:
 
     def _find_encoding(self, layout: Layout) -> str:
         if layout.encoding is None:
-            encoding = charsets.detect(self._blocks)
-            if not encoding.startswith("utf"):
-                self._warn(f"it is not UTF-8 and is read as {encoding}; if letters look wrong, pass --encoding")
-            return encoding
+            return charsets.detect(self._blocks, self._warn)
         encoding = charsets.canonical(layout.encoding)
         with closing(self._blocks()) as stream:
             declared = charsets.declared(next(stream, b""))

@@ -65,6 +65,8 @@ def find_header(rows: Sequence[Row]) -> int:
         # A title as wide as the table: "Exported,2024-01-31", a blank line, then the header.
         later = (i for i in wide[1:5] if rows[i].line > rows[i - 1].line + 1)
         at = next((i for i in later if _heads(rows[i], rows[i + 1 :])), at)
+    if at and _is_comment(rows[at - 1]) and _spans(rows[at - 1], reach, filled) and _has_data(rows[at]):
+        at -= 1  # no comment after all: "# of items,price"
     header, below = rows[at], rows[at + 1 :]
     if at and not _titles_are_plain(rows[:at], header, below):
         raise invalid(
