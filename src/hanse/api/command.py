@@ -1,9 +1,9 @@
 """The body of POST /jobs: one command to run, and the job that it stands for."""
 
 import re
-from typing import cast, get_args
+from typing import Annotated, cast, get_args
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from hanse.model.apps import Program
@@ -15,6 +15,7 @@ from hanse.model.nodes import Effect, Placement, Requirement, Toleration
 from hanse.model.resources import CPU, MEMORY, Resources, parse_duration, parse_quantity
 
 Amount = int | float | str  # a number, or text with a unit: "500m", "8Gi", "10m"
+Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]  # JSON has no largest integer, but the link to the hub has
 
 
 class Command(Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,15 +25,15 @@ class Command(Struct, frozen=True, forbid_unknown_fields=True):
     cpu: Amount = 1
     memory: Amount | None = None
     resources: dict[str, Amount] = {}
-    replicas: int = 1
+    replicas: Int32 = 1
     env: dict[str, str] = {}
     folder: str = ""
     queue: str = DEFAULT
-    priority: int | None = None
+    priority: Int32 | None = None
     priority_class: str = ""
     selector: dict[str, str] = {}
     tolerations: tuple[str, ...] = ()
-    retries: int = 0
+    retries: Int32 = 0
     back_off: Amount | None = None
     deadline: Amount | None = None
     grace: Amount | None = None

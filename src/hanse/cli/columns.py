@@ -95,7 +95,7 @@ COLUMNS: dict[str, Columns] = {
         "NAME": _name,
         "SOURCE": lambda table: table["source"],
         "PATH": lambda table: table["uri"],
-        "WRITTEN BY": lambda table: table["written_by"],
+        "WRITTEN BY": lambda table: table["written_by"] or "",
     },
     "app": {
         "NAME": _name,

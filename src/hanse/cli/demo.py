@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from hanse.cli.file_psi import KeyedFile, intersect_files
+from hanse.cli.file_psi import KeyedFile, intersect_files, unwinding_on_signals
 from hanse.cli.terminal import print_table
 from hanse.model.errors import invalid
 from hanse.model.resources import describe_duration
@@ -28,7 +28,7 @@ def demo() -> None:
     tables = _generate(random.Random())
     click.echo(f"alice (a bank) and bob (a shop) have {_ROWS:,} customers each. Which do they have in common?")
     click.echo("Starting a hub and a site for each. Only blinded points pass between them, never an id.\n")
-    with tempfile.TemporaryDirectory(prefix="hanse-demo-") as scratch:
+    with unwinding_on_signals(), tempfile.TemporaryDirectory(prefix="hanse-demo-") as scratch:
         files = []
         for domain, rows in tables.items():
             files.append(KeyedFile(Path(scratch, f"{domain}.csv"), ("id",)))

@@ -28,7 +28,7 @@ def _facts(why: Why) -> Iterator[tuple[str, str]]:
             yield "held by", reason.detail.removeprefix(_HELD_BY)
         elif reason:
             yield "detail", reason.detail
-    for note in why.notes:
+    for note in sorted(why.notes, key=lambda note: note.party):
         yield "note", f"{note.party}: {note.message}" if note.party and note.code is Code.NOTE else note.message
     if cause:
         yield "next", cause.next

@@ -17,6 +17,9 @@ from hanse.cli.terminal import warn
 from hanse.model.errors import HanseError, invalid
 
 _RESULT = "result"
+_ADVICE_ON_OPTIONS = (
+    "\nThat is an option of `hanse data add`: start `hanse up`, add each file as a table, and intersect the tables."
+)
 
 
 class KeyedFile(NamedTuple):
@@ -36,13 +39,14 @@ def intersect_files(
         {"domain": domain, "table": _table_name(file.path), "keys": file.keys}
         for domain, file in zip(domains, files, strict=True)
     ]
-    with _unwinding_on_signals(), temporary_cluster(domains) as home:
+    with unwinding_on_signals(), temporary_cluster(domains) as home:
         endpoints = Endpoints.read(home)
         for domain, file in zip(domains, files, strict=True):
             try:
                 added = add_table(endpoints.site(domain), _table_name(file.path), file.path.absolute())
             except HanseError as error:
-                raise HanseError(error.problem, f"{file.path}: {error.message}") from None
+                advice = _ADVICE_ON_OPTIONS if " --" in error.message else ""
+                raise HanseError(error.problem, f"{file.path}: {error.message}{advice}") from None
             for warning in added.found.warnings:
                 warn(f"{file.path}: {warning}")
         request = {**options, "tables": tables, "output": _RESULT, "receivers": receiving}
@@ -114,7 +118,7 @@ def _download(client: Client, path: Path) -> None:
 
 
 @contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
+def unwinding_on_signals() -> Iterator[None]:
     """The first signal runs the clean-up, and later ones cannot cut it short."""
     wanted = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     handlers = {number: handler for number in wanted if (handler := signal.getsignal(number)) is not signal.SIG_IGN}

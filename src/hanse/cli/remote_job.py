@@ -73,8 +73,8 @@ class RemoteJob:
     def view(self) -> JobView:
         return self.client.get(self.path, JobView, self.query)
 
-    def why(self) -> Why:
-        return self.client.get(f"{self.path}/why", Why, self.query)
+    def why(self, timeout: float = 60) -> Why:
+        return self.client.call("GET", f"{self.path}/why", Why, self.query, timeout=timeout)
 
     def act(self, verb: str, note: str = "") -> JobView:
         return self.client.call("POST", f"{self.path}/{verb}", JobView, self.query, json={"note": note})
@@ -82,7 +82,7 @@ class RemoteJob:
     def poll(self, seconds: float) -> JobView:
         """Answers early if the job ends."""
         query = {**self.query, "timeout": f"{seconds:.3f}"}
-        return self.client.call("GET", f"{self.path}/wait", JobView, query, timeout=seconds + 10)
+        return self.client.call("GET", f"{self.path}/wait", JobView, query, timeout=seconds + 5)
 
     def submit(self, path: str, request: Mapping[str, object]) -> None:
         """Makes one job even if an answer is lost, which it can because the name is chosen beforehand."""

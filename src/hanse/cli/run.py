@@ -1,7 +1,10 @@
 """`hanse run`."""
 
 import os
+import shlex
+import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -13,7 +16,7 @@ from hanse.cli.jobs import fail_with_reason
 from hanse.cli.log_stream import print_logs
 from hanse.cli.options import pass_client
 from hanse.cli.remote_job import RemoteJob, fresh_name
-from hanse.cli.terminal import tell
+from hanse.cli.terminal import tell, warn
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.names import split
 from hanse.model.views import Phase
@@ -57,6 +60,8 @@ def run(
 
     The exit status is 0 if it succeeded and 1 otherwise. Ctrl-C cancels the job.
     """
+    if len(command) == 1 and " " in command[0] and "/" not in command[0].split(" ")[0] and not shutil.which(command[0]):
+        raise click.UsageError(f"No shell reads the command. For one, write: sh -c {shlex.quote(command[0])}")
     job = RemoteJob(client, fresh_name(prefix_for(command[0])) if name is None else name)
     namespace, bare_name = split(job.name)
     request = {
@@ -83,6 +88,10 @@ def run(
             if error.problem is not Problem.NOT_FOUND:  # else collected already, and `wait` still knows how it ended
                 raise
         phase = job.wait()
+    if settings["ttl"] is not None:
+        with suppress(HanseError):
+            if job.why().deleted_at:
+                warn(f"{job.name} was deleted at its --ttl, so some of its output may be missing here")
     if phase is not Phase.SUCCEEDED:
         fail_with_reason(job, phase)
 
