@@ -29,9 +29,11 @@ def read_plan(config: str) -> Plan:
     if component is not None:
         return _from_component(component)
     try:
-        return msgspec.json.decode(config, type=Plan)
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        return msgspec.convert(msgspec.json.decode(config), Plan)
+    except msgspec.ValidationError as error:
         raise invalid(f"the PSI config has no sf_node_eval_param, and is not one of `hanse psi`: {error}") from None
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise invalid(f"the PSI config is not valid JSON: {error}") from None
 
 
 class _Attributes:
