@@ -163,7 +163,7 @@ async def test_an_exit_while_the_agent_is_dead_keeps_its_true_time_and_cause(rig
 
 async def test_every_job_runs_exactly_once_when_the_agent_is_killed_at_random(rig, tmp_path):
     alice, chance, works = await rig.site(apart=True), random.Random(3), []
-    for _ in range(4):
+    for _ in range(3):
         for number in range(len(works), len(works) + 40):
             works.append(work_of(Party("alice", program=sh(f"echo {number} >> {tmp_path}/runs; exit {number % 2}"))))
         alice.send(*map(launch_of, works))

@@ -85,7 +85,8 @@ def test_no_process_of_a_job_outlives_it(cluster, verb):
 
 def test_logs_cover_every_replica_and_attempt_and_can_be_narrowed(cluster):
     name = unique("logs")
-    script = 'cd "$HANSE_JOB_DIR"; [ $HANSE_REPLICA = 1 -a ! -e seen ] && { touch seen; printf first; exit 1; }; echo a; echo b'
+    fail_once = "[ $HANSE_REPLICA = 1 -a ! -e seen ] && { touch seen; printf first; exit 1; }"
+    script = f'cd "$HANSE_JOB_DIR"; {fail_once}; echo a; echo b'
     apply(cluster, batch_job(name, script, completions=2, parallelism=2, completionMode="Indexed", backoffLimit=1))
     followed = logs(cluster, name, follow=1).text
     assert cluster.job(name)["phase"] == "Succeeded"

@@ -21,10 +21,16 @@ _LAST_WORDS_BYTES = 64 * 1024
 _SEARCHED_BYTES = 4 * 2**20
 
 
-class LastWords(Record, frozen=True):
-    message: str = ""
-    next: str = ""
-    follows: bool = False
+class _Fields(Record, frozen=True):
+    message: str | None = None
+    next: str | None = None
+    follows: bool | None = None
+
+
+class LastWords(NamedTuple):
+    message: str
+    next: str
+    follows: bool
 
 
 class Cause(NamedTuple):
@@ -39,23 +45,24 @@ def read_last_words(path: str) -> tuple[LastWords, float] | None:
     content, written_at = read_end(path, _LAST_WORDS_BYTES)
     if not content:
         return None
-    text = content.decode("utf-8-sig", errors="replace").strip()
+    text = content.decode("utf-8-sig", errors="replace")
     try:
-        words = msgspec.json.decode(text, type=LastWords)
+        fields = msgspec.json.decode(text, type=_Fields)
     except (msgspec.DecodeError, RecursionError):
-        words = LastWords()
-    if words == LastWords():
-        words = LastWords(_gist(content, text))
+        fields = _Fields()
+    if fields == _Fields():
+        fields = _Fields(text)
+    words = LastWords(_gist(fields.message or ""), fields.next or "", bool(fields.follows))
     return (words, written_at) if words.message or words.follows else None
 
 
-def _gist(content: bytes, text: str) -> str:
+def _gist(text: str) -> str:
     """Some apps write a whole traceback there, whose first 400 characters say nothing."""
+    if (text := text.strip()).isprintable():
+        return text
     from hanse.agent.error_lines import Weight, clean_lines, find_error
 
-    if not text:
-        return ""
-    lines = clean_lines(content.removeprefix(b"\xef\xbb\xbf"))
+    lines = clean_lines(text.encode())
     error = find_error(lines)
     if error and error.weight is Weight.FATAL and error.last > error.first:
         return error.text

@@ -1,0 +1,29 @@
+"""Termination messages, as apps really write them."""
+
+import pytest
+
+from hanse.agent.cause import read_last_words
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("no rows\r\nat all\r\n", ("no rows at all", "", False)),
+        ('\ufeff{"message": "no rows", "next": null, "more": 1}', ("no rows", "", False)),
+        ('{"message": "\\u001b[31mno rows\\u001b[0m", "next": "add some"}', ("no rows", "add some", False)),
+        ('{"follows": true}', ("", "", True)),
+        ('{"error": 5}', ('{"error": 5}', "", False)),
+        ('Traceback (most recent call last):\n  File "a.py", line 1\nKeyError: 1\n', ("KeyError: 1", "", False)),
+        (" \n", None),
+    ],
+)
+def test_what_is_read(tmp_path, content, expected):
+    (tmp_path / "last").write_bytes(content.encode())
+    found = read_last_words(f"{tmp_path}/last")
+    assert (found and found[0]) == expected
+
+
+def test_a_link_to_another_file_is_not_read(tmp_path):
+    (tmp_path / "key").write_text("secret")
+    (tmp_path / "last").symlink_to("key")
+    assert read_last_words(f"{tmp_path}/last") is None
