@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from html import escape
 from math import ceil, floor, log10
 
-from hanse.model.resources import describe, describe_amount, describe_duration
+from hanse.model.resources import describe_amount, describe_duration
 from hanse.simulator.timeline import Series, Timeline, added
 
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -61,7 +61,7 @@ def as_svg(timeline: Timeline) -> str:
             150,
             timeline.used_by_class,
             timeline.capacity,
-            describe(resource, timeline.capacity),
+            describe_amount(resource, timeline.capacity),
         ),
         *_panel("jobs waiting", 246, 100, timeline.waiting_by_class, waiting, f"{waiting:,}"),
         _text(_LEFT, 374, f"preemptions ({sum(timeline.preemptions):,.0f})", weight="bold"),

@@ -84,11 +84,11 @@ class Bench:
         self._numbers = 0
         self.apply(*(Queue(domain, "default") for domain in ("alice", "bob")), *things)
 
-    def apply(self, *things) -> None:
+    def apply(self, *things) -> list[Decision]:
         self._things += things
         for thing in things:
             self._load(thing)
-        self.decide()
+        return self.decide()
 
     def _load(self, thing) -> None:
         if isinstance(thing, Node):

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from hanse.core.scheduling import explanations
 from hanse.core.scheduling.domain import Berth
+from hanse.core.scheduling.gates import lack
 from hanse.core.scheduling.outlook import FREE
 from hanse.core.scheduling.planning import Obstacle, Part, plan
 from hanse.core.scheduling.reservation import binding, honouring
 from hanse.core.scheduling.state import Reservation, State
-from hanse.core.scheduling.waiting import Group, Line, Promise
+from hanse.core.scheduling.waiting import Group, Line, Parking, Promise
 from hanse.model.reasons import Code, Reason
 
 
@@ -28,6 +29,7 @@ class Short:
 class Reserved:
     reservations: list[Reservation]
     obstacle: Obstacle
+    lack: Parking  # as it was while the reservations counted
 
 
 # Room; a reason that stands until a definition or a node changes; or what it waits for.
@@ -50,8 +52,8 @@ def consider(state: State, group: Group, now: float) -> Answer:
     if state.reservations and (reservations := binding(state, group, now)):
         with honouring(reservations):
             found = plan(parts, FREE)
-        if isinstance(found, Obstacle):
-            return Reserved(reservations, found)
+            if isinstance(found, Obstacle):
+                return Reserved(reservations, found, lack(found))
     return found
 
 

@@ -47,6 +47,7 @@ class Evict(Struct, frozen=True):
     claim: str
     reason: Reason
     seats: tuple[int, ...] | None = None  # numbers of extra seats; None: the whole gang
+    by: str = ""  # the claim that the room is for, if any
 
 
 Decision = Admit | Evict

@@ -1,20 +1,18 @@
 """One round of decisions: the whole policy, step by step."""
 
-from collections.abc import Hashable
 from heapq import heappop, heappush
 
-from hanse.core.scheduling import explanations, preemption, reservation
-from hanse.core.scheduling.admission import Short, consider
+from hanse.core.scheduling import explanations, gates, preemption, reservation
+from hanse.core.scheduling.admission import Behind, Reserved, Short, consider
 from hanse.core.scheduling.asks import stopped_by
 from hanse.core.scheduling.claims import Admit, Claim, Decision, Evict
 from hanse.core.scheduling.domain import Berth, Domain, Holding
-from hanse.core.scheduling.gates import gate_for, gate_for_preemptor
 from hanse.core.scheduling.growth import grow
 from hanse.core.scheduling.ordering import rank
 from hanse.core.scheduling.preemption import Clearance
 from hanse.core.scheduling.state import State
 from hanse.core.scheduling.victims import Victim
-from hanse.core.scheduling.waiting import Group, Promise, Rank
+from hanse.core.scheduling.waiting import Group, Line, Parking, Promise, Rank
 from hanse.model.nodes import Seat
 from hanse.model.queues import QueueState
 from hanse.model.reasons import Code, Reason
@@ -28,6 +26,7 @@ class Cycle:
         self._decisions: list[Decision] = []
         self._turns: list[tuple[Rank, int, Group]] = []
         self._pushed = 0
+        self._entitled: dict[Line, None] = {}
 
     def run(self) -> list[Decision]:
         state = self._state
@@ -39,15 +38,21 @@ class Cycle:
             state.changed.clear()
         if state.reservations:
             reservation.lapse(state, self._now)
-        while self._waiting.awake or self._waiting.raised or state.roomier:
+        while self._waiting.awake or self._waiting.raised or self._waiting.relieved or state.roomier:
             while group := self._next_in_fair_order():
                 match answer := consider(state, group, self._now):
                     case list():
                         self._admit(group, answer)
                     case Short():
                         self._preempt_or_reserve(group, answer)
-                    case _:
-                        self._park(group, *gate_for(group, answer))
+                    case Reserved():
+                        self._park(group, gates.among_others(state, group, answer.lack))
+                    case Promise():
+                        self._park(group, Parking(group, [line.domain for line in group.lines]))
+                    case Behind():
+                        self._park(group, Parking(group, [answer.line]))
+                    case Reason():  # only a new definition or node can help, and that wakes everyone
+                        self._park(group, Parking(None, []))
                 self._waiting.pass_on(group)
             self._hand_out_extras()
         return self._decisions
@@ -78,8 +83,15 @@ class Cycle:
     def _next_in_fair_order(self) -> Group | None:
         waiting, turns = self._waiting, self._turns
         while True:
+            if waiting.relieved:
+                self._follow_relief()
             if waiting.raised:
                 waiting.open_gates()
+            if self._entitled and not waiting.awake:
+                for line in self._entitled:
+                    for group in gates.newly_entitled(line):
+                        waiting.wake(group)
+                self._entitled.clear()
             if len(waiting.awake) <= 1:
                 waiting.woken.clear()
                 turns.clear()
@@ -97,6 +109,16 @@ class Cycle:
                 continue
             waiting.woken.append(group)
             return self._first_in_its_lines(group)
+
+    def _follow_relief(self) -> None:
+        """Of a line's groups that may now reclaim, the first usually uses up that right, so the rest wait to see."""
+        lines, self._waiting.relieved = self._waiting.relieved, {}
+        for line in lines:
+            if line.groups:
+                gates.file_anew(self._state, line)
+                if entitled := gates.newly_entitled(line):
+                    self._waiting.wake(min(entitled, key=lambda group: group.place))
+                    self._entitled[line] = None
 
     def _first_in_its_lines(self, group: Group) -> Group:
         """A turn that is due to one queue must not take a joint claim past those ahead of it in another."""
@@ -116,8 +138,8 @@ class Cycle:
         self._pushed += 1
         heappush(self._turns, (turn, self._pushed, group))
 
-    def _park(self, group: Group, key: Hashable, signals: list[Hashable]) -> None:
-        self._waiting.park(group, self._rank(group), key, signals)
+    def _park(self, group: Group, parking: Parking) -> None:
+        self._waiting.park(group, self._rank(group), parking)
 
     def _admit(self, group: Group, berths: list[Berth]) -> None:
         state = self._state
@@ -127,10 +149,12 @@ class Cycle:
         self._decisions.append(Admit(claim.id, tuple([state.new_seat(holding, berth, False) for berth in berths])))
         for part in parts if isinstance(parts, list) else ():
             part.domain.last_admitted = (self._now, part.wants)
-        if self._waiting.listeners:  # it is a possible victim now
+        if self._waiting.listeners:
             for line in group.lines:
+                reservation.invite(state, line.domain, self._now)
+                # It is a possible victim now.
                 self._waiting.signal(line.domain.ledger.account(line.queue).top)
-                for other in line.groups:
+                for other in line.groups if line.places and line.places[0][:2] < (-claim.priority, claim.order) else ():
                     if other.place < (-claim.priority, claim.order) and other.head.preempts and not other.hopeless:
                         self._waiting.wake(other)
 
@@ -142,7 +166,10 @@ class Cycle:
             self._promise(group, room)
         else:
             reservation.try_to_reserve(self._state, claim, short.parts, self._now)
-            self._park(group, *(gate_for_preemptor if has_rights else gate_for)(group, short))
+            lack = gates.lack(short.obstacle)
+            self._park(
+                group, gates.as_preemptor(group, lack) if has_rights else gates.among_others(self._state, group, lack)
+            )
 
     def _evict(self, victims: list[tuple[Victim, Claim]]) -> None:
         """One decision for each claim: all of it, or some of its extras."""
@@ -153,7 +180,8 @@ class Cycle:
             whole = [pair for pair in theirs if pair[0].seat is None]
             seats = None if whole else tuple(sorted(victim.seat for victim, _ in theirs if victim.seat is not None))
             self._state.mark_leaving(holding, seats)
-            self._decisions.append(Evict(holding.claim.id, explanations.why_evicted(*(whole or theirs)[0]), seats))
+            victim, by = (whole or theirs)[0]
+            self._decisions.append(Evict(holding.claim.id, explanations.why_evicted(victim, by), seats, by.id))
 
     def _promise(self, group: Group, room: Clearance) -> None:
         victims: dict[Domain, dict[str, None]] = {}
@@ -170,6 +198,9 @@ class Cycle:
             if domain.elastic:
                 growth = grow(self._state, domain)
                 victims += growth.victims
+                for group in self._state.groups_in(domain) if growth.seats else ():  # they may take these back
+                    if group.gate and group.gate.signals and group.gate.key is not group:
+                        self._waiting.wake(group)
                 for holding, seat in growth.seats:
                     extras.setdefault(holding.claim.id, []).append(seat)
         if extras:

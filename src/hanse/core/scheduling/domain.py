@@ -100,6 +100,8 @@ class Domain:
         self.redefined = False  # the ledger is out of date
         self.changed = False  # a definition or a node has, since waiting claims were last resolved
         self.priorities: dict[str, dict[int, int]] = {}  # by queue: how many holdings have each
+        self.reserving = (name, "reserving")  # the signal that a reservation has ended, or that one may be due
+        self.next_knock = -inf
         self.last_admitted: tuple[float, list[tuple[int, Ask, int]]] = (-inf, [])
 
     def charges(self, queue: str, amounts: Amounts, flavors: dict[str, str]) -> Charges:

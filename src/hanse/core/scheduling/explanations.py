@@ -80,7 +80,7 @@ def _quota(shortage: QuotaShortage, outlook: Outlook) -> str:
     needs = f"needs {describe(resource, shortage.amount)}" + (f" of flavor {cell.flavor}" if cell.flavor else "")
     ceiling, load = int(blocker.ceiling), blocker.load(outlook)
     used = max(blocker.used_now, blocker.used_later) if outlook is FREE else 0
-    kept = f", and {describe_amount(resource, load - used)} are kept for other queues" if load > used else ""
+    kept = f", and {describe_amount(resource, load - used)} kept for other queues" if load > used else ""
     if not queue.name:
         owner = f"the nodes of {queue.domain} have"
     elif queue.pooled and blocker.parent is None:
@@ -109,6 +109,8 @@ def _nodes(shortage: NodeShortage, outlook: Outlook) -> str:
     nodes = f"one node{of_flavor}" + (f" for each of {batch.count} replicas" if batch.count > 1 else "")
     if any(other.free(resource, outlook) >= amount for other in _usable(shortage, outlook)):
         return f"needs {size} on {nodes}; no node has all of that, and {host.id} has {most} {resource}"
+    if outlook is not FREE and not host.free(resource, outlook):
+        return f"needs {describe(resource, amount)}; no node{of_flavor} of {domain} that it may use has any"
     has = "the most free is" if outlook is FREE else "the largest has"
     return f"needs {describe(resource, amount)} on {nodes}; {has} {most}, on {host.id}"
 

@@ -136,6 +136,10 @@ class Fleet:
                     yield host
         yield from last
 
+    def most_free(self, resource: str) -> int:
+        order = self._order(resource)
+        return order[-1][0] if order else 0
+
     def _order(self, resource: str) -> list[tuple[int, str]]:
         for name, (order, filed) in self._by_free.items():
             for moved in self._moved:

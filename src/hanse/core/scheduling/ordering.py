@@ -12,10 +12,10 @@ def rank(group: Group) -> Rank:
 
     A claim in several queues has the turn of the best of them.
     """
-    return (*min([_queue_rank(line) for line in group.lines]), *group.place)
+    return (*min([queue_rank(line) for line in group.lines]), *group.place)
 
 
-def _queue_rank(line: Line) -> QueueRank:
+def queue_rank(line: Line) -> QueueRank:
     account = line.domain.ledger.account(line.queue)
     borrows = account.by_weight or not within_guarantee(line.places[0][2], account)
     return -account.queue.priority, borrows, shares(account, line.domain.fleet.capacity)

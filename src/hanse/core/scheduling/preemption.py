@@ -22,8 +22,8 @@ def has_rights(claim: Claim, part: Part) -> bool:
     """If not, only room that others give up can help it, and so it may wait among claims of other queues."""
     if not claim.preempts:
         return False
-    return bool(part.domain.elastic) or any(
-        rights.borrows_by_force or rights.in_own_queue() or (rights.reclaims and rights.entitled())
+    return any(
+        rights.borrows_by_force or rights.in_own_queue() or rights.extras() or (rights.reclaims and rights.entitled())
         for rights in (Rights(claim, batches) for batches in part.choices())
     )
 

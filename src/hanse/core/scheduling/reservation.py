@@ -23,6 +23,13 @@ PATIENCE = 5.0  # seconds that a claim waits before it may reserve, and between 
 SHORTEST_HOLD = 60.0  # a reservation lasts as long as its claim had waited, but at least this
 
 
+def invite(state: State, domain: Domain, now: float) -> None:
+    """After an admission. Those it overtook may be too big for any room that comes free, and so never be tried."""
+    if now >= domain.next_knock and domain not in state.reservations:
+        domain.next_knock = now + PATIENCE / 5
+        state.waiting.knock(domain.reserving)
+
+
 def try_to_reserve(state: State, claim: Claim, parts: Sequence[Part], now: float) -> None:
     patience = state.patience.get(claim.id)
     if now < (patience.next_try if patience else claim.since + PATIENCE):
@@ -48,6 +55,9 @@ def try_to_reserve(state: State, claim: Claim, parts: Sequence[Part], now: float
             state.end_reservation(part.domain)
         state.reservations.update(dict.fromkeys((part.domain for part in parts), reservation))
         state.version += 1
+        group = state.waiting.claims[claim.id][1]
+        for ahead in (other for line in group.lines for other in line.groups if other.place < group.place):
+            state.waiting.wake(ahead)  # it is not bound, so it must leave the gate of those that are
 
 
 def _overtaken(claim: Claim, part: Part) -> bool:

@@ -106,7 +106,7 @@ class State:
                 del domain.claims[queue]
             if not domain.redefined and domain.ledger.account(queue).count_claim(step):
                 if step < 0:
-                    self.wake_below(domain, domain.ledger.root)
+                    self._relieve(domain, domain.ledger.root)
                 self.waiting.signal(domain.ledger.root)
 
     def enqueue(self, claim: Claim, promise: Promise | None = None) -> Group:
@@ -139,7 +139,9 @@ class State:
             for other in [d for d, r in self.reservations.items() if r is reservation]:
                 del self.reservations[other]
                 self.roomier[other] = None
-            self.waiting.signal(reservation)
+                self.waiting.signal(other.reserving)
+            if waiter := self.waiting.claims.get(reservation.claim.id):
+                self.waiting.wake(waiter[1])
 
     def hold(self, claim: Claim, admitted_at: float) -> Holding:
         holding = Holding(claim, admitted_at, tuple([need.maximum for need in claim.needs]), [0] * len(claim.needs))
@@ -225,12 +227,11 @@ class State:
             if not domain.redefined:
                 # Its own and its relatives' rank has improved, and perhaps their right to reclaim.
                 account = domain.ledger.account(queue)
-                self.wake_below(domain, account.line[0])
+                self._relieve(domain, account.line[0])
                 waiting.signal(account.top)
 
-    def wake_below(self, domain: Domain, top: Account) -> None:
+    def _relieve(self, domain: Domain, top: Account) -> None:
         if lines := self.waiting.lines.get(domain):
             for account in top.downwards():
                 if line := lines.get(account.queue.name):
-                    for group in line.groups:
-                        self.waiting.wake(group)
+                    self.waiting.relieved[line] = None

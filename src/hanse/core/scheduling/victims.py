@@ -12,7 +12,7 @@ from hanse.core.scheduling.outlook import LATER
 from hanse.core.scheduling.packing import Batch
 from hanse.model.queues import Victims
 
-_ROUNDING = 1e-6  # shares by weight are floats
+ROUNDING = 1e-6  # shares by weight are floats
 
 Excess = tuple[tuple[tuple[Cell, float], ...], ...]  # for each level of queues: cells, and what is due to each
 
@@ -62,7 +62,7 @@ class Victim:
                 uses[cell.flavor, cell.resource] = uses.get((cell.flavor, cell.resource), 0) + amount
         return all(
             any(
-                cell.used_later - amount >= due - _ROUNDING if self.gently else cell.used_later > due + _ROUNDING
+                cell.used_later - amount >= due - ROUNDING if self.gently else cell.used_later > due + ROUNDING
                 for cell, due in level
                 if (amount := uses.get((cell.flavor, cell.resource), 0))
             )
@@ -155,7 +155,7 @@ class Rights:
         within = False
         for cell, more in self._wanted.items():
             if cell.account is account and (due := cell.entitlement()) is not None:
-                if cell.used_later + more > due + _ROUNDING:
+                if cell.used_later + more > due + ROUNDING:
                     return False
                 within = True
         return within
@@ -219,7 +219,7 @@ class Rights:
             level = tuple(
                 (cell, due or 0.0)
                 for cell, due in dues
-                if cell.used_later > (due or 0) + _ROUNDING and not (gently and due is None)
+                if cell.used_later > (due or 0) + ROUNDING and not (gently and due is None)
             )
             if level and account.queue.reclaimable:
                 yield account, (*above, level)

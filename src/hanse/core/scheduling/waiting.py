@@ -2,16 +2,20 @@
 
 Claims that ask for the same thing in the same queues form a group, and only a group's first is ever tried.
 A group that fails parks at a gate with the others that the same thing stopped. A signal wakes the best group
-at each gate that listens for it, and the next is woken only if that one did not come straight back.
+at each gate that listens for it and may now be open. The next is woken only if that one did not come straight back.
 """
 
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
+from typing import NamedTuple
 
 from hanse.core.scheduling.claims import Claim
 from hanse.core.scheduling.domain import Berth, Domain
+from hanse.core.scheduling.hosts import Fleet
+from hanse.core.scheduling.ledger import Cell
+from hanse.core.scheduling.outlook import FREE
 from hanse.core.scheduling.planning import Part
 from hanse.model.reasons import Reason
 
@@ -63,10 +67,30 @@ class Group:
         return -claim.priority, order
 
 
+class Bar(NamedTuple):
+    """Nobody passes until so much is free: in this quota, or on one of these nodes."""
+
+    where: Cell | Fleet
+    resource: str
+    amount: int
+
+    def is_met(self) -> bool:
+        where = self.where
+        free = where.ceiling - where.load(FREE) if isinstance(where, Cell) else where.most_free(self.resource)
+        return free >= self.amount
+
+
+class Parking(NamedTuple):
+    key: Hashable  # groups that share it must all be stopped for as long as any one of them is
+    signals: list[Hashable]
+    bars: tuple[Bar, ...] = ()  # one of them at least must be met; empty: only trying will tell
+
+
 @dataclass(slots=True, eq=False)
 class Gate:
     key: Hashable
     signals: tuple[Hashable, ...]
+    bars: tuple[Bar, ...]
     parked: list[tuple[Rank, int, Group]] = field(default_factory=list)
     size: int = 0
 
@@ -78,6 +102,7 @@ class Waiting:
         self.lines: dict[Domain, dict[str, Line]] = {}
         self.awake: dict[Group, None] = {}
         self.woken: list[Group] = []  # awake, and not yet seen by the cycle
+        self.relieved: dict[Line, None] = {}  # their queue uses less, or is due more
         self.raised: dict[Hashable, None] = {}
         self.listeners: dict[Hashable, dict[Gate, None]] = {}
         self._gates: dict[Hashable, Gate] = {}
@@ -135,18 +160,25 @@ class Waiting:
             self.awake[group] = None
             self.woken.append(group)
 
-    def park(self, group: Group, rank: Rank, key: Hashable, signals: Iterable[Hashable]) -> None:
-        """Groups that share a key must all be stopped for as long as any one of them is."""
+    def park(self, group: Group, rank: Rank, parking: Parking) -> None:
         del self.awake[group]
-        gate = self._gates.get(key)
+        gate = self._gates.get(parking.key)
         if gate is None:
-            gate = self._gates[key] = Gate(key, tuple(dict.fromkeys(signals)))
+            gate = self._gates[parking.key] = Gate(parking.key, tuple(dict.fromkeys(parking.signals)), parking.bars)
             for signal in gate.signals:
                 self.listeners.setdefault(signal, {})[gate] = None
-        self._tickets += 1
-        group.gate, group.ticket = gate, self._tickets
+        group.gate = gate
         gate.size += 1
+        self.file(group, gate, rank)
+
+    def file(self, group: Group, gate: Gate, rank: Rank) -> None:
+        """Gives a parked group its place at its gate, or a better one."""
+        self._tickets += 1
+        group.ticket = self._tickets
         heappush(gate.parked, (rank, group.ticket, group))
+        if len(gate.parked) > 2 * gate.size + 16:
+            gate.parked = [entry for entry in gate.parked if entry[1] == entry[2].ticket]
+            heapify(gate.parked)
 
     def _unpark(self, group: Group) -> None:
         gate, group.gate, group.ticket = group.gate, None, 0
@@ -159,9 +191,6 @@ class Waiting:
                 del self.listeners[signal][gate]
                 if not self.listeners[signal]:
                     del self.listeners[signal]
-        elif len(gate.parked) > 2 * gate.size + 16:
-            gate.parked = [entry for entry in gate.parked if entry[1] == entry[2].ticket]
-            heapify(gate.parked)
 
     def signal(self, signal: Hashable) -> None:
         if signal in self.listeners:
@@ -171,12 +200,21 @@ class Waiting:
         gates = {gate: None for signal in self.raised for gate in self.listeners.get(signal, ())}
         self.raised.clear()
         for gate in gates:
+            self._let_through(gate)
+
+    def knock(self, signal: Hashable) -> None:
+        """Gives the best at each of these gates a turn, even if it cannot start."""
+        for gate in list(self.listeners.get(signal, ())):
             self._wake_best(gate)
 
     def pass_on(self, group: Group) -> None:
         """Called once a group has had its turn."""
         gate, group.woken_from = group.woken_from, None
         if gate and group.gate is not gate:
+            self._let_through(gate)
+
+    def _let_through(self, gate: Gate) -> None:
+        if gate.size and (not gate.bars or any(bar.is_met() for bar in gate.bars)):
             self._wake_best(gate)
 
     def _wake_best(self, gate: Gate) -> None:
