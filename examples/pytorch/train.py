@@ -9,7 +9,7 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 options = argparse.ArgumentParser(description=__doc__)
-options.add_argument("--epochs", type=int, default=60)
+options.add_argument("--epochs", type=int, default=300)
 epochs = options.parse_args().epochs
 
 torch.set_num_threads(1)
@@ -35,7 +35,7 @@ if checkpoint.exists():
 
 model = DistributedDataParallel(network)
 for epoch in range(done + 1, epochs + 1):
-    for inputs, wanted in zip(own_points.chunk(32), own_heights.chunk(32), strict=True):
+    for inputs, wanted in zip(own_points.chunk(16), own_heights.chunk(16), strict=True):
         optimiser.zero_grad()
         torch.nn.functional.mse_loss(model(inputs), wanted).backward()
         optimiser.step()

@@ -14,7 +14,7 @@ def in_tree(name, path, weights):
 def test_what_is_deserved_is_lent_except_for_the_guarantee():
     found = record(queue(guarantee={"resource": {"cpu": 1}}, deserved={"cpu": 3}, capability={"cpu": 8}, parent="root"))
     assert found.quotas == (Quota("", {"cpu": 3000}, {"cpu": 8000}, {"cpu": 2000}),)
-    assert (found.parent, found.pooled) == ("", False)
+    assert (found.parent, found.pooled) == ("root", False)
 
 
 def test_a_capability_below_what_is_deserved_is_refused():

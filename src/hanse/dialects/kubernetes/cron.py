@@ -1,6 +1,7 @@
 """Translates and shows a CronJob, which Kubernetes and Volcano spell alike."""
 
 import dataclasses
+import json
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -15,10 +16,11 @@ from hanse.model.checks import turns
 from hanse.model.definitions import Schedule
 from hanse.model.jobs import JobSpec
 from hanse.model.names import check_name, split
+from hanse.model.record import Origin
 from hanse.model.views import QueueView
 
 
-def translate_cron_job(manifest: Manifest, translate_job: Callable[[Manifest], JobSpec]) -> Schedule:
+def translate_cron_job(manifest: Manifest, translate_job: Callable[[Manifest], JobSpec], job_version: str) -> Schedule:
     spec = manifest.spec
     spec.require("schedule", "jobTemplate")
     with manifest.metadata.about("name"):
@@ -28,11 +30,14 @@ def translate_cron_job(manifest: Manifest, translate_job: Callable[[Manifest], J
     inner = dataclasses.replace(
         manifest, root=template, labels=manifest.labels | labels, annotations=annotations, outer=(manifest.metadata,)
     )
+    job = translate_job(inner)
+    metadata = present(labels=inner.labels, annotations=annotations)
+    document = {"apiVersion": job_version, "kind": "Job", "metadata": metadata, "spec": template.raw("spec")}
     schedule = Schedule(
         manifest.domain,
         manifest.name,
         _cron(spec),
-        translate_job(inner),
+        replace(job, origin=Origin("Job", job_version, json.dumps(document))),
         manifest.namespace,
         time_zone=spec.text("timeZone") or "UTC",
         overlap=cast(Any, spec.choice("concurrencyPolicy", ("Allow", "Forbid", "Replace"), "Allow")),

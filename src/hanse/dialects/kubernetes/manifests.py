@@ -26,7 +26,7 @@ KINDS = (
         "batch",
         "CronJob",
         ("v1", "v1beta1"),
-        partial(translate_cron_job, translate_job=translate_job),
+        partial(translate_cron_job, translate_job=translate_job, job_version="batch/v1"),
         show_definition=show_cron_job,
     ),
     Kind("scheduling.k8s.io", "PriorityClass", ("v1", "v1beta1"), _priority_class),

@@ -5,6 +5,7 @@ import dataclasses
 from hanse.dialects.fields import suggestion
 from hanse.dialects.kinds import Manifest
 from hanse.dialects.kubernetes.shapes import shape
+from hanse.dialects.kubernetes.workloads import QUEUE_LABEL
 from hanse.dialects.volcano.jobs import translate_job
 from hanse.model import limits
 from hanse.model.definitions import Template
@@ -31,6 +32,7 @@ def translate_flow(manifest: Manifest) -> JobSpec:
     spec.require("flows")
     spec.choice("jobRetainPolicy", ("retain", "delete"))
     spec.warn("jobRetainPolicy", "the steps are part of the flow, and are deleted with it", unless=["retain"])
+    manifest.metadata.section("labels").warn(QUEUE_LABEL, "each step goes to the queue of its JobTemplate")
     flows = spec.sections("flows", limits.TASKS)
     names = [flow.text("name") for flow in flows]
     tasks = []

@@ -9,7 +9,7 @@ from hanse.dialects.volcano.jobs import translate_job
 from hanse.dialects.volcano.queues import show_queue, translate_queue
 from hanse.dialects.volcano.status import show_flow, show_job
 
-_translate_cron_job = partial(translate_cron_job, translate_job=translate_job)
+_translate_cron_job = partial(translate_cron_job, translate_job=translate_job, job_version="batch.volcano.sh/v1alpha1")
 
 KINDS = (
     Kind("batch.volcano.sh", "Job", ("v1alpha1",), translate_job, show_job),

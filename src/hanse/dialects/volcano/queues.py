@@ -33,7 +33,7 @@ def translate_queue(manifest: Manifest) -> Queue:
     return Queue(
         manifest.domain,
         manifest.name,
-        parent="" if parent == _ROOT else parent,
+        parent=parent,
         quotas=_quotas(spec),
         weight=weight,
         priority=spec.integer("priority", 0),
