@@ -85,7 +85,7 @@ def test_a_job_is_steered_and_each_command_returns_with_the_phase_changed(cluste
     name = cluster.hanse("run", "--detach", "--grace", "0.3", "sh", "-c", slow_to_end).stdout.removesuffix("\n")
     until(lambda: cluster.http("GET", f"/hanse/v1/jobs/{name}/logs", "alice").text)
     assert cluster.hanse("wait", name, "--timeout", "0.01", check=False).returncode == 124
-    cluster.hanse("suspend", name)
+    assert cluster.hanse("suspend", name).stdout == f"{name} suspended\n"
     assert cluster.job(name)["phase"] == "Suspended"
     cluster.hanse("resume", name)
     cluster.reach(name, "Running")

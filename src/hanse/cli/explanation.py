@@ -42,7 +42,8 @@ def timeline(why: Why) -> str:
         date, clock = moment.at.astimezone().isoformat(" ", "milliseconds")[:23].split()
         text = moment.text
         if moment.reason and moment.reason.message not in text:
-            text = f"{text}: {moment.reason.message}"
+            said = moment.reason.message
+            text = said if said.startswith(text) else f"{text}: {said}"
         lines.append(f"  {date if date != day else '':<10} {clock}  {plain(text)}")
         day = date
     return "\n".join(lines)

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from hanse.cli.remote_job import RemoteJob
 from hanse.cli.terminal import tell
-from hanse.cli.verbs import settle, settle_deadline, state_of
+from hanse.cli.verbs import outcome, settle, settle_deadline
 from hanse.model.errors import HanseError, Problem
 from hanse.model.views import FINAL, JobView, Phase
 
@@ -24,7 +24,7 @@ def cancelling(job: RemoteJob) -> Iterator[None]:
         try:
             view = job.act("cancel", "interrupted with Ctrl-C")
             tell(f"\ncancelling {job.name}")
-            tell(state_of(job, settle(job, view, settle_deadline())))
+            tell(outcome(job, "cancelled", settle(job, view, settle_deadline())))
         except HanseError as error:
             if error.problem is Problem.UNAVAILABLE:
                 tell(f"\n{job.name} was not cancelled: {error.message}")

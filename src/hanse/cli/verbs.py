@@ -46,12 +46,12 @@ def settle(job: RemoteJob, view: JobView, deadline: float) -> JobView:
     return view
 
 
-def state_of(job: RemoteJob, view: JobView) -> str:
+def outcome(job: RemoteJob, done: str, view: JobView) -> str:
     if view.stopping and view.phase not in FINAL:
-        return f"{job.name} is still {view.phase} while its replicas end; `{job.command('why')}` tells more"
+        return f"{job.name} is being {done}, and its replicas are still ending; `{job.command('why')}` tells more"
     if view.phase is Phase.AWAITING_APPROVAL and view.reason:
-        return f"{job.name} is {view.phase}: {view.reason.message}"
-    return f"{job.name} is {view.phase}"
+        return f"{job.name} {done}; {view.reason.message}"
+    return f"{job.name} {done}" + ("" if view.phase.lower() == done else f"; it is {view.phase}")
 
 
 def _verb(verb: str, done: str, summary: str, *, takes_note: bool = False) -> click.Command:
@@ -76,7 +76,7 @@ def _verb(verb: str, done: str, summary: str, *, takes_note: bool = False) -> cl
     def report(acted: list[tuple[RemoteJob, JobView]]) -> None:
         deadline = settle_deadline()
         for job, view in acted:
-            click.echo(plain(f"{done}: {state_of(job, settle(job, view, deadline))}"))
+            click.echo(plain(outcome(job, done, settle(job, view, deadline))))
 
     if takes_note:
         command.params.insert(1, click.Option(["--note"], default="", help="Your reason, which every party can read."))
