@@ -34,6 +34,9 @@ class Shelves:
         output = Output("alice", name, uri or f"{name}.csv", source)
         asyncio.run(self.catalogue.publish(job, [(output, self.file(content))]))
 
+    def review(self, inputs, outputs) -> None:
+        asyncio.run(self.catalogue.review_outputs(inputs, outputs))
+
     def stage(self, name):
         return asyncio.run(self.catalogue.stage(name, self.folder / "replica"))
 

@@ -40,7 +40,7 @@ def test_no_path_leaves_its_source(site, uri):
     with pytest.raises(HanseError, match="path"):
         site.catalogue.put(Table("alice", "t", uri))
     with pytest.raises(HanseError, match="path"):
-        site.catalogue.check_outputs([], [Output("alice", "t", uri)])
+        site.review([], [Output("alice", "t", uri)])
     assert site.catalogue.all() == []
 
 
@@ -80,19 +80,19 @@ def test_an_output_overwrites_nothing_but_its_own_earlier_result(site, name, uri
     (site.data / "loose.csv").write_text(ONE)
     (site.data / "alias.csv").symlink_to("in.csv")
     with pytest.raises(HanseError, match=cause):
-        site.catalogue.check_outputs(["in"], [Output("alice", name, uri)])
+        site.review(["in"], [Output("alice", name, uri)])
 
 
 def test_two_sources_over_one_folder_do_not_hide_an_input(site):
     site.publish("in", ONE, uri="sub/in.csv")
     site.catalogue.sources.add(Source("sub", "folder", str(site.data / "sub")), Credentials(), replace=False)
     with pytest.raises(HanseError, match="overwrite the input in"):
-        site.catalogue.check_outputs(["in"], [Output("alice", "out", "in.csv", "sub")])
+        site.review(["in"], [Output("alice", "out", "in.csv", "sub")])
 
 
 def test_a_file_that_appears_while_the_job_runs_is_kept_and_nothing_is_published(site):
     outputs = [Output("alice", "a", "a.csv"), Output("alice", "b", "b.csv")]
-    site.catalogue.check_outputs([], outputs)
+    site.review([], outputs)
     (site.data / "b.csv").write_text("mine")
     with pytest.raises(HanseError, match="hanse did not put it there"):
         asyncio.run(site.catalogue.publish("j", [(output, site.file(ONE)) for output in outputs]))

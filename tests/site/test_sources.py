@@ -66,4 +66,4 @@ def test_a_source_stays_while_it_holds_a_table(site):
     site.delete("t")
     site.catalogue.delete_source("share")
     with pytest.raises(HanseError, match=r'no source "share" \(it has: default-data-source\)'):
-        site.catalogue.check_outputs([], [Output("alice", "o", "o.csv", "share")])
+        site.review([], [Output("alice", "o", "o.csv", "share")])

@@ -74,6 +74,12 @@ def test_a_formula_gives_its_saved_result_or_a_refusal(tmp_path):
     assert read(saved(tmp_path, edited(content, b"</f><v />", b"</f><v>2</v>"))) == [["id", "x"], ["2", "a"]]
 
 
+def test_an_id_formatted_as_a_date_gets_a_warning_that_does_not_repeat_it(tmp_path, recwarn):
+    path = saved(tmp_path, workbook({"A2": "yyyy-mm-dd"}, one=[["id"], [13800138000]]))
+    assert "column A has errors" in survey(path, Layout()).warnings[0]
+    assert not recwarn.list
+
+
 def test_a_long_id_kept_as_a_number_gets_a_warning(tmp_path):
     path = saved(tmp_path, workbook(one=[["id"], [1.10101199003074e17]]))
     assert read(path)[1] == ["110101199003074000"]

@@ -20,7 +20,6 @@ from hanse.model.tables import Column, Findings, Layout, Table
 from hanse.site.sources import Sources
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
-from hanse.tables.sources.folder import Folder
 from hanse.tables.sources.storage import RESERVED, disk_faults_named, occupied
 
 
@@ -72,16 +71,14 @@ class Catalogue:
             self._tables.put(table.name, table)
             return table
 
-    def check_outputs(self, inputs: Iterable[str], outputs: Sequence[Output]) -> None:
-        """Refuses outputs that would harm something. A remote source is not asked: `review_outputs` does that."""
-        self._check_outputs(set(inputs), outputs, ask_remote=False)
-
     async def review_outputs(self, inputs: Iterable[str], outputs: Sequence[Output]) -> None:
-        await asyncio.to_thread(self._check_outputs, set(inputs), outputs, ask_remote=True)
+        """Refuses outputs that would leave their source, or overwrite anything but an earlier result of their name."""
+        if outputs:
+            await asyncio.to_thread(self._check_outputs, set(inputs), outputs)
 
-    def _check_outputs(self, inputs: set[str], outputs: Sequence[Output], ask_remote: bool) -> None:
+    def _check_outputs(self, inputs: set[str], outputs: Sequence[Output]) -> None:
         names: dict[str, str] = {}
-        tables = self._by_place() if outputs else {}
+        tables = self._by_place()
         for output in outputs:
             check_loose_name("the output's name", output.name)
             storage, place = self.sources.storage(output.source), self._place(output)
@@ -96,8 +93,7 @@ class Catalogue:
                 fault = f"output {output.name} would replace {self.domain}'s table of that name, which no job wrote"
                 raise HanseError(Problem.CONFLICT, f"{fault}; choose another name, or delete that table")
             self._check_unshared(output, there)
-            asks = ask_remote or isinstance(storage, Folder)
-            if asks and self._claims.get(place) != output.name and storage.exists(output.uri):
+            if self._claims.get(place) != output.name and storage.exists(output.uri):
                 raise occupied(output.uri, output.source)
 
     def _check_unshared(self, target: Table | Output, there: Iterable[str]) -> None:
@@ -129,12 +125,13 @@ class Catalogue:
 
     async def publish(self, job: str, outputs: Sequence[tuple[Output, Path]]) -> None:
         """Turns files into tables, each atomically. The files stay, so it can be repeated after a crash."""
-        await asyncio.to_thread(self._publish, job, outputs)
+        if outputs:
+            await asyncio.to_thread(self._publish, job, outputs)
 
     def _publish(self, job: str, outputs: Sequence[tuple[Output, Path]]) -> None:
         with self._alone_with(output.name for output, _ in outputs):
             # Every check comes before any writing, so that one refusal publishes nothing.
-            self._check_outputs(set(), [output for output, _ in outputs], ask_remote=True)
+            self._check_outputs(set(), [output for output, _ in outputs])
             for table, file in [(self._describe(job, output, file), file) for output, file in outputs]:
                 self._write(table, file)
 

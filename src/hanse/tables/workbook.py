@@ -67,8 +67,9 @@ class Workbook:
     def _opened(self, formulas: bool = False) -> Iterator[Any]:
         # A file object, since openpyxl judges a path by its extension.
         with self._path.open("rb") as file, _damage_named():
-            with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no cells
-                book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas, keep_links=False)
+            # Its warnings are about styles, or repeat the value of a cell that it then marks as an error.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas, keep_links=False)
             with closing(book):
                 for sheet in book.worksheets:
                     sheet.reset_dimensions()  # some programs state too small a range, which would cut rows off
@@ -113,6 +114,11 @@ class Workbook:
 
     def _text(self, cell: Any) -> str | None:
         value = cell.value
+        if cell.data_type == "e":
+            self._warn(
+                f"column {cell.column_letter} has errors such as #N/A, or numbers wrongly formatted as dates; "
+                "they are read as the error's text"
+            )
         if isinstance(value, str):
             return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value) if "_x00" in value else value
         if isinstance(value, datetime) and value.time() == time() and is_datetime(cell.number_format) == "date":

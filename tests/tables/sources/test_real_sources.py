@@ -1,4 +1,3 @@
-import asyncio
 import http.server
 import socket
 import threading
@@ -86,7 +85,7 @@ def test_a_rerun_replaces_and_deleting_removes(site, server, kind, uri):
 def test_the_owners_table_is_read_but_never_overwritten_or_removed(site, server, kind, uri):
     put_by_owner(server, uri)
     with pytest.raises(HanseError, match="hanse did not put it there"):
-        asyncio.run(site.catalogue.review_outputs([], [Output("alice", "out", uri, kind)]))
+        site.review([], [Output("alice", "out", uri, kind)])
     with pytest.raises(HanseError, match="hanse did not put it there"):
         site.catalogue.sources.storage(kind).store(uri, site.file("id\n1\n"), Layout(), replace=False)
     site.add("t", uri=uri, source=kind)
