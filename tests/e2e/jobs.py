@@ -17,7 +17,8 @@ def python(code):
 
 def gated(gate, then="true"):
     """Notes each start in `gate.starts`, and waits until the file `gate` exists."""
-    return f"echo $$ >> {gate}.starts; until [ -e {gate} ]; do sleep 0.05; done; {then}"
+    # Not `$$`, which in an app's command stands for one "$".
+    return f"echo `exec sh -c 'echo $PPID'` >> {gate}.starts; until [ -e {gate} ]; do sleep 0.05; done; {then}"
 
 
 def starts(gate):
@@ -63,6 +64,12 @@ def submit_tasks(cluster, *tasks, **options):
 
 def joint(cluster, script, *domains):
     return submit_tasks(cluster, task(define_app(cluster, script), *(domains or ("alice", "bob"))))
+
+
+def start_psi(cluster, alices_key="id"):
+    """Of the two tables called `ids`."""
+    tables = [{"domain": d, "table": "ids", "keys": [key]} for d, key in (("alice", alices_key), ("bob", "id"))]
+    return cluster.native("POST", "psi", json={"tables": tables, "output": "both"})["name"]
 
 
 def why(cluster, name, domain="alice"):

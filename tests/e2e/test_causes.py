@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.cluster import Cluster, unique, until
-from tests.e2e.jobs import act, define_app, joint, python, submit, submit_tasks, task, why
+from tests.cluster import Cluster, until
+from tests.e2e.jobs import act, define_app, joint, python, start_psi, submit, submit_tasks, task, why
 
 QUEUES = """
 apiVersion: scheduling.volcano.sh/v1beta1
@@ -71,9 +71,7 @@ def rejected(cluster):
 def without_the_column(cluster):
     cluster.hanse("data", "add", "ids", "-", input="id\n1\n")
     cluster.hanse("data", "add", "ids", "-", "--domain", "bob", input="id\n1\n")
-    name = unique("psi")
-    cluster.hanse("psi", "alice/ids:id1", "bob/ids:id", "--output", "out", "--name", name, "--detach")
-    return approved(cluster, name)
+    return approved(cluster, start_psi(cluster, "id1"))
 
 
 NOISY = 'import atexit; atexit.register(lambda: print("INFO shutting down worker\\n" * 2000)); {}["age"]'

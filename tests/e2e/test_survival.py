@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from tests.cluster import is_running, until
-from tests.e2e.jobs import gated, started, starts, submit, why
+from tests.e2e.jobs import gated, start_psi, started, starts, submit, why
 
 
 @pytest.mark.parametrize("victims", [("hub",), ("alice",), ("hub", "alice")])
@@ -69,14 +69,14 @@ def test_a_psi_runs_on_while_the_hub_restarts_and_gives_one_result(own_cluster):
     cluster = own_cluster()
     for domain, ids in (("alice", range(9000)), ("bob", range(6000, 15_000))):
         cluster.hanse("data", "add", "ids", "-", "--domain", domain, input="id\n" + "".join(f"k{n}\n" for n in ids))
-    cluster.hanse("psi", "alice/ids:id", "bob/ids:id", "--output", "both", "--name", "match", "--detach")
-    cluster.reach("match", "Running")
+    name = start_psi(cluster)
+    cluster.reach(name, "Running")
     cluster.kill("hub")
-    assert cluster.reach("match", "Succeeded")["retries"] == 0
+    assert cluster.reach(name, "Succeeded")["retries"] == 0
     assert sorted(cluster.hanse("data", "show", "both").stdout.split()[1:]) == sorted(
         f"k{n}" for n in range(6000, 9000)
     )
-    assert [moment["text"] for moment in why(cluster, "match")["timeline"]].count("started") == 1
+    assert [moment["text"] for moment in why(cluster, name)["timeline"]].count("started") == 1
 
 
 def test_a_silent_node_is_lost_its_work_retried_and_its_stale_replicas_ended(own_cluster, tmp_path):

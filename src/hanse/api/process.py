@@ -54,8 +54,9 @@ def run_supervised(
     try:
         uvloop.run(supervised())
     except Exception as error:
-        logging.getLogger(__name__).exception("it cannot go on")
-        _say(str(error) if isinstance(error, HanseError | OSError) else f"{error!r}; see {log_path}")
+        expected = isinstance(error, HanseError | OSError)
+        logging.getLogger(__name__).error("it cannot go on: %s", error, exc_info=not expected)
+        _say(str(error) if expected else f"{error!r}; see {log_path}")
         sys.exit(1)
 
 

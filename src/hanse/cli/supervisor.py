@@ -18,6 +18,7 @@ import msgspec
 from hanse.cli.plan import Plan
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.record import Record
+from hanse.net.files import write_atomically
 
 _PORTS = range(10_000, 15_000)  # below the replicas' and every usual range of outgoing ports
 _READY_SECONDS = 120
@@ -144,11 +145,9 @@ class Supervisor:
         assert process.stdout is not None
         child.process, child.said = process, b""
         self._selector.register(process.stdout, selectors.EVENT_READ, child)
-        with contextlib.suppress(OSError):  # a full disk, or a child that has died already
+        with contextlib.suppress(OSError):  # it has died already
             process.stdin.write(msgspec.json.encode(child.settings) + b"\n")
-            fresh = self._pid_file(child).with_suffix(".new")
-            fresh.write_text(f"{process.pid}\n")
-            fresh.replace(self._pid_file(child))
+        _write_pid(self._pid_file(child), process.pid)
 
     def _bury(self, child: _Child) -> int:
         process, child.process = child.process, None
@@ -167,6 +166,15 @@ class Supervisor:
 
     def _pid_file(self, child: _Child) -> Path:
         return self._home / "run" / f"{child.name}.pid"
+
+
+def _write_pid(path: Path, pid: int) -> None:
+    try:
+        write_atomically(path, b"%d\n" % pid)
+    except OSError:  # On a full disk the old file can still be written over, and a stale id must not stay in it.
+        with contextlib.suppress(OSError), path.open("r+b") as file:
+            file.write(b"%d\n" % pid)
+            file.truncate()
 
 
 def _fate(status: int) -> str:

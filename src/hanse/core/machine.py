@@ -154,16 +154,23 @@ class Machine:
             # All are taken in before any job moves on, since the scheduler has applied them all.
             touched = {}
             for decision in decisions:
-                job_id, _, index = decision.claim.partition("-")
-                task = TaskOf(world.jobs[job_id], int(index))
-                touched[job_id] = task.job
+                task = self._task(decision.claim)
+                touched[task.job.id] = task.job
                 match decision:
                     case Admit():
                         attempts.admit(world, task, decision.seats)
                     case Evict():
+                        if decision.by and attempts.is_open(task):
+                            preemptor = self._task(decision.by)
+                            setbacks.note_victim(world, preemptor, task, decision)
+                            touched[preemptor.job.id] = preemptor.job
                         setbacks.evict(world, task, decision.reason, decision.seats)
             for job in touched.values():
                 self._step(job)
+
+    def _task(self, claim_id: str) -> TaskOf:
+        job_id, _, index = claim_id.partition("-")
+        return TaskOf(self.world.jobs[job_id], int(index))
 
     def _step(self, job: Job) -> None:
         world = self.world

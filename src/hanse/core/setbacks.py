@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from hanse.core import attempts, seating
+from hanse.core.scheduling.claims import Evict
 from hanse.core.state import Ending, Next, Replica, Stage
 from hanse.core.world import TaskOf, World, record
 from hanse.model.jobs import Action, Rule, Trigger
@@ -123,6 +124,19 @@ def evict(world: World, task: TaskOf, reason: Reason, seats: tuple[int, ...] | N
         _suspend(world, task, reason)
     setback = Setback(Trigger.EVICTED, world.now, reason)
     attempts.end(world, task, _ending(task, setback, rule) if rule else Ending(Next.REQUEUE, world.now, reason))
+
+
+def note_victim(world: World, preemptor: TaskOf, victim: TaskOf, eviction: Evict) -> None:
+    """A victim's name is told only to the domain in which it gave way."""
+    domain = eviction.reason.party
+    deed = "preempted" if eviction.seats is None else "took extra replicas from"
+    named = f"{deed} {victim.job.spec.full_name}"
+    if len(preemptor.job.spec.domains) == 1:
+        preemptor.record(world.now, named)
+    else:
+        preemptor.record(
+            world.now, "made room", Reason(Code.PREEMPTING, f"{deed} a job at {domain}", domain, "", named)
+        )
 
 
 def _recall(world: World, task: TaskOf, replicas: list[Replica], reason: Reason) -> None:

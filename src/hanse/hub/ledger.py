@@ -199,11 +199,10 @@ class Ledger:
             self._nodes.write(connection, effects.nodes)
             self._definitions.write(connection, self.registry.unwritten)
             if purge_at is not None:
-                crowded = self._deleted > limits.DELETED_JOBS_KEPT
                 # The margin keeps rounding from leaving a job for ever due and never purged.
-                purged = self.store.purge(
-                    connection, purge_at - self._timing.keep_deleted * (not crowded) + 1e-3, _SWEEP
-                )
+                purged = self.store.purge(connection, purge_at - self._timing.keep_deleted + 1e-3, _SWEEP)
+                if (excess := self._deleted - purged - limits.DELETED_JOBS_KEPT) > 0:
+                    purged += self.store.purge(connection, math.inf, min(excess, _SWEEP))
         self._deleted -= purged
 
     def next_wake(self) -> float:

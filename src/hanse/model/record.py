@@ -1,6 +1,7 @@
 """The base of every record that is stored or sent."""
 
 import hashlib
+from functools import cache
 
 import msgspec
 
@@ -13,7 +14,23 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def digest(record: Record) -> str:
-    return hashlib.sha256(msgspec.json.encode(record, order="deterministic")).hexdigest()
+    """Equal records have equal digests, however their defaults and numbers were spelt."""
+    return hashlib.sha256(msgspec.json.encode(_canonical(record), order="deterministic")).hexdigest()
+
+
+def _canonical(value: object) -> object:
+    if isinstance(value, Record):
+        fields = ((name, getattr(value, name), default) for name, default in _defaults(type(value)))
+        return {name: _canonical(given) for name, given, default in fields if given != default}
+    if isinstance(value, tuple):
+        return [_canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+@cache
+def _defaults(kind: type[Record]) -> list[tuple[str, object]]:
+    fields = msgspec.structs.fields(kind)
+    return [(f.name, f.default if f.default_factory is msgspec.NODEFAULT else f.default_factory()) for f in fields]
 
 
 class Origin(Record, frozen=True):
