@@ -25,7 +25,7 @@ VERSION = "hanse/v1"
 KIND = "Simulation"
 FIRST_DOMAIN = "alice"  # as in `hanse up`
 MOST_NODES = 10_000
-MOST_REPLICAS = 1_000_000  # of all jobs together
+MOST_REPLICAS = 250_000  # of all jobs together
 
 
 @dataclass(frozen=True)

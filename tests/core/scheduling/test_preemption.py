@@ -59,6 +59,7 @@ def test_a_ring_of_joint_jobs_that_are_each_owed_room_by_the_next_comes_to_rest(
         bench.submit(job(own).needs(cpu=1, at=own).in_queue("owner").needs(cpu=1, at=other).in_queue("guest"))
     bench.settle()
     assert len(bench.running) == 1
+    assert len(bench.evictions) <= 3
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ class Cycle:
 
     def run(self) -> list[Decision]:
         state = self._state
+        state.feuds.forget_departed(state.knows)
         if state.changed:
             state.refresh()
             for domain in state.changed:
@@ -161,7 +162,7 @@ class Cycle:
     def _preempt_or_reserve(self, group: Group, short: Short) -> None:
         claim = group.head
         has_rights = preemption.has_rights(claim, short.obstacle.part)
-        if has_rights and (room := preemption.find_victims(claim, short.parts)):
+        if has_rights and (room := preemption.find_victims(claim, short.parts, self._state.feuds.spared_by(claim.id))):
             self._evict([(victim, claim) for victim in room.victims])
             self._promise(group, room)
         else:
@@ -181,6 +182,8 @@ class Cycle:
             seats = None if whole else tuple(sorted(victim.seat for victim, _ in theirs if victim.seat is not None))
             self._state.mark_leaving(holding, seats)
             victim, by = (whole or theirs)[0]
+            if whole:
+                self._state.feuds.record(by.id, holding.claim.id)
             self._decisions.append(Evict(holding.claim.id, explanations.why_evicted(victim, by), seats, by.id))
 
     def _promise(self, group: Group, room: Clearance) -> None:

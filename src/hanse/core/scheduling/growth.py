@@ -15,6 +15,8 @@ from hanse.core.scheduling.trial import Trial, lift, put_back
 from hanse.core.scheduling.victims import Rights, Victim
 from hanse.model.nodes import Seat
 
+_TRIED_FIRST = 16
+
 
 @dataclass(slots=True, eq=False)
 class _Grower:
@@ -22,6 +24,7 @@ class _Grower:
     party: int
     part: Part  # one more seat
     awaited: int = 0  # seats that it will have once others have left them
+    candidates: list[Victim] | None = None
 
     @property
     def wants_more(self) -> bool:
@@ -97,13 +100,16 @@ def _is_entitled(grower: _Grower) -> bool:
 def _make_room(grower: _Grower, growth: Growth) -> Berth | None:
     """The victims stay lifted."""
     claim, part = grower.holding.claim, grower.part
-    for batches in part.choices() if claim.preempts and isinstance(plan([part], LATER), Obstacle) else ():
-        rights = Rights(claim, batches)
-        candidates = sorted(rights.extras_to_reclaim(rights.entitled()), key=lambda victim: victim.cost)
-        if candidates and (victims := Trial(batches).fewest(candidates)):
-            for victim in victims:
-                lift(victim)
-                growth.victims.append((victim, claim))
-            break
+    if claim.preempts and isinstance(plan([part], LATER), Obstacle):
+        batches = next(part.choices())
+        if grower.candidates is None:
+            rights = Rights(claim, batches)
+            grower.candidates = sorted(rights.extras_to_reclaim(rights.entitled()), key=lambda victim: victim.cost)
+        # Trying all of them for each of thousands of seats would be quadratic.
+        some, trial = grower.candidates[:_TRIED_FIRST], Trial(batches)
+        for victim in (some and (trial.fewest(some) or trial.fewest(grower.candidates))) or ():
+            lift(victim)
+            grower.candidates.remove(victim)
+            growth.victims.append((victim, claim))
     found = plan([part], LATER)
     return None if isinstance(found, Obstacle) else found[0]

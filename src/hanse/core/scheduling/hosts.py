@@ -57,6 +57,7 @@ class Fleet:
         self._pools: dict[tuple[Placement, tuple[str, ...]], Pool] = {}
         # For each resource that has been searched by: the usable nodes in order of what is free.
         self._by_free: dict[str, tuple[list[tuple[int, str]], dict[str, int]]] = {}
+        self._by_size: dict[tuple[str, Outlook], list[tuple[int, str]]] = {}  # likewise, were they idle
         self._moved: dict[str, None] = {}
 
     def host(self, node_id: str) -> Host:
@@ -71,6 +72,7 @@ class Fleet:
         for amounts, sign in ((host.capacity, -host.usable), (capacity, usable)):
             for resource, amount in amounts.items():
                 self.capacity[resource] = self.capacity.get(resource, 0) + sign * amount
+        self._by_size.clear()
         host.overfull_by_others |= bool(host.tenants) and capacity != host.capacity
         if (node, declared) != (host.node, host.declared):
             self.forget_pools()
@@ -121,11 +123,14 @@ class Fleet:
         if len(pool.hosts) == 1:
             yield from (host for host in pool.hosts.values() if host.usable or outlook is WHOLE)
             return
-        if outlook is FREE and 8 * len(pool.hosts) > len(self.hosts):
+        if outlook is LATER or 8 * len(pool.hosts) <= len(self.hosts):
+            order = _sorted(pool.hosts, resource, outlook)
+        elif outlook is FREE:
             order = self._order(resource)
         else:
-            hosts = (host for host in pool.hosts.values() if host.usable or outlook is WHOLE)
-            order = sorted((host.free(resource, outlook), host.id) for host in hosts)
+            if (resource, outlook) not in self._by_size:
+                self._by_size[resource, outlook] = _sorted(self.hosts, resource, outlook)
+            order = self._by_size[resource, outlook]
         positions = range(bisect_left(order, (least, "")) if least else 0, len(order))
         last = []
         for position in reversed(positions) if spread else positions:
@@ -153,3 +158,7 @@ class Fleet:
             filed = {host.id: host.free(resource, FREE) for host in self.hosts.values() if host.usable}
             self._by_free[resource] = (sorted((free, name) for name, free in filed.items()), filed)
         return self._by_free[resource][0]
+
+
+def _sorted(hosts: dict[str, Host], resource: str, outlook: Outlook) -> list[tuple[int, str]]:
+    return sorted((host.free(resource, outlook), host.id) for host in hosts.values() if host.usable or outlook is WHOLE)

@@ -10,6 +10,7 @@ from hanse.model.queues import Queue
 from hanse.model.resources import Resources
 
 DEEPEST = 32  # levels of queues
+_WORTH_ANNOUNCING = 0.95
 
 
 @dataclass(slots=True, eq=False)
@@ -90,6 +91,7 @@ class Account:
     line: tuple["Account", ...] = ()  # those that compete for a share, from the top down to itself
     claims: int = 0  # waiting or running, here or below
     busy_weight: float = 0  # of the children by weight that have claims
+    announced_weight: float = 0  # its highest since a change was last announced
 
     @property
     def top(self) -> "Account":
@@ -107,14 +109,17 @@ class Account:
             yield from child.downwards()
 
     def count_claim(self, step: int) -> bool:
-        """Says whether shares by weight have changed."""
+        """Says whether shares by weight have changed. Among many queues, small gains are left to add up first."""
         changed = False
         account = self
         while parent := account.parent:
             account.claims += step
             if account.by_weight and account.claims == max(step, 0):
                 parent.busy_weight += step * account.queue.weight
-                changed = True
+                if step > 0:
+                    parent.announced_weight, changed = max(parent.announced_weight, parent.busy_weight), True
+                elif parent.busy_weight <= _WORTH_ANNOUNCING * parent.announced_weight:
+                    parent.announced_weight, changed = parent.busy_weight, True
             account = parent
         account.claims += step
         return changed

@@ -9,7 +9,7 @@ from hanse.core.scheduling.outlook import LATER
 from hanse.core.scheduling.packing import Batch
 from hanse.core.scheduling.planning import Obstacle, Part, fit, plan
 from hanse.core.scheduling.trial import Trial, lift, put_back, spare_needless
-from hanse.core.scheduling.victims import Ground, Rights, Victim
+from hanse.core.scheduling.victims import Rights, Victim
 
 
 @dataclass(slots=True)
@@ -28,18 +28,14 @@ def has_rights(claim: Claim, part: Part) -> bool:
     )
 
 
-def find_victims(claim: Claim, parts: Sequence[Part]) -> Clearance | None:
+def find_victims(claim: Claim, parts: Sequence[Part], spared: set[str]) -> Clearance | None:
     """Each domain must be cleared by rights that the claim has there."""
-    # Three joint claims could each be owed room by the next, in a ring. So a joint claim takes room back from
-    # another only if no queue of its own would then owe any.
-    owes = len(parts) > 1 and not all(any(Rights(claim, b).owes_nothing() for b in part.choices()) for part in parts)
 
     def clear(batches: Sequence[Batch], elsewhere: list[Victim]) -> list[Victim] | None:
         doomed = {victim.holding for victim in elsewhere if victim.seat is None}
 
         def in_order(victims: list[Victim]) -> list[Victim]:
-            if owes:
-                victims = [v for v in victims if v.ground is not Ground.RECLAIM or not v.is_joint]
+            victims = [victim for victim in victims if victim.holding.claim.id not in spared]
             return sorted(victims, key=lambda victim: (victim.holding not in doomed, victim.cost))
 
         return _clear(Rights(claim, batches), batches, in_order)

@@ -108,6 +108,7 @@ class Scheduler:
     def withdraw(self, claim_id: str) -> None:
         """Frees all that the claim holds or was promised, and forgets it."""
         state = self._state
+        state.feuds.withdrawn(claim_id)
         if holding := state.holdings.get(claim_id):
             state.forget(holding)
             state.count_claim(holding.claim, -1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hanse.core.scheduling.asks import amounts_of, resolve
 from hanse.core.scheduling.claims import Claim
 from hanse.core.scheduling.domain import Berth, Domain, Holding
+from hanse.core.scheduling.feuds import Feuds
 from hanse.core.scheduling.ledger import Account, Cell
 from hanse.core.scheduling.planning import Part
 from hanse.core.scheduling.waiting import Group, Promise, Waiting
@@ -39,6 +40,7 @@ class State:
         self.waiting = Waiting()
         self.reservations: dict[Domain, Reservation] = {}
         self.patience: dict[str, Patience] = {}
+        self.feuds = Feuds()
         self.changed: dict[Domain, None] = {}  # a definition or a node, since the last cycle
         self.roomier: dict[Domain, None] = {}  # elastic claims may be able to grow there
         self.version = 0  # of everything; explanations are kept for as long as it stays
@@ -47,6 +49,9 @@ class State:
         if name not in self.domains:
             self.domains[name] = Domain(name)
         return self.domains[name]
+
+    def knows(self, claim_id: str) -> bool:
+        return claim_id in self.holdings or claim_id in self.waiting.claims
 
     def queues_of(self, claim: Claim) -> Iterable[tuple[Domain, str]]:
         if len(claim.needs) == 1:

@@ -44,6 +44,7 @@ class Trial:
         self._batches = batches
         self._rooms: list[dict[Host, int]] | None = None  # seats that each node has room for, by batch
         self._totals: list[int] = []
+        self._moved_before: Victim | None = None
 
     def fewest(self, candidates: list[Victim], also: Callable[[], bool] = lambda: True) -> list[Victim] | None:
         """A set of which none can be spared, taken from the front of the candidates as far as possible."""
@@ -59,25 +60,19 @@ class Trial:
         if found:
             position = {victim: index for index, victim in enumerate(candidates)}
             chosen.sort(key=lambda victim: (victim.seat is None, position[victim]))
-            chosen = spare_needless(chosen, lambda victim: self._spares(victim) and also())
+            chosen = spare_needless(chosen, lambda victim: self._fits(victim) and also())
         for victim in chosen:
             put_back(victim)
         self._rooms = None
         return chosen if found else None
 
-    def _spares(self, victim: Victim) -> bool:
-        fits = self._fits(victim)
-        self._recheck = victim  # it may be lifted again
-        return fits
-
-    _recheck: Victim | None = None
-
     def _fits(self, moved: Victim) -> bool:
         """Packing every node after each victim would be quadratic, so it is left until the counts allow it."""
         if self._rooms is not None:
-            for victim in (moved, self._recheck or moved):
+            for victim in (moved, self._moved_before or moved):  # that one may have been lifted again since
                 for berth in victim.lifted:
                     self._recount(berth.host)
+        self._moved_before = moved
         if quota_shortage(self._batches, LATER):
             return False
         if self._rooms is None:
