@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar, Union, cast, get_args
 import msgspec
 
 from hanse.model.calls import Call
-from hanse.model.errors import HanseError, Problem
+from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.orders import Holding, Order, Report
 from hanse.net.keys import Identity
 from hanse.net.secure import MESSAGE_BYTES, Broken, SecureStream, connect
@@ -85,10 +85,14 @@ class Channel:
         """Raises HanseError: the peer's refusal, or UNAVAILABLE if the link closes first."""
         if self._closed.is_set():
             raise self._gone()
+        try:
+            encoded = _encode(call)
+        except (OverflowError, UnicodeEncodeError) as error:
+            raise invalid("the request holds a number beyond 64 bits, or text that is not Unicode") from error
         number = next(self._ids)
         self._waiting[number] = asyncio.get_running_loop().create_future()
         try:
-            self._post(_Request(number, msgspec.Raw(_encode(call))))
+            self._post(_Request(number, msgspec.Raw(encoded)))
             return cast(R, _answers(type(call)).decode(await self._waiting[number]))
         finally:
             del self._waiting[number]
