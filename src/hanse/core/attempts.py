@@ -54,6 +54,7 @@ def end(world: World, task: TaskOf, ending: Ending) -> None:
     attempt.stage, attempt.ending, attempt.awaited = Stage.STOPPING, ending, []
     if ending.next is Next.SUCCEED and task.spec.linger:
         attempt.lingers_until = ending.at + task.spec.linger
+        world.scheduler.resize(task.claim_id, (0,) * len(task.spec.parties))
     else:
         stop_all(world, task)
 

@@ -29,6 +29,7 @@ from hanse.model.orders import Release
 
 LOST_AFTER = 30.0
 DEFAULT_TTL = 30 * 86_400.0
+_MOST_ROUNDS = 100  # of decisions in one batch: whatever the scheduler does, the hub must go on answering
 
 
 class Machine:
@@ -43,6 +44,7 @@ class Machine:
         self._lost_after = lost_after
         self._on_step = on_step
         self._placed: dict[str, Job] = {}
+        self._restless = False  # the scheduler had more to decide when its turn was up
         self._wakes: dict[str, float] = {}
         self._alarms: list[tuple[float, str]] = []  # a heap; an entry counts only if `_wakes` agrees
 
@@ -67,7 +69,9 @@ class Machine:
             attempt = task.attempt
             seated = [replica for replica in attempt.replicas.values() if replica.seated]
             scheduler.restore(task.claim(attempt.admitted_at), tuple(r.seat for r in seated), attempt.admitted_at)
-            if not attempts.is_open(task) and attempt.lingers_until is None:
+            if attempt.lingers_until is not None:
+                scheduler.resize(task.claim_id, (0,) * len(task.spec.parties))
+            elif not attempts.is_open(task):
                 scheduler.leaving(task.claim_id)
             elif recalled := tuple(replica.seat.number for replica in seated if replica.recalled == "unseat"):
                 scheduler.leaving(task.claim_id, recalled)
@@ -144,13 +148,18 @@ class Machine:
             heapq.heappop(self._alarms)
         times = [since + self._lost_after for node, since in world.silent.items() if not world.nodes[node].lost]
         times += [self._alarms[0][0]] if self._alarms else []
+        times += [world.now + 0.1] if self._restless else []
         if (scheduler := world.scheduler.next_wake()) is not None:
             times.append(scheduler)
         return min(times, default=None)
 
     def _schedule(self) -> None:
         world = self.world
-        while decisions := world.scheduler.decide(world.now):
+        self._restless = True
+        for _ in range(_MOST_ROUNDS):
+            if not (decisions := world.scheduler.decide(world.now)):
+                self._restless = False
+                return
             # All are taken in before any job moves on, since the scheduler has applied them all.
             touched = {}
             for decision in decisions:
@@ -258,6 +267,7 @@ class Machine:
 
     def check(self) -> None:
         """Usage is exactly the seats of live attempts."""
+        assert not self._restless, "the scheduler does not settle"
         self.world.scheduler.check()
         held = {
             task.claim_id: sorted(r.seat.number for r in task.attempt.replicas.values() if r.seated)

@@ -76,8 +76,7 @@ def role_is_ready(task: TaskOf, role: str) -> bool:
     for party, spec in enumerate(task.spec.parties):
         if spec.role == role:
             ready = sum(replica.live and replica.ready and not replica.recalled for replica in task.replicas(party))
-            least = spec.replicas if spec.minimum is None else max(spec.minimum, 1)
-            if ready + len(task.state.tallies[party].succeeded) < min(least, spec.indexes):
+            if ready + len(task.state.tallies[party].succeeded) < min(max(spec.least, 1), spec.indexes):
                 return False
     return True
 

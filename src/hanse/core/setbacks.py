@@ -55,6 +55,10 @@ def _absorb(world: World, task: TaskOf, setback: Setback, replica: Replica, rule
         return True
     if rule.action not in (Action.RESTART_REPLICA, Action.RESTART_ROLE) or not _may_restart(task, rule):
         return False
+    spec = task.spec.parties[party]
+    seats = sum(other.seated and other.recalled != "unseat" for other in task.replicas(party))
+    if rule.action is Action.RESTART_ROLE and seats < min(spec.least, spec.indexes):
+        return False  # some have finished and left their seats, and the role needs them all at once
     pause = attempts.spend_retry(task, rule.spends_retry)
     who = task.name_of(party) + (f" {replica.index}" if rule.action is Action.RESTART_REPLICA else "")
     task.record(setback.at, f"restarts {who} in {describe_duration(pause)}", setback.reason)

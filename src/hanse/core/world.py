@@ -81,7 +81,7 @@ class TaskOf:
         job, task, maxima = self.job.spec, self.spec, self.maxima()
         awaited = {role for party in task.parties for role in party.after_roles}
         minima = [
-            min(most, max(party.replicas if party.minimum is None else party.minimum, int(party.role in awaited)))
+            min(most, max(party.least, int(party.role in awaited)))
             for party, most in zip(task.parties, maxima, strict=True)
         ]
         if any(maxima) and not any(minima):

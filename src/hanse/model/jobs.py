@@ -62,6 +62,10 @@ class Party(Record, frozen=True):
     rules: tuple[Rule, ...] = ()
 
     @property
+    def least(self) -> int:
+        return self.replicas if self.minimum is None else self.minimum
+
+    @property
     def indexes(self) -> int:
         return self.replicas if self.completions is None else self.completions
 
