@@ -4,8 +4,8 @@ import csv
 import socket
 import threading
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -19,6 +19,7 @@ from hanse.apps.psi.plan import Duplicates, Engine, Plan, Side
 from hanse.apps.psi.report import Report
 from hanse.apps.psi.seat import Ports, Seat
 from hanse.model.tables import StagedInput
+from tests.cluster import until
 
 NAMES = ("alice", "bob", "carol", "dave")
 INSTALLED = Path(__file__).parents[3] / ".cache/engines"
@@ -41,9 +42,10 @@ def ids(*keys: object) -> list[list[str]]:
 class Party:
     seat: Seat
     outcome: Report | Failure | None = None
+    progress: list[float] = field(default_factory=list)
 
     def start(self) -> "Party":
-        arguments = (self.seat, lambda _: None, lambda outcome: setattr(self, "outcome", outcome))
+        arguments = (self.seat, self.progress.append, lambda outcome: setattr(self, "outcome", outcome))
         self._thread = threading.Thread(target=take_part, args=arguments, daemon=True)
         self._thread.start()
         return self
@@ -103,8 +105,53 @@ def seats(folder: Path, *tables: Content, keys: str = "id", duplicates: str = "r
     ]
 
 
+class Tunnel:
+    """Holds early connections open, as an agent's does. After a refused one, spu waits for three seconds."""
+
+    def __init__(self, target: tuple[str, int]) -> None:
+        self._target, self._listener = target, socket.create_server(("127.0.0.1", 0))
+        self.address = self._listener.getsockname()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self) -> None:
+        with suppress(OSError):
+            while True:
+                with self._listener.accept()[0] as near, until(self._dial) as far:
+                    back = threading.Thread(target=self._copy, args=(far, near), daemon=True)
+                    back.start()
+                    self._copy(near, far)
+                    back.join()
+
+    def _dial(self) -> socket.socket | None:
+        with suppress(ConnectionRefusedError):
+            return socket.create_connection(self._target)
+        return None
+
+    @staticmethod
+    def _copy(source: socket.socket, target: socket.socket) -> None:
+        with suppress(OSError):
+            while data := source.recv(2**16):
+                target.sendall(data)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+
 def run(all_seats: Sequence[Seat]) -> list[Party]:
-    return [party.wait() for party in [Party(seat).start() for seat in all_seats]]
+    with ExitStack() as tunnels:
+        parties = []
+        for seat in all_seats:
+            if find_spu(seat.engines):
+                peers = {
+                    name: tunnels.enter_context(closing(Tunnel(at))).address for name, at in seat.spu.peers.items()
+                }
+                seat = replace(seat, spu=Ports(seat.spu.own, peers))
+            parties.append(Party(seat))
+        return [party.wait() for party in [party.start() for party in parties]]
 
 
 def psi(folder: Path, *tables: Content, **settings: Any) -> list[Party]:

@@ -105,6 +105,8 @@ def test_a_lone_receiver_gets_every_combination_too(tmp_path, engine):
 def test_five_thousand_common_keys_give_five_thousand_rows(tmp_path, engine):
     alice, bob = psi(tmp_path, ids(*range(10_000)), ids(*range(5_000, 15_000)), engine=engine)
     assert alice.keys == bob.keys == sorted(map(str, range(5_000, 10_000)))
+    assert len(alice.progress) > 2
+    assert alice.progress == sorted(alice.progress)
 
 
 @pytest.mark.spu
@@ -117,6 +119,7 @@ def test_spu_runs_each_protocol_and_leaves_no_litter(tmp_path, monkeypatch, prot
     alice, bob = psi(tmp_path, ids(*range(300)), ids(*range(200, 900)), engine=Engine.SPU, protocol=protocol)
     assert alice.keys == bob.keys == list(map(str, range(200, 300)))
     assert (alice.report.choice.engine, alice.report.choice.protocol) == (Engine.SPU, protocol)
+    assert len(bob.progress) > 2
     assert not list(scratch.iterdir())
     assert set(Path("/tmp").glob("psi_*.trace")) <= traces
 

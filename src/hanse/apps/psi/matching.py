@@ -155,7 +155,7 @@ class Matching:
                 return DiffieHellman(self._me, sizes, self._mesh, self._work, self._progress).intersect(own)
             case Engine.SPU:
                 with self._mesh.waiting():
-                    return self._spu.intersect(self._choice.protocol, own, self._progress)
+                    return self._spu.intersect(self._choice.protocol, own, max(sizes.values()), self._progress)
 
     def _announce(self, records: Records) -> None:
         for receiver in self._seat.receivers:

@@ -16,7 +16,7 @@ from hanse.apps.psi.failures import Failure
 from hanse.apps.psi.matching import Matching
 from hanse.apps.psi.meeting import meet
 from hanse.apps.psi.mesh import Mesh
-from hanse.apps.psi.plan import Join
+from hanse.apps.psi.plan import Engine, Join
 from hanse.apps.psi.report import Report, write_numbers
 from hanse.apps.psi.result import Matches, write_result
 from hanse.apps.psi.rows import load_rows
@@ -72,6 +72,8 @@ def take_part(seat: Seat, progress: Progress, conclude: Callable[[Report | Failu
 def _steps(seat: Seat, mesh: Mesh, work: Workspace, spu: Spu, progress: Progress) -> Report:
     plan = seat.plan
     choice, salt = agree(seat, mesh)
+    if choice.engine == Engine.SPU:
+        spu.start()
     table, counts = load_rows(seat, work, salt)
     progress(_READ)
     matching = Matching(seat, mesh, work, spu, choice, counts, lambda part: progress(_READ + part * (_MATCHED - _READ)))
@@ -90,6 +92,7 @@ def _steps(seat: Seat, mesh: Mesh, work: Workspace, spu: Spu, progress: Progress
         party: matching.share_row_count(party) or 0 for party in plan.keeping_unmatched(seat.owners) if plan.padded
     }
     mesh.finish()
+    spu.stop()
     progress(_MATCHED)
     if keys is None:
         return Report(choice, counts, None, None, tuple(table.warnings))

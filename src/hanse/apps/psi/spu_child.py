@@ -1,11 +1,12 @@
-"""One intersection by spu. A script for the engine's own interpreter: Python 3.10, and nothing of hanse.
+"""One party's spu. A script for the engine's own interpreter: Python 3.10, and nothing of hanse.
 
+With RANK and both ADDRESSES, it does an intersection for each line `PROTOCOL INPUT OUTPUT` that it reads.
 With no argument it intersects two small sets in memory, to show that spu works on this machine.
 """
 
 import importlib.util
-import json
 import os
+import queue
 import signal
 import sys
 import threading
@@ -21,8 +22,9 @@ _PROTOCOLS = {
     "ecdh-25519": ("PROTOCOL_ECDH", "CURVE_25519_ELLIGATOR2"),
     "ecdh-secp256k1": ("PROTOCOL_ECDH", "CURVE_SECP256K1"),
 }
-_BUCKET = 2**18  # keys in memory at once
-_PATIENCE_MS = 600_000
+BUCKET = 2**18  # keys in memory at once
+FINISHED = "hanse: the intersection is finished"
+PATIENCE = 600  # seconds. On a slow curve, one batch of the peer's takes minutes
 
 
 def _load() -> tuple[Any, Any]:
@@ -41,7 +43,7 @@ def _intersect(psi: Any, context: Any, protocol: str, source: str, target: str) 
         psi.PsiProtocolConfig(
             protocol=getattr(psi.PsiProtocol, name),
             receiver_rank=0,
-            bucket_size=_BUCKET,
+            bucket_size=BUCKET,
             broadcast_result=False,
             ecdh_params=psi.EcdhParams(getattr(psi.EllipticCurveType, curve)),
             # In this release, the mode that saves traffic loses up to 31 matches a bucket, and reports success.
@@ -53,17 +55,26 @@ def _intersect(psi: Any, context: Any, protocol: str, source: str, target: str) 
     psi.psi_execute(config, context)
 
 
-def _run(order: dict[str, Any]) -> None:
+def _serve(rank: int, addresses: list[str]) -> None:
+    orders: queue.Queue[str] = queue.Queue()
+
+    def listen() -> None:
+        for line in sys.stdin:
+            orders.put(line)
+        os.kill(os.getpid(), signal.SIGKILL)  # its parent has gone
+
+    threading.Thread(target=listen, daemon=True).start()
     link, psi = _load()
     description = link.Desc()
-    for rank, address in enumerate(order["addresses"]):
-        description.add_party(str(rank), address)
+    for number, address in enumerate(addresses):
+        description.add_party(str(number), address)
     description.connect_retry_interval_ms = 20
     description.connect_retry_times = 3000
-    description.recv_timeout_ms = description.http_timeout_ms = _PATIENCE_MS
-    context = link.create_brpc(description, order["rank"])
-    _intersect(psi, context, order["protocol"], order["input"], order["output"])
-    context.stop_link()
+    description.recv_timeout_ms = description.http_timeout_ms = PATIENCE * 1000
+    context = link.create_brpc(description, rank)
+    while True:
+        _intersect(psi, context, *orders.get().split())
+        print(FINISHED, flush=True)
 
 
 def _try_out() -> None:
@@ -86,14 +97,8 @@ def _try_out() -> None:
             sys.exit("spu gave a wrong intersection")
 
 
-def _end_with_parent() -> None:
-    os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGKILL)
-
-
 if __name__ == "__main__":
     if len(sys.argv) == 1:
         _try_out()
     else:
-        threading.Thread(target=_end_with_parent, daemon=True).start()
-        _run(json.loads(sys.argv[1]))
+        _serve(int(sys.argv[1]), sys.argv[2:])
