@@ -209,3 +209,12 @@ def test_withdrawing_the_big_job_frees_what_was_kept():
     bench.submit(job("small").needs(cpu=1))
     bench.finish("big")
     assert (bench.running, bench.scheduler.next_wake()) == ({"overtaker", "small"}, None)
+
+
+def test_a_waiting_job_reclaims_as_soon_as_its_queue_has_the_guarantee_for_it():
+    bench = Bench(node(cpu=5), queue("a", quota(cpu=4)), queue("b", quota(cpu=1)))
+    bench.submit(job("own").needs(cpu=1).in_queue("a"), job("borrower").needs(cpu=4).in_queue("b"))
+    bench.submit(job("large").needs(cpu=4).in_queue("a"))
+    assert not bench.evicted
+    bench.finish("own")
+    assert bench.evicted == ["borrower"]

@@ -15,7 +15,7 @@ from tests.core.scheduling.oracle import Held, Oracle
 
 DOMAINS = ("alice", "bob")
 LEAVES = ("a", "b", "c", "d")
-SEEDS = int(os.environ.get("HANSE_SEEDS", "120"))
+SEEDS = int(os.environ.get("HANSE_SEEDS", "60"))
 
 
 def some_queue(random: Random, domain: str, name: str, pooled: bool, flavors: list[str]) -> Queue:

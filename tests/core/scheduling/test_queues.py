@@ -4,7 +4,7 @@ import pytest
 
 from hanse.model.errors import HanseError
 from hanse.model.nodes import Requirement, Taint
-from hanse.model.queues import NAMESPACE_LABEL, Flavor, QueueAlias, QueueState
+from hanse.model.queues import NAMESPACE_LABEL, Flavor, QueueAlias, QueueState, Victims
 from hanse.model.reasons import Code
 from tests.core.scheduling.builders import Bench, job, member, node, queue, quota
 
@@ -212,3 +212,13 @@ def test_a_definition_that_breaks_the_tree_is_refused(bad, words):
     bench = Bench(queue("top"), queue("leaf", parent="top"), *chain)
     with pytest.raises(HanseError, match=words):
         bench.scheduler.check_definition(bad)
+
+
+def test_one_large_job_ending_starts_small_ones_in_every_queue():
+    bench = Bench(
+        node(cpu=3), queue("big", reclaimable=False), *(queue(name, reclaims=Victims.NEVER) for name in "abc")
+    )
+    bench.submit(job("large").needs(cpu=3).in_queue("big"))
+    bench.submit(*(job(name).needs(cpu=1).in_queue(name) for name in "abc"), job("next").needs(cpu=3).in_queue("big"))
+    bench.finish("large")
+    assert bench.running == {"a", "b", "c"}

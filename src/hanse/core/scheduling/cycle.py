@@ -1,18 +1,16 @@
 """One round of decisions: the whole policy, step by step."""
 
-from heapq import heappop, heappush
-
 from hanse.core.scheduling import explanations, gates, preemption, reservation
 from hanse.core.scheduling.admission import Behind, Reserved, Short, consider
 from hanse.core.scheduling.asks import stopped_by
 from hanse.core.scheduling.claims import Admit, Claim, Decision, Evict
 from hanse.core.scheduling.domain import Berth, Domain, Holding
 from hanse.core.scheduling.growth import grow
-from hanse.core.scheduling.ordering import rank
 from hanse.core.scheduling.preemption import Clearance
 from hanse.core.scheduling.state import State
+from hanse.core.scheduling.turns import Turns
 from hanse.core.scheduling.victims import Victim
-from hanse.core.scheduling.waiting import Group, Line, Parking, Promise, Rank
+from hanse.core.scheduling.waiting import Group, Line, Parking, Promise
 from hanse.model.nodes import Seat
 from hanse.model.queues import QueueState
 from hanse.model.reasons import Code, Reason
@@ -24,12 +22,10 @@ class Cycle:
         self._waiting = state.waiting
         self._now = now
         self._decisions: list[Decision] = []
-        self._turns: list[tuple[Rank, int, Group]] = []
-        self._pushed = 0
-        self._entitled: dict[Line, None] = {}
+        self._turns = Turns(state)
 
     def run(self) -> list[Decision]:
-        state = self._state
+        state, turns = self._state, self._turns
         state.feuds.forget_departed(state.knows)
         if state.changed:
             state.refresh()
@@ -39,21 +35,21 @@ class Cycle:
             state.changed.clear()
         if state.reservations:
             reservation.lapse(state, self._now)
-        while self._waiting.awake or self._waiting.raised or self._waiting.relieved or state.roomier:
-            while group := self._next_in_fair_order():
+        while turns.pending or state.roomier:
+            while group := turns.next():
                 match answer := consider(state, group, self._now):
                     case list():
                         self._admit(group, answer)
                     case Short():
                         self._preempt_or_reserve(group, answer)
                     case Reserved():
-                        self._park(group, gates.among_others(state, group, answer.lack))
+                        turns.park(group, gates.among_others(state, group, answer.lack))
                     case Promise():
-                        self._park(group, Parking(group, [line.domain for line in group.lines]))
+                        turns.park(group, Parking(group, [line.domain for line in group.lines]))
                     case Behind():
-                        self._park(group, Parking(group, [answer.line]))
+                        turns.park(group, Parking(group, [answer.line]))
                     case Reason():  # only a new definition or node can help, and that wakes everyone
-                        self._park(group, Parking(None, []))
+                        turns.park(group, Parking(None, []))
                 self._waiting.pass_on(group)
             self._hand_out_extras()
         return self._decisions
@@ -73,74 +69,13 @@ class Cycle:
 
     def _renew_promises(self, domain: Domain) -> None:
         """A restart or a new definition ends all promises. Preemptors get theirs back before anyone is served."""
-        for group in sorted(self._state.groups_in(domain), key=self._rank) if domain.leaving else ():
+        for group in sorted(self._state.groups_in(domain), key=self._turns.rank) if domain.leaving else ():
             while group.claims and group.head.preempts and not group.promise:
                 answer = consider(self._state, group, self._now)
                 room = preemption.awaited_victims(group.head, answer.parts) if isinstance(answer, Short) else None
                 if room is None:
                     break
                 self._promise(group, room)
-
-    def _next_in_fair_order(self) -> Group | None:
-        waiting, turns = self._waiting, self._turns
-        while True:
-            if waiting.relieved:
-                self._follow_relief()
-            if waiting.raised:
-                waiting.open_gates()
-            if self._entitled and not waiting.awake:
-                for line in self._entitled:
-                    for group in gates.newly_entitled(line):
-                        waiting.wake(group)
-                self._entitled.clear()
-            if len(waiting.awake) <= 1:
-                waiting.woken.clear()
-                turns.clear()
-                waiting.woken += waiting.awake  # it may stay awake, and then have company
-                return next(iter(waiting.awake), None)
-            for group in dict.fromkeys(waiting.woken):
-                if group in waiting.awake:
-                    self._push(group, self._rank(group))
-            waiting.woken.clear()
-            was, _, group = heappop(turns)
-            if group not in waiting.awake:
-                continue
-            if (is_now := self._rank(group)) > was:  # its queue has been served since
-                self._push(group, is_now)
-                continue
-            waiting.woken.append(group)
-            return self._first_in_its_lines(group)
-
-    def _follow_relief(self) -> None:
-        """Of a line's groups that may now reclaim, the first usually uses up that right, so the rest wait to see."""
-        lines, self._waiting.relieved = self._waiting.relieved, {}
-        for line in lines:
-            if line.groups:
-                gates.file_anew(self._state, line)
-                if entitled := gates.newly_entitled(line):
-                    self._waiting.wake(min(entitled, key=lambda group: group.place))
-                    self._entitled[line] = None
-
-    def _first_in_its_lines(self, group: Group) -> Group:
-        """A turn that is due to one queue must not take a joint claim past those ahead of it in another."""
-        awake = self._waiting.awake
-        while ahead := [
-            o for line in group.lines if line.joint for o in line.groups if o in awake and o.place < group.place
-        ]:
-            group = min(ahead, key=lambda other: other.place)
-        return group
-
-    def _rank(self, group: Group) -> Rank:
-        for line in group.lines:
-            self._state.parts(line.places[0][2])
-        return rank(group)
-
-    def _push(self, group: Group, turn: Rank) -> None:
-        self._pushed += 1
-        heappush(self._turns, (turn, self._pushed, group))
-
-    def _park(self, group: Group, parking: Parking) -> None:
-        self._waiting.park(group, self._rank(group), parking)
 
     def _admit(self, group: Group, berths: list[Berth]) -> None:
         state = self._state
@@ -153,11 +88,15 @@ class Cycle:
         if self._waiting.listeners:
             for line in group.lines:
                 reservation.invite(state, line.domain, self._now)
-                # It is a possible victim now.
-                self._waiting.signal(line.domain.ledger.account(line.queue).top)
-                for other in line.groups if line.places and line.places[0][:2] < (-claim.priority, claim.order) else ():
-                    if other.place < (-claim.priority, claim.order) and other.head.preempts and not other.hopeless:
-                        self._waiting.wake(other)
+                self._offer_as_victim(claim, line)
+
+    def _offer_as_victim(self, claim: Claim, line: Line) -> None:
+        self._waiting.signal(line.domain.ledger.account(line.queue).top)
+        place = (-claim.priority, claim.order)
+        if line.places and line.places[0][:2] < place:
+            for other in line.groups:
+                if other.place < place and other.head.preempts and not other.hopeless:
+                    self._waiting.wake(other)
 
     def _preempt_or_reserve(self, group: Group, short: Short) -> None:
         claim = group.head
@@ -168,9 +107,8 @@ class Cycle:
         else:
             reservation.try_to_reserve(self._state, claim, short.parts, self._now)
             lack = gates.lack(short.obstacle)
-            self._park(
-                group, gates.as_preemptor(group, lack) if has_rights else gates.among_others(self._state, group, lack)
-            )
+            parking = gates.as_preemptor(group, lack) if has_rights else gates.among_others(self._state, group, lack)
+            self._turns.park(group, parking)
 
     def _evict(self, victims: list[tuple[Victim, Claim]]) -> None:
         """One decision for each claim: all of it, or some of its extras."""
@@ -202,7 +140,7 @@ class Cycle:
                 growth = grow(self._state, domain)
                 victims += growth.victims
                 for group in self._state.groups_in(domain) if growth.seats else ():  # they may take these back
-                    if group.gate and group.gate.signals and group.gate.key is not group:
+                    if group.gate and group.gate.signals:
                         self._waiting.wake(group)
                 for holding, seat in growth.seats:
                     extras.setdefault(holding.claim.id, []).append(seat)
