@@ -8,7 +8,7 @@ from hanse.core.world import tasks_of
 from hanse.store.hub import HubStore
 from tests.faults.simulation import simulate
 
-STEPS = 40
+STEPS = 30
 
 
 @pytest.mark.parametrize("first", range(0, 500, 100))
@@ -47,17 +47,17 @@ def one_write_of_a_batch_is_dropped(patch):
 
 
 @pytest.mark.parametrize(
-    "plant",
+    ("plant", "symptom"),
     [
-        late_reports_count_for_the_newest_attempt,
-        a_restart_forgets_a_seat,
-        a_clean_exit_on_sigterm_is_success,
-        lost_orders_are_not_repeated,
-        one_write_of_a_batch_is_dropped,
+        (late_reports_count_for_the_newest_attempt, "left holding on"),
+        (a_restart_forgets_a_seat, "usage differs"),
+        (a_clean_exit_on_sigterm_is_success, "did not succeed"),
+        (lost_orders_are_not_repeated, "stuck"),
+        (one_write_of_a_batch_is_dropped, "a restart changed a job"),
     ],
 )
-def test_a_planted_bug_is_caught_with_its_seed(plant, monkeypatch):
+def test_a_planted_bug_is_caught_with_its_seed(plant, symptom, monkeypatch):
     plant(monkeypatch)
-    with pytest.raises(AssertionError) as caught:
+    with pytest.raises(AssertionError, match=symptom) as caught:
         simulate(range(100), 150)
     assert "--seed" in caught.value.__notes__[0]

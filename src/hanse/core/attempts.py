@@ -136,10 +136,10 @@ def _proceed(world: World, task: TaskOf) -> None:
         return
     # Nothing runs, and nothing will: the work is done, lacks seats, or waits for a role that failed.
     stuck = any(not replica.launched for replica in replicas)
-    if any(task.maxima()) and not (stuck and attempt.failure):
+    if any(task.maxima()) and not (stuck and task.state.failure):
         end(world, task, Ending(Next.CONTINUE, at, Reason(Code.STARTING, "its remaining replicas need room")))
     else:
-        reason = attempt.failure or Reason(Code.POLICY, "too few of its replicas succeeded")
+        reason = task.state.failure or Reason(Code.POLICY, "too few of its replicas succeeded")
         end(world, task, Ending(Next.FAIL, at, reason))
 
 
@@ -212,7 +212,7 @@ def _close(world: World, task: TaskOf) -> None:
 
 
 def start_over(task: TaskOf) -> None:
-    task.state.notes.clear()
+    task.state.notes, task.state.failure = [], None
     for party, tally in zip(task.spec.parties, task.state.tallies, strict=True):
         tally.given_up.clear()
         if party.completions is None:

@@ -278,4 +278,6 @@ class Machine:
         counted = {
             claim: sorted(seat.number for seat in seats) for claim, seats in self.world.scheduler.seats().items()
         }
-        assert {c: s for c, s in held.items() if s} == {c: s for c, s in counted.items() if s}, (held, counted)
+        assert {c: s for c, s in held.items() if s} == {c: s for c, s in counted.items() if s}, (
+            "usage differs from the seats"
+        )

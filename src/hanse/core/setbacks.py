@@ -50,7 +50,7 @@ def _absorb(world: World, task: TaskOf, setback: Setback, replica: Replica, rule
     if rule.action is Action.CARRY_ON:
         if setback.trigger is not Trigger.ROLE_SUCCEEDED:
             task.state.tallies[party].given_up.add(replica.index)
-            task.attempt.failure = task.attempt.failure or setback.reason
+            task.state.failure = task.state.failure or setback.reason
             task.record(setback.at, f"carries on without {task.name_of(party)} {replica.index}", setback.reason)
         return True
     if rule.action not in (Action.RESTART_REPLICA, Action.RESTART_ROLE) or not _may_restart(task, rule):

@@ -106,7 +106,6 @@ class Attempt(Struct, omit_defaults=True):
     awaited: list[str] = []  # those that owe a Prepared or a Published
     started_at: float | None = None
     last_exit: float = 0
-    failure: Reason | None = None  # the first that a rule let pass
     ending: Ending | None = None
     lingers_until: float | None = None  # its end is decided, but its replicas have not been told to stop
 
@@ -129,6 +128,7 @@ class TaskState(Struct, omit_defaults=True):
     timed_from: float | None = None  # for the deadline
     retries: int = 0
     setbacks: int = 0  # restarts, whether or not they spent a retry; sets the back-off
+    failure: Reason | None = None  # the first that a rule let pass
     notes: list[Reason] = []
 
     @property
