@@ -108,6 +108,20 @@ def test_namespace_and_generated_name():
     assert "only a job" in refusal(kueue("Cohort", None, metadata={"generateName": "c-"}))
 
 
+def test_a_job_may_come_before_what_it_refers_to():
+    documents = [
+        batch_job(name="job", metadata={"labels": {"kueue.x-k8s.io/queue-name": "local"}}),
+        manifest("flow.volcano.sh/v1alpha1", "JobFlow", "flow", {"flows": [{"name": "step"}]}),
+        kueue("Cohort", "unused"),
+        kueue("LocalQueue", "local", clusterQueue="any"),
+        kueue("LocalQueue", "local", clusterQueue="any", stopPolicy="Hold"),
+        volcano_job(name="step", kind="JobTemplate", queue="steps"),
+        manifest("scheduling.volcano.sh/v1beta1", "Queue", "steps", {}),
+    ]
+    names = [each.name for each in translate(saved(*documents), "alice")]
+    assert names == ["local", "job", "step", "steps", "flow", "unused", "local"]
+
+
 def test_a_list_stands_for_its_items():
     items = [batch_job(name="a"), volcano_job(name="b")]
     assert [each.name for each in translate(saved({"apiVersion": "v1", "kind": "List", "items": items}), "x")] == [

@@ -14,6 +14,7 @@ from hanse.dialects.kinds import Json, Kind, Manifest, timestamp
 from hanse.dialects.metadata import read_metadata
 from hanse.model.calls import Define, Defined, JobDetail, SubmitJob
 from hanse.model.checks import check_definition, check_job
+from hanse.model.definitions import Template
 from hanse.model.errors import HanseError, invalid
 from hanse.model.jobs import JobSpec
 from hanse.model.names import DEFAULT, check_name, qualified
@@ -39,7 +40,7 @@ class Translated:
 
 
 def translate(content: bytes, domain: str) -> list[Translated]:
-    """Raises HanseError unless every document of the file is good."""
+    """In the order in which to apply them. Raises HanseError unless every document of the file is good."""
     return translate_documents(load(content), domain)
 
 
@@ -53,7 +54,33 @@ def translate_documents(documents: Iterable[Node], domain: str) -> list[Translat
             implied |= {each.name: each for each in needed}
     if not found:
         raise invalid("the file holds no manifest")
-    return found
+    return _needs_first(found)
+
+
+def _needs_first(found: list[Translated]) -> list[Translated]:
+    """The file's order, except that a job comes after the first definition of each name that it uses."""
+    firsts: dict[str, dict[type, int]] = {}
+    for position, each in enumerate(found):
+        if isinstance(each.call, Define):
+            firsts.setdefault(each.call.definition.name, {}).setdefault(type(each.call.definition), position)
+    order: dict[int, None] = {}
+
+    for position, each in enumerate(found):
+        names = _names_used(each.call.spec) if isinstance(each.call, SubmitJob) else []
+        for name in names:
+            for earlier in firsts.pop(name, {}).values():
+                order[earlier] = None
+                if isinstance(call := found[earlier].call, Define) and isinstance(call.definition, Template):
+                    names += _names_used(call.definition.job)
+        order[position] = None
+    return [found[position] for position in order]
+
+
+def _names_used(job: JobSpec) -> list[str]:
+    names = [job.priority_class, *(task.template for task in job.tasks)]
+    for party in (party for task in job.tasks for party in task.parties):
+        names += (party.queue, party.queue_alias, party.app.name if party.app else "")
+    return names
 
 
 def show_job(detail: JobDetail) -> Json | None:
