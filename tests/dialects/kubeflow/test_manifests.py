@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hanse.model.jobs import Action, Rule, Trigger
-from tests.dialects.builders import given_to, only_task, record, refusal, training_job
+from tests.dialects.builders import given_to, only_task, record, refusal, training_job, warned_paths
 
 
 def test_pytorch_rendezvous():
@@ -81,7 +81,7 @@ def test_who_decides_that_a_tf_job_has_succeeded(replicas, spec, role, rule):
 
 
 def test_the_run_policy():
-    scheduling = {"queue": "gpu", "priorityClass": "high", "scheduleTimeoutSeconds": 7}
+    scheduling = {"queue": "gpu", "priorityClass": "high"}
     policy = {
         "backoffLimit": 0,
         "activeDeadlineSeconds": 9,
@@ -91,7 +91,13 @@ def test_the_run_policy():
     job = record(training_job("JAXJob", {"Worker": 2}, runPolicy=policy | {"suspend": True}))
     (task,) = job.tasks
     assert (job.suspended, job.ttl, job.priority_class) == (True, 3, "high")
-    assert (task.retries, task.deadline, task.start_timeout, task.parties[0].queue) == (0, 9, 7, "gpu")
+    assert (task.retries, task.deadline, task.parties[0].queue) == (0, 9, "gpu")
+
+
+def test_the_schedule_timeout_does_not_fail_a_job_that_waits_for_room():
+    document = training_job("JAXJob", {"Worker": 2}, runPolicy={"schedulingPolicy": {"scheduleTimeoutSeconds": 7}})
+    assert record(document).tasks[0].start_timeout is None
+    assert "spec.runPolicy.schedulingPolicy.scheduleTimeoutSeconds" in warned_paths(document)
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,9 @@ class Training:
         self._scheduling.warn("minAvailable", f"the framework needs {gang} replicas to start", unless=[gang])
         read_amounts(self._scheduling, "minResources")
         self._scheduling.warn("minResources", "the gang needs what its replicas ask for")
+        # Upstream this bounds how long part of a gang holds nodes before it tries again. It never ends the job.
+        self._scheduling.integer("scheduleTimeoutSeconds")
+        self._scheduling.warn("scheduleTimeoutSeconds", "a gang holds nothing while it waits", unless=[0])
         policy.warn("managedBy", "hanse runs the job itself", unless=["kubeflow.org/training-operator"])
         # With "None", upstream leaves the other pods running after success. Here they get a moment to end.
         cleans = policy.choice("cleanPodPolicy", ("All", "Running", "None"), "None") != "None"
@@ -92,7 +95,6 @@ class Training:
             contracts=(contract,),
             retries=policy.integer("backoffLimit", limits.RETRIES),
             deadline=policy.integer("activeDeadlineSeconds", least=1, most=limits.SECONDS),
-            start_timeout=self._scheduling.integer("scheduleTimeoutSeconds") or None,
             linger=0 if cleans else _LINGER,
         )
         return self._workload.job(task, policy.integer("ttlSecondsAfterFinished"), self._workload.suspended(policy))
