@@ -301,6 +301,13 @@ def test_a_cluster_queue_admits_a_job_when_its_quota_is_free(cluster, bench):
     cluster.reach(second, "Succeeded")
 
 
+def test_a_job_without_a_label_goes_to_its_namespaces_local_queue_named_default(cluster, bench):
+    (queue,), where = bench.small_queue()[0].values(), {"namespace": unique("team")}
+    job = batch_job(bench.needing_room("true"), metadata=where)
+    name = bench.apply(job, kueue("LocalQueue", "default", metadata=where, clusterQueue=queue))["name"]
+    assert cluster.json("get", "job", name)["queue"] == queue
+
+
 # Kubeflow
 
 

@@ -1,12 +1,12 @@
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import islice, pairwise
 
 import pytest
 
 from hanse.model.checks import turns
 from hanse.model.jobs import Action, Rule, Trigger
 from hanse.model.queues import PriorityClass
-from tests.dialects.builders import batch_job, manifest, only_task, record, refusal, template, warned_paths
+from tests.dialects.builders import batch_job, manifest, only_task, record, refusal, template, volcano_job, warned_paths
 
 QUEUED = {"kueue.x-k8s.io/queue-name": "team"}
 
@@ -31,6 +31,19 @@ def test_kueue_admits_a_whole_job_unless_fewer_will_do():
     partial = {"labels": QUEUED, "annotations": {"kueue.x-k8s.io/job-min-parallelism": "2"}}
     assert (whole.queue_alias, whole.minimum) == ("team", 4)
     assert only_task(batch_job(parallelism=4, metadata=partial)).parties[0].minimum == 2
+
+
+def test_only_a_job_that_kueue_would_manage_and_that_names_no_queue_goes_to_the_default_local_queue():
+    annotated = batch_job(metadata={"annotations": {"scheduling.volcano.sh/queue-name": "default"}})
+    aliases = [only_task(document).parties[0].queue_alias for document in (batch_job(), annotated, volcano_job())]
+    assert aliases == ["default", "", ""]
+
+
+@pytest.mark.parametrize("mark", ["kueue.x-k8s.io/queue-name", "scheduling.volcano.sh/queue-name"])
+def test_a_job_cannot_name_two_queues(mark):
+    document = volcano_job(queue="one")
+    document["metadata"]["labels"] = {mark: "other"}
+    assert f'metadata.labels.{mark}: conflicts with the queue "one"' in refusal(document)
 
 
 def test_kueues_labels_set_priority_and_deadline():
@@ -92,7 +105,9 @@ def test_a_success_policy():
         (batch_job(completions=10_001), "must be at most 10000"),
         (cron_job("* * * *"), "spec.schedule: needs five fields"),
         (cron_job("61 * * * *"), "spec.schedule: "),
-        (cron_job("@every 1h"), "spec.schedule: cannot be honoured"),
+        (cron_job("@every 7m"), "spec.schedule: cannot be honoured"),
+        (cron_job("@every 30s"), "spec.schedule: cannot be honoured"),
+        (cron_job("@every week"), "spec.schedule: the interval"),
         (cron_job("@daily", timeZone="Mars/Olympus"), "spec.timeZone: there is no time zone"),
     ],
 )
@@ -104,6 +119,14 @@ def test_a_stepped_day_of_the_month_or_a_weekday_fires_a_schedule():
     schedule = record(cron_job("0 0 */10 * MON"))
     start = datetime(2026, 6, 2, tzinfo=UTC).timestamp()
     assert [turn.day for turn in islice(turns(schedule, start), 4)] == [8, 11, 15, 21]
+
+
+@pytest.mark.parametrize(("interval", "minutes"), [("1m", 1), ("600s", 10), ("1h", 60), ("6h0m", 360), ("24h", 1440)])
+def test_an_interval_that_divides_the_hour_or_the_day_is_kept(interval, minutes):
+    document = cron_job(f"@every {interval}")
+    moments = [turn.timestamp() for turn in islice(turns(record(document), 0), 8)]
+    assert {later - earlier for earlier, later in pairwise(moments)} == {60 * minutes}
+    assert warned_paths(document) == ["spec.schedule"]
 
 
 def test_a_cron_jobs_settings():

@@ -17,6 +17,7 @@ from hanse.model.definitions import Schedule
 from hanse.model.jobs import JobSpec
 from hanse.model.names import check_name, split
 from hanse.model.record import Origin
+from hanse.model.resources import parse_duration
 from hanse.model.views import QueueView
 
 
@@ -66,7 +67,7 @@ def _cron(spec: Fields) -> str:
     if text.startswith(("TZ=", "CRON_TZ=")):
         raise spec.error("schedule", "give the time zone in spec.timeZone")
     if text.startswith("@every"):
-        raise spec.error("schedule", 'cannot be honoured: schedules go by the calendar; write it like "*/10 * * * *"')
+        return _interval(spec, text.removeprefix("@every"))
     if text.startswith("@"):
         return text
     parts = text.replace("?", "*").split()
@@ -76,3 +77,16 @@ def _cron(spec: Fields) -> str:
     for n, whole in ((2, "1-31"), (4, "0-6")):
         parts[n] = "*" if parts[n] == "*/1" else parts[n].replace("*/", f"{whole}/")
     return " ".join(parts)
+
+
+def _interval(spec: Fields, text: str) -> str:
+    """Schedules go by the calendar, so only an interval that divides the hour or the day can be kept."""
+    with spec.about("schedule"):
+        seconds = parse_duration("the interval", text)
+    for unit, whole, form in ((60, 60, "*/{} * * * *"), (3600, 24, "0 */{} * * *")):
+        steps, rest = divmod(seconds, unit)
+        if steps and not rest and not whole % steps:
+            cron = form.replace("*/{}", f"*/{steps:.0f}" if steps < whole else "0")
+            spec.note("schedule", f'taken as "{cron}": turns go by the clock, not from when it was applied')
+            return cron
+    raise spec.error("schedule", "cannot be honoured: an interval must divide the hour or the day, as 10m and 6h do")

@@ -28,6 +28,7 @@ class Workload:
     manifest: Manifest
     queue: str = ""
     priority_class: str = ""
+    for_kueue: bool = True  # Kueue manages this kind, so a LocalQueue named "default" takes it if it names no queue
     pods: list[Pod] = field(default_factory=list)
     _read: set[str] = field(default_factory=set)
 
@@ -69,13 +70,11 @@ class Workload:
         if not self.manifest.metadata.text("name") or self.manifest.is_template:
             owner.note("suspend", "lifted, as Kueue does: the job starts when its queue has room")
             return False
-        owner.note("suspend", "Kueue would lift this; here the job waits until it is resumed or applied without it")
+        owner.note("suspend", "Kueue would lift this; here the job waits for `hanse resume`, or an apply without it")
         return True
 
     def job(self, task: Task, ttl: int | None, suspended: bool = False) -> JobSpec:
-        queue, alias = self.queue or self.marked_text(_QUEUE_ANNOTATION) or DEFAULT, self.marked_text(QUEUE_LABEL)
-        if alias and queue != DEFAULT:
-            raise self.manifest.metadata.error("labels", f'{QUEUE_LABEL} conflicts with the queue "{queue}"')
+        queue, alias = self._queue_and_alias()
         deadlines = [each for each in (task.deadline, self.marked_number(_DEADLINE_LABEL)) if each]
         task = replace(
             task,
@@ -99,6 +98,15 @@ class Workload:
             ttl=ttl,
             labels=self.manifest.labels,
         )
+
+    def _queue_and_alias(self) -> tuple[str, str]:
+        annotated, alias = self.marked_text(_QUEUE_ANNOTATION), self.marked_text(QUEUE_LABEL)
+        queue = self.queue or annotated
+        if annotated not in ("", queue) or (alias and queue not in ("", DEFAULT)):
+            mark = QUEUE_LABEL if annotated in ("", queue) else _QUEUE_ANNOTATION
+            marks = next(marks for marks in self._marks() if marks.has(mark))
+            raise marks.error(mark, f'conflicts with the queue "{queue}"')
+        return queue or DEFAULT, alias or (DEFAULT if self.for_kueue and not queue else "")
 
     def _priority_class(self) -> str:
         names = [self.marked_text(_PRIORITY_LABEL), self.priority_class]

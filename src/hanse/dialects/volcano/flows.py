@@ -22,8 +22,12 @@ _PROBE = shape(
 def translate_template(manifest: Manifest) -> Template:
     job = translate_job(dataclasses.replace(manifest, outer=(manifest.metadata,)))
     manifest.spec.warn("ttlSecondsAfterFinished", "a step is kept for as long as its flow")
-    if job.priority_class or job.priority or not job.preemptible:
-        manifest.spec.note("priorityClassName", "ignored: all steps of a flow have the default priority")
+    if job.priority_class:
+        manifest.spec.note("priorityClassName", "a whole flow has the first class that one of its templates names")
+    if job.priority:
+        manifest.spec.note("priorityClassName", "ignored: a flow cannot have a system priority")
+    if not job.preemptible:
+        manifest.root.note("metadata", "volcano.sh/preemptable is ignored: every step of a flow can be preempted")
     return Template(manifest.domain, manifest.name, job, manifest.namespace)
 
 

@@ -27,7 +27,7 @@ def translate_job(manifest: Manifest) -> JobSpec:
     spec.require("tasks")
     tasks = _named_tasks(spec)
     plugins, policies = read_plugins(spec, tasks), read_policies(spec)
-    workload = Workload(manifest, spec.text("queue"), spec.text("priorityClassName"))
+    workload = Workload(manifest, spec.text("queue"), spec.text("priorityClassName"), for_kueue=False)
     warn_of_scheduler(spec)
     spec.warn("networkTopology", _NO_TOPOLOGY, shape=_TOPOLOGY)
     volume = shape("mountPath volumeClaimName", volumeClaim=shapes.CLAIM)
