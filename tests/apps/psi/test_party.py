@@ -150,6 +150,13 @@ def test_keys_are_normalised_to_compare_and_written_as_they_were(tmp_path):
     assert (alice.keys, bob.keys) == ([" Zoe\u0308 "], ["ZO\u00cb"])
 
 
+def test_long_keys_that_differ_only_at_the_end_match_exactly_and_side_by_side(tmp_path):
+    keys = ["x" * 5000 + str(number) for number in range(30)]
+    alice, bob = psi(tmp_path, ids(*keys[:20]), ids(*keys[:9:-1]))
+    assert alice.keys == bob.keys
+    assert sorted(alice.keys) == keys[10:20]
+
+
 def test_a_missing_column_is_named_to_its_owner_alone(tmp_path):
     sides = (Side(("id1",), keys_setting="input/receiver_input/key"), Side(("id",)))
     alice, bob = psi(tmp_path, "id,age,income\n1,2,3\n", ids(1), sides=sides)

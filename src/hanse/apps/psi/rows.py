@@ -1,6 +1,6 @@
 """Reads a party's keys into its workspace.
 
-`rows` has every row that takes part: its number `n` from 0, its `key`, the key's salted `digest`, and a random `luck`
+`rows` has every row that takes part: its number `n` from 0, its `key` to sort by, the key's salted `digest`, and a random `luck`
 to shuffle by. `keys` has each key once, with the `n` of its first row and how many `copies` take part.
 """
 
@@ -21,6 +21,7 @@ from hanse.tables.mangling import Mangling
 from hanse.tables.reader import OpenTable, open_table
 
 _INSERT_BYTES = 8 * 2**20
+_SORTED_LETTERS = 256
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,19 @@ def load_rows(seat: Seat, work: Workspace, salt: bytes) -> tuple[OpenTable, Coun
     name, side = seat.table.name, seat.side(seat.me)
     work.run("CREATE TABLE rows (n BIGINT, key VARCHAR, digest BLOB, luck UBIGINT)")
     digest = digest_of(f"'{salt.hex()}' || key")
+    # Sorting by whole keys would need memory in proportion to their length. Every party has the same digests.
+    insert = (
+        f"INSERT INTO rows SELECT n, if(length(key) > {_SORTED_LETTERS}, "
+        f"left(key, {_SORTED_LETTERS}) || hex(digest), key), digest, luck "
+        f"FROM (SELECT *, {digest} AS digest FROM arriving)"
+    )
     read = 0
     try:
         table = open_table(Path(seat.table.path or ""), seat.table.layout)
         for keys in _keys(seat, table, _columns(name, side, table)):
             luck = pa.Array.from_buffers(pa.uint64(), len(keys), [None, pa.py_buffer(os.urandom(8 * len(keys)))])
             arriving = pa.table({"n": pa.arange(read, read + len(keys)), "key": keys, "luck": luck})
-            work.run_on(arriving, f"INSERT INTO rows SELECT n, key, {digest}, luck FROM arriving")
+            work.run_on(arriving, insert)
             read += len(keys)
     except HanseError as error:
         raise Failure(f"table {name} {error}", "mend the file or its layout, and add the table again") from None
