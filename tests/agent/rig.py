@@ -95,7 +95,7 @@ class Policy:
     def environment(self, image):
         return self.environments.get(image)
 
-    def withhold(self, key, reason):
+    def withhold(self, key, reason, public):
         self.withheld[key] = reason
 
     async def stage(self, table, folder):

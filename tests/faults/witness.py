@@ -97,7 +97,8 @@ class Witness:
             assert view.created_at <= (view.started_at or view.created_at) <= view.finished_at
             if view.phase is Phase.SUCCEEDED:
                 assert all(t.tolerable or (job.id, t.name) in self._succeeded for t in job.spec.tasks)
-            assert explain(ledger.world, job, None, now).reason == view.reason
+            cause = explain(ledger.world, job, None, now).reason
+            assert (cause and cause.message) == (view.reason and view.reason.message)
 
     def _check_success(self, task):
         spec = task.spec

@@ -26,8 +26,8 @@ class Authority(Protocol):
     def environment(self, image: str) -> Path | None:
         """The folder that stands for an image; its `bin` goes first on PATH."""
 
-    def withhold(self, key: str, reason: Reason) -> None:
-        """Keeps the full reason for this domain's own people."""
+    def withhold(self, key: str, reason: Reason, public: str) -> None:
+        """Keeps the full reason for this domain's own people. `public` is the message that others get instead."""
 
     async def stage(self, table: str, folder: Path) -> tuple[Path, Layout]:
         """A local file with the table's rows. It is fetched into `folder` unless it is local already."""

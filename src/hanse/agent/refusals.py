@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from hanse.agent.authority import Authority
 from hanse.model.errors import HanseError, Problem
@@ -40,8 +40,7 @@ def disclose(authority: Authority, key: str, reason: Reason, public: str) -> Rea
     """Where the site keeps its apps' words to itself, others read `public` instead. Without it, all is public."""
     if not public or authority.shares_app_text:
         return reason
-    try:
-        authority.withhold(key, reason)
-    except (HanseError, OSError):  # a full disk must not keep an exit from being reported
-        key = ""
-    return Reason(reason.code, public, reason.party, withheld=key)
+    told = Reason(reason.code, public, reason.party, withheld=key)
+    with suppress(HanseError, OSError):  # a full disk must not keep an exit from being reported
+        authority.withhold(key, reason, told.message)
+    return told

@@ -75,12 +75,17 @@ def rule_for(task: TaskOf, party: int | None, trigger: Trigger, status: int | No
 
 def spend_retry(task: TaskOf, counts: bool) -> float:
     """Returns the back-off."""
-    spec, state = task.spec, task.state
+    state = task.state
     state.setbacks += 1
     if counts:
         state.retries += 1
         task.job.state.run.retries += 1
-    return min(spec.back_off * 2.0 ** min(state.setbacks - 1, 40), spec.max_back_off)
+    return back_off(task)
+
+
+def back_off(task: TaskOf) -> float:
+    """After its latest setback."""
+    return min(task.spec.back_off * 2.0 ** min(task.state.setbacks - 1, 40), task.spec.max_back_off)
 
 
 def keep_note(task: TaskOf, note: Reason) -> None:
@@ -168,7 +173,7 @@ def lost_reason(node: str) -> Reason:
         Code.NODE_LOST,
         f"node {node} fell silent and was marked lost",
         party=node.partition("/")[0],
-        next="bring its agent back, then restart the job; retries would do that by themselves",
+        next="bring its agent back; with no retry left, also restart the job",
     )
 
 
@@ -198,6 +203,9 @@ def _close(world: World, task: TaskOf) -> None:
             finish(task, Succeeded(at))
         case Next.FAIL:
             finish(task, Ended(at, Phase.FAILED, ending.reason))
+        case Next.RETRY if task.job.state.run.halt:  # there will be no retry to count or to promise
+            task.record(at, "failed", ending.reason)
+            state.status = Blocked()
         case Next.RETRY:
             pause = spend_retry(task, ending.spends_retry)
             state.status = BackingOff(at + pause, ending.reason)

@@ -20,6 +20,7 @@ def submit(world: World, event: Submitted) -> Job:
     record(job, world.now, f"submitted by {f'schedule {spec.schedule}' if spec.schedule else spec.initiator}")
     if spec.suspended:
         run.hold = Reason(Code.SUSPENDED, "it was submitted suspended", next=f"hanse resume {spec.full_name}")
+        run.held_at = world.now
     return job
 
 
@@ -46,6 +47,7 @@ def obey(world: World, command: Commanded) -> None:
             _require_unfinished(command)
             if not run.hold:
                 run.hold = _reason(command, Code.SUSPENDED, "suspended", f"hanse resume {job.spec.full_name}")
+                run.held_at = world.now
                 record(job, world.now, run.hold.message)
         case Verb.RESUME:
             _require_unfinished(command)
@@ -110,8 +112,8 @@ def _approve(world: World, command: Commanded) -> None:
     _require_unfinished(command)
     for domain in _undecided(command):
         run.approvals[domain] = Approval.APPROVED
-        note = f" ({command.note[:120]})" if command.note else ""
-        record(command.job, world.now, Reason(Code.NOTE, f"approved by {domain}{note}").message)
+        done = "approved" if command.by else f"approved for {domain}"
+        record(command.job, world.now, _reason(command, Code.NOTE, done).message)
 
 
 def _reject(world: World, command: Commanded) -> None:
@@ -138,8 +140,7 @@ def _halt(world: World, command: Commanded, phase: Phase, code: Code, next: str 
     reason = _reason(command, code, code.lower(), next)
     if wait := wait_of(world, job):
         # Whoever gives up on a waiting job will want to know what it was waiting for.
-        message = f"{reason.message} while it waited: {wait.message}"
-        reason = Reason(code, message, wait.party, next, wait.detail)
+        reason = wait.retold(f"{reason.message} while it waited", code, next)
     else:
         record(job, world.now, f"{command.by or 'the operator'} asked to {command.verb} it")
     job.state.run.halt = Ended(world.now, phase, reason)

@@ -32,6 +32,12 @@ class Expired(Struct, frozen=True):
     job: Job
 
 
+class Abandoned(Struct, frozen=True):
+    """The core keeps failing on this job, and would take every batch down with it."""
+
+    job_id: str
+
+
 class Reviewed(Struct, frozen=True):
     """A site's answer to a run that it had not seen."""
 
@@ -78,7 +84,18 @@ class Redefined(Struct, frozen=True):
 
 
 Event = (
-    Submitted | Commanded | Expired | Reviewed | Reported | Listed | Linked | Unlinked | Drained | Retired | Redefined
+    Submitted
+    | Commanded
+    | Expired
+    | Abandoned
+    | Reviewed
+    | Reported
+    | Listed
+    | Linked
+    | Unlinked
+    | Drained
+    | Retired
+    | Redefined
 )
 
 

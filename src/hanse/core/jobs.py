@@ -3,8 +3,8 @@
 from hanse.core import attempts
 from hanse.core.state import BackingOff, Blocked, Ended, Ending, Job, Next, Outcome, Placed, Succeeded, Waiting
 from hanse.core.world import TaskOf, World, record, tasks_of
-from hanse.model.orders import Forget
-from hanse.model.reasons import Code, Reason
+from hanse.model.orders import Forget, Release
+from hanse.model.reasons import ASKED_FOR, Code, Reason
 from hanse.model.resources import describe_duration
 from hanse.model.views import Approval, Phase
 
@@ -50,7 +50,7 @@ def _stand_down(world: World, task: TaskOf) -> None:
 
 
 def _why_halted(task: TaskOf, halt: Ended) -> Reason:
-    if halt.reason.code in (Code.STOPPED, Code.CANCELLED, Code.REJECTED, Code.DELETED):
+    if halt.reason.code in ASKED_FOR:
         return halt.reason
     failed = _first_failure(tasks_of(task.job))
     if failed is None:  # a site refused it
@@ -66,7 +66,10 @@ def _keep_time(world: World, task: TaskOf) -> None:
         if isinstance(status, Placed):
             attempts.end(world, task, Ending(Next.FAIL, deadline, attempts.deadline_reason(task)))
         else:
-            _give_up(world, task, Ended(deadline, Phase.FAILED, attempts.deadline_reason(task)))
+            reason = attempts.deadline_reason(task)
+            if isinstance(status, Waiting | BackingOff) and status.after:
+                reason = status.after.retold(f"{reason.message} before it could try again", reason.code)
+            _give_up(world, task, Ended(deadline, Phase.FAILED, reason))
     elif isinstance(status, BackingOff) and status.until <= world.now:
         attempts.queue(world, task, status.after)
 
@@ -76,9 +79,8 @@ def time_out(world: World, job: Job) -> None:
     for task in tasks_of(job):
         if (limit := _start_limit(task)) is not None and limit <= world.now:
             wait = world.scheduler.standing(task.claim_id).reason
-            message = f"it did not start within {describe_duration(task.spec.start_timeout or 0)}: {wait.message}"
-            reason = Reason(Code.START_TIMEOUT, message, wait.party, wait.next, wait.detail)
-            _give_up(world, task, Ended(world.now, Phase.FAILED, reason))
+            lead = f"it did not start within {describe_duration(task.spec.start_timeout or 0)}"
+            _give_up(world, task, Ended(world.now, Phase.FAILED, wait.retold(lead, Code.START_TIMEOUT)))
 
 
 def _give_up(world: World, task: TaskOf, outcome: Ended) -> None:
@@ -121,9 +123,16 @@ def _first_failure(tasks: list[TaskOf]) -> tuple[TaskOf, Ended] | None:
         for task in tasks
         if isinstance(status := task.state.status, Ended)
         and not task.spec.tolerable
-        and status.reason.code not in (Code.PEER_FAILED, Code.DEPENDENCY_FAILED)
+        and status.phase is Phase.FAILED
+        and status.reason.code is not Code.PEER_FAILED
     ]
-    return min(failures, key=lambda failure: failure[1].at, default=None)
+    return min(failures, key=lambda failure: _failed_at(*failure), default=None)
+
+
+def _failed_at(task: TaskOf, outcome: Ended) -> float:
+    """A task ends only when its last replica has, which can be a whole grace period after its cause."""
+    ending = task.state.attempt.ending if task.state.attempt else None
+    return ending.at if ending and ending.reason == outcome.reason else outcome.at
 
 
 def _spread_failures(world: World, job: Job, tasks: list[TaskOf]) -> None:
@@ -169,9 +178,9 @@ def _finish(world: World, job: Job, tasks: list[TaskOf]) -> None:
         isinstance(task.state.status, Ended) and task.state.status.reason == run.halt.reason for task in tasks
     )
     outcome: Outcome
-    if run.halt and cut_short:
+    if run.halt and cut_short and (run.halt.reason.code in ASKED_FOR or not failed):
         outcome = Ended(at, run.halt.phase, run.halt.reason)
-    elif failed:  # also when it was told to stop, but had failed by itself before
+    elif failed:  # also when it had failed by itself before it was told to stop
         outcome = Ended(at, Phase.FAILED, failed[1].reason)
     else:
         outcome = Succeeded(at)
@@ -186,6 +195,21 @@ def _finish(world: World, job: Job, tasks: list[TaskOf]) -> None:
         job.state.expires_at = at + (world.default_ttl if ttl is None else ttl)
     else:
         forget(world, job)
+
+
+def abandon(world: World, job: Job) -> None:
+    """Ends it at once, by as few steps as can be. Releasing an attempt kills its replicas."""
+    message = "hanse failed on this job again and again, and gave it up so that other jobs can go on"
+    reason = Reason(Code.INTERNAL, message, next="report this with the hub's log; restarting the job may work")
+    outcome, tasks = Ended(world.now, Phase.FAILED, reason), tasks_of(job)
+    for task in tasks:
+        world.scheduler.withdraw(task.claim_id)
+        for node in task.attempt.nodes if task.state.placed else ():
+            world.order(node, Release(task.attempt_id))
+        if task.state.outcome is None:
+            task.state.status, task.state.attempt = outcome, None
+    job.state.run.halt = outcome
+    _finish(world, job, tasks)
 
 
 def forget(world: World, job: Job) -> None:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from hanse.core import attempts, commands, jobs, reports, seating, setbacks
 from hanse.core.events import (
+    Abandoned,
     Commanded,
     Drained,
     Effects,
@@ -43,6 +44,7 @@ class Machine:
         self.world = World(default_ttl)
         self._lost_after = lost_after
         self._on_step = on_step
+        self.busy_with: str | None = None  # after an exception: the job that the core was working on, if any
         self._placed: dict[str, Job] = {}
         self._restless = False  # the scheduler had more to decide when its turn was up
         self._wakes: dict[str, float] = {}
@@ -79,7 +81,7 @@ class Machine:
     def apply(self, event: Event, now: float) -> None:
         """A HanseError leaves everything as it was."""
         world = self.world
-        world.now = max(world.now, now)
+        world.now, self.busy_with = max(world.now, now), None
         match event:
             case Submitted():
                 self._step(commands.submit(world, event))
@@ -89,12 +91,17 @@ class Machine:
             case Expired():
                 commands.collect(world, event.job)
                 self._step(event.job)
+            case Abandoned():
+                if job := world.jobs.get(event.job_id):
+                    jobs.abandon(world, job)
+                    self._step(job)
             case Reviewed():
                 if job := world.jobs.get(event.job_id):
                     commands.review(world, job, event)
                     self._step(job)
             case Reported():
                 if task := self._live_attempt(event.node, event.report.attempt):
+                    self.busy_with = task.job.id
                     reports.take(world, task, event.node, event.report)
                     self._step(task.job)
             case Listed():
@@ -123,7 +130,7 @@ class Machine:
     def settle(self, now: float) -> Effects:
         """Lets time pass and the scheduler decide. Returns all that has changed since the last call."""
         world = self.world
-        world.now = max(world.now, now)
+        world.now, self.busy_with = max(world.now, now), None
         for node, since in list(world.silent.items()):
             if not world.nodes[node].lost and since + self._lost_after <= world.now:
                 self._lose(node)
@@ -135,6 +142,7 @@ class Machine:
             woken = []
             for job in overdue:
                 if not job.finished:
+                    self.busy_with = job.id
                     jobs.time_out(world, job)
                     self._step(job)
             self._schedule()
@@ -164,7 +172,7 @@ class Machine:
             touched = {}
             for decision in decisions:
                 task = self._task(decision.claim)
-                touched[task.job.id] = task.job
+                touched[task.job.id], self.busy_with = task.job, task.job.id
                 match decision:
                     case Admit():
                         attempts.admit(world, task, decision.seats)
@@ -182,7 +190,7 @@ class Machine:
         return TaskOf(self.world.jobs[job_id], int(index))
 
     def _step(self, job: Job) -> None:
-        world = self.world
+        world, self.busy_with = self.world, job.id
         jobs.advance(world, job)
         world.effects.jobs[job.id] = job
         if job.finished:
@@ -191,6 +199,7 @@ class Machine:
             world.jobs[job.id] = job
         self._index(job, since=world.now)
         self._on_step(job)
+        self.busy_with = None
 
     def _index(self, job: Job, since: float) -> None:
         if any(task.placed for task in job.state.tasks):
@@ -226,7 +235,9 @@ class Machine:
         for job in [job for job in self._placed.values() if node in job.state.nodes]:
             for task in tasks_of(job):
                 if task.state.placed and node in task.attempt.nodes:
+                    self.busy_with = job.id
                     yield task
+        self.busy_with = None
 
     def _link(self, event: Linked) -> None:
         world, node = self.world, event.node.id

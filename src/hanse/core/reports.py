@@ -1,5 +1,7 @@
 """Taking in what agents report. Any report may be late or repeated."""
 
+from msgspec.structs import replace
+
 from hanse.core import attempts, seating
 from hanse.core.setbacks import Setback, suffer
 from hanse.core.state import Ending, Next, Replica, Stage
@@ -83,11 +85,17 @@ def _started(world: World, task: TaskOf, replica: Replica, at: float) -> None:
         run.started_at = run.started_at or at
 
 
+def _how_to_read_its_log(task: TaskOf, party: int) -> str:
+    spec = task.job.spec
+    which = f" --task {task.spec.name}" * (len(spec.tasks) > 1)
+    return f"hanse logs {spec.full_name}{which} --domain {task.spec.parties[party].domain}"
+
+
 def _exited(world: World, task: TaskOf, replica: Replica, exit: Exited) -> None:
     attempt, party = task.attempt, replica.seat.party
     tally = task.state.tallies[party]
     at = max(_true_time(world, task, exit.at), replica.started_at or 0)
-    replica.exit = exit
+    replica.exit = replace(exit, at=at)
     attempt.last_exit = max(attempt.last_exit, at)
     deadline, timed_from = task.spec.deadline, task.state.timed_from
     if deadline is not None and timed_from is not None and at > timed_from + deadline:
@@ -116,6 +124,8 @@ def _exited(world: World, task: TaskOf, replica: Replica, exit: Exited) -> None:
     elif not replica.recalled:
         tally.failures += 1
         reason = exit.reason or Reason(Code.REPLICA_LOST, "it was ended at its node", task.spec.parties[party].domain)
+        if reason.code is Code.APP_ERROR and not reason.next:
+            reason = replace(reason, next=_how_to_read_its_log(task, party))
         trigger = Trigger.LOST if reason.code is Code.REPLICA_LOST else Trigger.FAILED
         failed_at = at if exit.failed_at is None else min(at, _true_time(world, task, exit.failed_at))
         suffer(world, task, Setback(trigger, failed_at, reason, party, replica, exit.status, exit.follows))

@@ -13,9 +13,6 @@ from hanse.model.orders import Exited
 from hanse.model.reasons import Code, Reason
 from hanse.model.resources import describe_duration
 
-# When an attempt ends for one of these, nothing that is learnt later changes the reason.
-_DELIBERATE = (Next.SUCCEED, Next.REQUEUE, Next.CONTINUE)
-
 
 class Setback(NamedTuple):
     trigger: Trigger
@@ -92,11 +89,19 @@ def _reconsider(task: TaskOf, setback: Setback, rule: Rule) -> None:
     """Reports arrive in any order, so the first cause may be the last that the hub hears of."""
     attempt = task.attempt
     ending = attempt.ending
-    if attempt.stage is not Stage.STOPPING or ending is None or ending.next in _DELIBERATE:
+    if attempt.stage is not Stage.STOPPING or ending is None or ending.next in (Next.SUCCEED, Next.CONTINUE):
         return
-    if setback.trigger is Trigger.ROLE_SUCCEEDED or (setback.follows, setback.at) >= (ending.follows, ending.at):
+    if setback.trigger is Trigger.ROLE_SUCCEEDED or rule.action is Action.CARRY_ON:
         return
-    if rule.action is Action.FAIL:
+    if (setback.follows, setback.at) >= (ending.follows, ending.at):
+        return
+    if ending.next is Next.REQUEUE:
+        # It had failed for good before it was told to stop. Across nodes, a slow clock could make the
+        # stop's own effect look like that, and must not turn a suspension or a preemption into a failure.
+        fatal = _ending(task, setback, rule)
+        if fatal.next is Next.FAIL and (len(attempt.nodes) == 1 or ending.reason.code is Code.PEER_FAILED):
+            attempt.ending = fatal
+    elif rule.action is Action.FAIL:
         attempt.ending = _ending(task, setback, rule)
     elif ending.reason.code is not Code.DEADLINE or not _may_restart(task, rule):
         # What became of the effect must not decide for its cause.
@@ -105,9 +110,9 @@ def _reconsider(task: TaskOf, setback: Setback, rule: Rule) -> None:
 
 def _suspend(world: World, task: TaskOf, cause: Reason) -> None:
     job = task.job
-    message = f"suspended by its own policy: {cause.message}"
-    hold = Reason(Code.SUSPENDED, message, cause.party, f"hanse resume {job.spec.full_name}", cause.detail)
-    job.state.run.hold = job.state.run.hold or hold
+    hold = cause.retold("suspended by its own policy", Code.SUSPENDED, f"hanse resume {job.spec.full_name}")
+    if not job.state.run.hold:
+        job.state.run.hold, job.state.run.held_at = hold, world.now
     record(job, world.now, "suspended", hold)
 
 
@@ -176,6 +181,7 @@ def lose_node(world: World, task: TaskOf, node: str) -> None:
         if replica.live:
             replica.exit = Exited(task.attempt_id, replica.serial, world.now, replica.started_at, None, reason)
             attempt.last_exit = max(attempt.last_exit, world.now)
+            task.state.tallies[replica.seat.party].failures += not replica.recalled and attempts.is_open(task)
     if not here or not attempts.is_open(task):
         return
     # An extra replica that may have run is run again only if the task could have been retried.

@@ -146,6 +146,7 @@ class Run(Struct, omit_defaults=True):
     opened_at: float
     approvals: dict[str, Approval]
     hold: Reason | None = None  # suspended
+    held_at: float = 0
     halt: Ended | None = None  # how it will end, once its replicas have
     outcome: Outcome | None = None
     started_at: float | None = None

@@ -54,6 +54,7 @@ def job_view(world: World, job: Job, viewer: Viewer, now: float) -> JobView:
         run=run.number,
         earlier_runs=tuple(_run_view(earlier, viewer) for earlier in state.earlier_runs),
         tasks=tasks,
+        kind=f"{spec.origin.kind}.{spec.origin.api_version.partition('/')[0]}" if spec.origin else "",
     )
 
 
@@ -64,8 +65,15 @@ def _failure(run: Run) -> Reason | None:
 def stopping(job: Job) -> Reason | None:
     if job.state.run.halt:
         return job.state.run.halt.reason
-    endings = (attempt.ending for task in job.state.tasks if (attempt := task.placed))
-    return next((ending.reason for ending in endings if ending and ending.next is not Next.SUCCEED), None)
+    reasons = [task_stopping(task) for task in tasks_of(job) if task.state.placed]
+    if reasons and job.state.run.hold:
+        return job.state.run.hold
+    return reasons[0] if reasons and all(reasons) else None
+
+
+def task_stopping(task: TaskOf) -> Reason | None:
+    ending = task.attempt.ending if task.state.placed else None
+    return ending.reason if ending and ending.next in (Next.FAIL, Next.RETRY, Next.REQUEUE) else None
 
 
 def running_seconds(job: Job, now: float) -> float:
@@ -133,9 +141,8 @@ def party_outcome(task: TaskOf, party: int, phase: Phase, reason: Reason | None)
     exits = [replica.exit for replica in task.replicas(party) if replica.exit and replica.started_at is not None]
     own = next((e for e in exits if e.reason and e.status != 0 and not e.stopped and not e.follows), None)
     if own and own.reason:
-        message = f"{task.name_of(party)} failed after {culprit} did: {own.reason.message}"
-    else:
-        message = f"{task.name_of(party)} was {'stopped' if exits else 'not started'} because {culprit} failed"
+        return phase, own.reason.retold(f"{task.name_of(party)} failed after {culprit} did", Code.PEER_FAILED, "")
+    message = f"{task.name_of(party)} was {'stopped' if exits else 'not started'} because {culprit} failed"
     return phase, Reason(Code.PEER_FAILED, message, spec.domain)
 
 

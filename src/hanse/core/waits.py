@@ -1,6 +1,6 @@
 """A job's phase, and why it or one of its tasks is waiting. Both are derived, never stored."""
 
-from hanse.core import jobs, seating
+from hanse.core import attempts, jobs, seating
 from hanse.core.scheduling.claims import Standing
 from hanse.core.state import Attempt, BackingOff, Blocked, Ended, Job, Placed, Stage, Succeeded, Waiting
 from hanse.core.world import TaskOf, World, tasks_of
@@ -72,13 +72,13 @@ def task_wait(world: World, task: TaskOf) -> Reason | None:
         case Placed():
             return _attempt_wait(world, task)
         case BackingOff():
-            return _back_off(task, status.until - task.attempt.last_exit, status.after)
+            return _back_off(task, status.after)
         case Waiting():
             if place := standing(world, task):
                 return place.reason
             return Reason(Code.BEHIND, f"it waits for room in queue {task.spec.parties[0].queue}")
         case Blocked():
-            return task.job.state.run.hold or _approval_wait(task.job) or _graph_wait(task)
+            return task.job.state.run.hold or approval_wait(task.job) or _graph_wait(task)
 
 
 def standing(world: World, task: TaskOf) -> Standing | None:
@@ -89,11 +89,18 @@ def standing(world: World, task: TaskOf) -> Standing | None:
     return world.scheduler.standing(task.claim_id)
 
 
-def _back_off(task: TaskOf, seconds: float, failure: Reason) -> Reason:
+def _back_off(task: TaskOf, failure: Reason) -> Reason:
     count = f"retry {task.state.retries} of {task.spec.retries}" if task.state.retries else "a restart"
     where = f" at {failure.party}" if failure.party else ""
-    message = f"it waits {describe_duration(seconds)} before {count}, after a failure{where}: {failure.message}"
-    return Reason(Code.BACK_OFF, message, failure.party, failure.next, failure.detail)
+    pause = describe_duration(attempts.back_off(task))
+    return failure.retold(f"it waits {pause} before {count}, after a failure{where}", Code.BACK_OFF)
+
+
+def replica_back_off(task: TaskOf) -> Reason | None:
+    """For the replica of a live attempt that is the last to start again."""
+    resting = [r for r in task.attempt.replicas.values() if r.after and not r.launched]
+    latest = max(resting, key=lambda replica: replica.not_before, default=None)
+    return _back_off(task, latest.after) if latest and latest.after else None
 
 
 def _attempt_wait(world: World, task: TaskOf) -> Reason | None:
@@ -101,9 +108,7 @@ def _attempt_wait(world: World, task: TaskOf) -> Reason | None:
     replicas = attempt.replicas.values()
     match attempt_phase(attempt):
         case Phase.QUEUED:
-            due = max((r for r in replicas if r.after and not r.launched), key=lambda replica: replica.not_before)
-            assert due.after is not None
-            return _back_off(task, due.not_before - attempt.last_exit, due.after)
+            return replica_back_off(task)
         case Phase.STARTING:
             unstarted = (replica.seat.node for replica in replicas if replica.live and replica.started_at is None)
             nodes = attempt.awaited or list(unstarted) or attempt.nodes
@@ -125,13 +130,13 @@ def role_waits(task: TaskOf) -> list[Reason]:
     ]
 
 
-def _approval_wait(job: Job) -> Reason | None:
+def approval_wait(job: Job) -> Reason | None:
     approvals = job.state.run.approvals
     pending = [domain for domain in approvals if approvals[domain] is Approval.PENDING]
     unreached = [domain for domain in approvals if approvals[domain] is Approval.UNDELIVERED]
     unanswered = f"{_listed(pending, 'has', 'have')} not approved it" if pending else ""
     if unreached:
-        message = f"it has not been delivered to {_and(unreached)}, whose site has no link to the hub"
+        message = f"it has not been delivered to {_and(unreached)}, whose site does not answer the hub"
         next = f"start the site of {unreached[0]} or mend its link; the job is then delivered by itself"
         return Reason(Code.NOT_DELIVERED, "; ".join(filter(None, (message, unanswered))), unreached[0], next)
     if pending:

@@ -56,6 +56,9 @@ class SubmitJob(Call[Applied], frozen=True):
 class JobDetail(Record, frozen=True):
     view: JobView
     spec: JobSpec
+    # The indexes of the first task's first party, in order:
+    succeeded: tuple[int, ...] = ()
+    given_up: tuple[int, ...] = ()
 
 
 class GetJob(Call[JobDetail], frozen=True):
@@ -146,6 +149,7 @@ class Defined(Record, frozen=True):
     last_run_at: datetime | None = None  # of a Schedule
     active: tuple[str, ...] = ()  # a Schedule's unfinished jobs
     problem: str = ""  # why a Schedule's last turn made no job
+    usage: tuple[int, int] = (0, 0)  # of the jobs that came through a QueueAlias: how many hold room, and wait for it
 
 
 class ListDefinitions(Call[tuple[Defined, ...]], frozen=True):

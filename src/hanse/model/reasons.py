@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import force_setattr, replace
 
 from hanse.model import limits
@@ -47,6 +48,7 @@ class Code(StrEnum):
     REPLICA_LOST = "ReplicaLost"  # its machine restarted, or its keeper died
     LINK_BROKEN = "LinkBroken"
     POLICY = "EndedByPolicy"
+    INTERNAL = "InternalError"  # a fault of hanse's own
     # Followed from another failure
     PEER_FAILED = "PeerFailed"
     DEPENDENCY_FAILED = "DependencyFailed"
@@ -59,21 +61,37 @@ class Code(StrEnum):
     NOTE = "Note"
 
 
+ASKED_FOR = frozenset({Code.STOPPED, Code.CANCELLED, Code.REJECTED, Code.DELETED})
+
+
 class Reason(Record, frozen=True, omit_defaults=False):
     code: Code
     message: str  # one sentence with names and numbers, which every party of the job may read
     party: str = ""  # the domain concerned
     next: str = ""  # what to do about it
     detail: str = ""  # for `party` and the operator alone, such as the names of its other jobs
-    withheld: str = ""  # set where the app's own words stayed at the party's site: their key there
+    withheld: str | UnsetType = UNSET  # where the app's own words stayed at the party's site: their key there
 
     def __post_init__(self) -> None:
         for field in ("message", "next", "detail"):
             force_setattr(self, field, one_line(getattr(self, field)))
 
+    def retold(self, lead: str, code: Code | None = None, next: str | None = None) -> "Reason":
+        """With words in front. Quote a reason in no other way: its party, detail and withheld text must go along."""
+        return Reason(
+            code or self.code,
+            f"{lead}: {self.message}",
+            self.party,
+            self.next if next is None else next,
+            self.detail,
+            self.withheld,
+        )
+
     def seen_by(self, domain: str | None) -> "Reason":
         """`None` is the operator."""
-        return self if not self.detail or domain in (None, self.party) else replace(self, detail="")
+        if domain == self.party or not (self.detail or self.withheld):
+            return self
+        return replace(self, detail=self.detail if domain is None else "", withheld=UNSET)
 
 
 def one_line(text: str) -> str:

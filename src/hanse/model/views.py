@@ -100,6 +100,7 @@ class JobView(Struct, frozen=True):
     run: int
     earlier_runs: tuple[RunView, ...]
     tasks: tuple[TaskView, ...]
+    kind: str = ""  # of its manifest, as kubectl spells it: "Job.batch.volcano.sh"; empty if none made it
 
 
 class Moment(Struct, frozen=True):
