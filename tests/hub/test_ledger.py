@@ -164,3 +164,15 @@ def test_the_history_of_deleted_jobs_is_bounded(hub, monkeypatch):
         hub.commit(after=1)
     assert hub.store.count_deleted() == 3
     assert hub.ledger.find("j9", "bob", deleted=True)
+
+
+def test_a_schedule_whose_time_zone_is_gone_says_so_and_stops_nothing(hub):
+    hourly(hub, time_zone="Atlantis/Gone")
+    assert "no time zone" in hub.ledger.registry.all("schedule")[0].problem
+
+
+def test_a_name_that_a_partner_has_taken_is_not_for_the_submitter_to_delete(hub):
+    hub.submit("a", "bob")
+    joint = JobSpec("a", "alice", (Task("main", (Party("alice"), Party("bob"))),))
+    with pytest.raises(HanseError, match='the name "a" is taken at bob; use another name'):
+        hub.ledger.submit("joint", joint, {}, "", hub.now)

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from hanse.apps.builtin import BUILT_IN as BUILT_IN_APPS
 from hanse.core.events import Drained, Retired
+from hanse.core.state import Placed, Waiting
 from hanse.core.views import node_view, when
 from hanse.hub import timetable
 from hanse.hub.domains import Domains
@@ -16,7 +17,7 @@ from hanse.model.checks import check_definition
 from hanse.model.definitions import KINDS, Definition, Schedule, Template
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.names import DEFAULT, qualified, split
-from hanse.model.queues import Queue
+from hanse.model.queues import Queue, QueueAlias
 from hanse.model.views import NodeView
 
 
@@ -101,7 +102,21 @@ class DefinitionCalls:
     def _defined(self, kept: Kept) -> Defined:
         active = tuple(job.spec.name for job in timetable.jobs_of(self._ledger, kept) if not job.finished)
         last_run_at = None if kept.last_run_at is None else when(kept.last_run_at)
-        return Defined(kept.definition, when(kept.created_at), last_run_at, active, kept.problem)
+        usage = self._usage(kept.definition) if isinstance(kept.definition, QueueAlias) else (0, 0)
+        return Defined(kept.definition, when(kept.created_at), last_run_at, active, kept.problem, usage)
+
+    def _usage(self, alias: QueueAlias) -> tuple[int, int]:
+        holding = waiting = 0
+        for job in self._ledger.world.jobs.values():
+            if job.spec.namespace == alias.namespace:
+                statuses = {
+                    type(state.status)
+                    for task, state in zip(job.spec.tasks, job.state.tasks, strict=True)
+                    if any((party.domain, party.queue_alias) == (alias.domain, alias.name) for party in task.parties)
+                }
+                holding += Placed in statuses
+                waiting += Waiting in statuses and Placed not in statuses
+        return holding, waiting
 
     def nodes(self, domain: str | None) -> tuple[NodeView, ...]:
         world = self._ledger.world

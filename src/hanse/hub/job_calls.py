@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import time
+from collections.abc import Coroutine
 
 from msgspec.structs import replace
 
@@ -13,7 +14,6 @@ from hanse.core.views import job_view
 from hanse.core.why import explain
 from hanse.hub import intake
 from hanse.hub.domains import Domains
-from hanse.hub.ledger import name_taken
 from hanse.hub.links import Links
 from hanse.hub.loop import Loop
 from hanse.model import calls
@@ -41,7 +41,10 @@ class JobCalls:
         return job_view(self._ledger.world, job, caller.domain, time.time())
 
     def _detail(self, job: Job, caller: Caller) -> JobDetail:
-        return JobDetail(self._view(job, caller), job.spec)
+        tally = job.state.tasks[0].tallies[0]
+        return JobDetail(
+            self._view(job, caller), job.spec, tuple(sorted(tally.succeeded)), tuple(sorted(tally.given_up))
+        )
 
     async def submit(self, caller: Caller, call: calls.SubmitJob) -> Applied:
         draft, ledger = call.spec, self._ledger
@@ -51,22 +54,19 @@ class JobCalls:
         if call.generate_name:
             draft = replace(draft, name=draft.name + "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(7)))
         fingerprint = intake.draft_digest(draft) if call.reapply else ""
-        if call.reapply and (existing := ledger.holder(draft)):
+        if call.reapply and (existing := ledger.holder(draft)) and draft.initiator in existing.spec.domains:
             return await self._apply_again(existing, draft, fingerprint)
         id = secrets.token_hex(8)
         spec = intake.complete(draft, id, ledger.registry, self._domains.names)
         approvals = dict.fromkeys(spec.domains, Approval.UNDELIVERED)
         if any(party.app or task.inputs or task.outputs for task in spec.tasks for party in task.parties):
-            if ledger.holder(spec):
-                raise name_taken(spec)
+            ledger.require_free_name(spec)
             verdicts = await self._first_verdicts(spec)
             spec = intake.assign_inputs(spec, {domain: verdict.tables for domain, verdict in verdicts.items()})
             approvals |= {d: Approval.APPROVED if v.approved else Approval.PENDING for d, v in verdicts.items()}
         else:
             approvals[spec.initiator] = Approval.APPROVED  # its own command, in its own domain
-        await self._loop.change(lambda now: ledger.submit(id, spec, approvals, fingerprint, now))
-        for domain in (domain for domain in approvals if approvals[domain] is Approval.UNDELIVERED):
-            self.deliver_soon(domain)
+        await self._loop.change(lambda now: self._offer(ledger.submit(id, spec, approvals, fingerprint, now)))
         return Applied("job", spec.full_name, "created")
 
     async def _apply_again(self, job: Job, draft: JobSpec, fingerprint: str) -> Applied:
@@ -102,14 +102,22 @@ class JobCalls:
             for job in [job for job in self._ledger.world.jobs.values() if _unseen_by(job, domain)]:
                 await self._deliver(job, domain)
 
-        if domain in self._links.sites:
-            task = asyncio.create_task(deliver_all())
-            self._deliveries.add(task)
-            task.add_done_callback(self._deliveries.discard)
+        self._spawn(deliver_all())
+
+    def _offer(self, job: Job) -> list[asyncio.Task[None]]:
+        """Call it within the change that opens a run: the caller may be gone before that change is answered."""
+        unseen = (domain for domain in job.spec.domains if _unseen_by(job, domain))
+        return [self._spawn(self._deliver(job, domain)) for domain in unseen]
+
+    def _spawn(self, delivery: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(delivery)
+        self._deliveries.add(task)
+        task.add_done_callback(self._deliveries.discard)
+        return task
 
     async def _deliver(self, job: Job, domain: str) -> None:
         run = job.state.run
-        while domain in self._links.sites:
+        while domain in self._links.sites and job.id in self._ledger.world.jobs:
             try:
                 verdict = await self._links.site(domain).call(calls.ReviewJob(job.spec, run.opened_by))
                 event = Reviewed(job.id, run.number, domain, _with_tables_checked(job.spec, domain, verdict))
@@ -126,21 +134,17 @@ class JobCalls:
                 if caller.domain in (None, domain) and approval is not Approval.APPROVED and not job.finished:
                     await self._links.site(domain).call(calls.RecordApproval(job.id, job.state.run.number))
 
-        def command(now: float) -> Job:
+        def command(now: float) -> tuple[Job, list[asyncio.Task[None]]]:
             job = ledger.find(call.name, caller.domain)
-            if call.verb is Verb.RESTART and job.finished:
+            if reopening := call.verb is Verb.RESTART and job.finished:
                 ledger.store.require_room()
             ledger.apply(Commanded(job, call.verb, caller.domain, call.note), now)
-            return job
+            return job, self._offer(job) if reopening else []
 
-        job = await self._loop.change(command)
-        if call.verb is Verb.RESTART and (unseen := [d for d in job.spec.domains if _unseen_by(job, d)]):
-            try:
-                async with asyncio.timeout(_REVIEW_SECONDS):
-                    await asyncio.gather(*(self._deliver(job, domain) for domain in unseen))
-            except TimeoutError:
-                for domain in unseen:
-                    self.deliver_soon(domain)
+        job, deliveries = await self._loop.change(command)
+        if deliveries:
+            await asyncio.wait(deliveries, timeout=_REVIEW_SECONDS)
+            job = ledger.job(job.id) or job
         return self._view(job, caller)
 
     def get(self, caller: Caller, call: calls.GetJob) -> JobDetail:

@@ -4,12 +4,13 @@ It has no clock and no network, so the fault simulation drives it as the hub doe
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from hanse.core.events import Commanded, Effects, Event, Expired, Redefined, Submitted
+from hanse.core.events import Abandoned, Commanded, Effects, Event, Expired, Redefined, Submitted
 from hanse.core.machine import DEFAULT_TTL, LOST_AFTER, Machine
 from hanse.core.state import Job, NodeState
 from hanse.core.waits import phase_of
@@ -28,6 +29,7 @@ from hanse.store.hub import HubStore, Write, encode
 from hanse.store.shelf import Shelf
 
 _SWEEP = 200  # jobs collected or purged in one commit, so that a backlog delays nobody
+_STRIKES = 3  # batches that one job may break
 
 
 class Timing(NamedTuple):
@@ -43,7 +45,19 @@ class Ledger:
         self._timing = timing
         self._nodes: Shelf[NodeState] = Shelf(store, "nodes", NodeState)
         self._definitions: Shelf[Kept] = Shelf(store, "definitions", Kept)
+        self._strikes: Counter[str] = Counter()
         self.reload(now)
+
+    def recover(self, error: Exception, now: float) -> list[Abandoned]:
+        """Reloads after a batch failed, and returns what must come first in the next.
+
+        Reports and alarms come again, so a job that keeps breaking the core would break every batch.
+        """
+        culprit = None if isinstance(error, HanseError) else self.machine.busy_with
+        self.reload(now)
+        if culprit in self.world.jobs:
+            self._strikes[culprit] += 1
+        return [Abandoned(id) for id, strikes in self._strikes.items() if strikes >= _STRIKES]
 
     def reload(self, now: float) -> None:
         """Forgets all that is not durable. Every node then counts as unlinked."""
@@ -100,11 +114,20 @@ class Ledger:
         jobs = (job for domain in spec.domains for job in self._holders(spec.namespace, spec.name, domain))
         return next((job for job in jobs if job.state.deleted_at is None), None)
 
+    def require_free_name(self, spec: JobSpec) -> None:
+        if (holder := self.holder(spec)) is None:
+            return
+        if spec.initiator in holder.spec.domains:
+            message = f'job "{spec.full_name}" already exists; delete it first, or use another name'
+        else:
+            partner = next(domain for domain in spec.domains if domain in holder.spec.domains)
+            message = f'the name "{spec.full_name}" is taken at {partner}; use another name'
+        raise HanseError(Problem.EXISTS, message)
+
     # Changing. Nothing is durable before `commit`.
 
     def submit(self, id: str, spec: JobSpec, approvals: dict[str, Approval], draft: str, now: float) -> Job:
-        if self.holder(spec):
-            raise name_taken(spec)
+        self.require_free_name(spec)
         self.store.require_room()
         self._new.add(id)
         self.machine.apply(Submitted(id, self._revision + 1, spec, approvals, draft), now)
@@ -158,7 +181,7 @@ class Ledger:
         return state
 
     def commit(self, now: float) -> Effects:
-        """If this raises, `reload`."""
+        """If this raises, `recover`."""
         collecting = self._first_expiry <= now
         for id in self.store.expired(now, _SWEEP) if collecting else ():
             job = self.job(id)
@@ -179,7 +202,7 @@ class Ledger:
             self._read_calendar()
         for job in effects.jobs.values():
             if job.finished:
-                del self._phases[job.id]
+                del self._phases[job.id], self._strikes[job.id]
                 self._first_expiry = min(self._first_expiry, _or_never(job.state.expires_at))
                 self._first_deletion = min(self._first_deletion, _or_never(job.state.deleted_at))
         return effects
@@ -216,7 +239,3 @@ class Ledger:
 
 def _or_never(time: float | None) -> float:
     return math.inf if time is None else time
-
-
-def name_taken(spec: JobSpec) -> HanseError:
-    return HanseError(Problem.EXISTS, f'job "{spec.full_name}" already exists; delete it first, or use another name')

@@ -88,18 +88,18 @@ class Loop:
 
     def _recover(self, error: Exception, now: float) -> HanseError:
         """Goes back to what is durable, exactly as a restart would."""
-        if not isinstance(error, HanseError):
-            log.error("a batch failed", exc_info=error)
-            error = HanseError(Problem.UNAVAILABLE, f"internal error ({type(error).__name__}); nothing was changed")
-        log.error("%s", error)
+        log.error("a batch failed: %s", error, exc_info=None if isinstance(error, HanseError) else error)
         try:
-            self.ledger.reload(now)
+            for event in self.ledger.recover(error, now):
+                self.tell(event)
         except Exception as fatal:
             log.critical("the store cannot be read", exc_info=fatal)
             raise SystemExit(1) from fatal
         self.review_timetable()
         self.on_reload()
-        return error
+        if isinstance(error, HanseError):
+            return error
+        return HanseError(Problem.UNAVAILABLE, f"internal error ({type(error).__name__}); nothing was changed")
 
     def _act(self, effects: Effects) -> None:
         for node, order in effects.orders:

@@ -27,9 +27,12 @@ def run(ledger: Ledger, domains: Collection[str], now: float) -> float:
         assert isinstance(schedule, Schedule)
         updated = _trim(ledger, kept, schedule, now)
         if not schedule.suspended:
-            updated = _take_turn(ledger, updated, schedule, domains, now)
-            if upcoming := next(turns(schedule, now), None):
-                wake = min(wake, upcoming.timestamp())
+            try:
+                updated = _take_turn(ledger, updated, schedule, domains, now)
+                if upcoming := next(turns(schedule, now), None):
+                    wake = min(wake, upcoming.timestamp())
+            except HanseError as error:  # this machine may no longer know its time zone
+                updated = replace(updated, problem=error.message)
         if updated != kept:
             ledger.registry.put(updated)
     return wake
