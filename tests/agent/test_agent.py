@@ -12,6 +12,7 @@ import pytest
 from msgspec.structs import replace
 
 from hanse.agent.leftovers import keeper_pid, running_replicas
+from hanse.model import limits
 from hanse.model.apps import Port, Probe, Program
 from hanse.model.jobs import Input, Output, Party
 from hanse.model.orders import (
@@ -159,6 +160,35 @@ async def test_an_exit_while_the_agent_is_dead_keeps_its_true_time_and_cause(rig
     assert before < exited.at < after
     await alice.hears(Holding, attempts=(work.attempt,))
     await alice.hears(Holding, job_ids=(work.job_id,))
+
+
+async def test_a_replica_that_restarts_for_ever_leaves_only_its_last_starts(rig, monkeypatch):
+    monkeypatch.setattr(limits, "STARTS_KEPT", 2)
+    alice, work = await rig.site(), work_of(Party("alice", program=sh('basename "$PWD"')))
+    for serial in range(6):
+        alice.send(Launch(work, (Start(serial, 0, 0),)))
+        await alice.hears(Exited, work, serial=serial)
+    job = alice.shared(work).parent
+    await until(lambda: {path.suffix for path in job.iterdir() if path.is_dir()} == {"", ".4", ".5"})
+    await until(lambda: f"{work.attempt}.2" not in alice.output(work))
+    assert alice.output(work).endswith(f"{work.attempt}.4\n{work.attempt}.5\n")
+    await alice.end()
+    await alice.start()
+    alice.send(Launch(work, (Start(0, 0, 0), Start(6, 0, 0))))  # the first is forgotten, but must not run again
+    await alice.hears(Exited, work, serial=6)
+    assert len(alice.all(Started, work, serial=0)) == 1
+
+
+async def test_a_task_that_is_retried_for_ever_leaves_only_its_last_attempts(rig, monkeypatch):
+    monkeypatch.setattr(limits, "STARTS_KEPT", 2)
+    alice, first = await rig.site(), work_of(Party("alice", program=sh("echo $HANSE_ATTEMPT")))
+    for number in range(1, 6):
+        work = replace(first, attempt=f"{first.job_id}-0-{number}")
+        alice.send(Prepare(work), launch_of(work))
+        await alice.hears(Exited, work)
+        alice.send(Release(work.attempt))
+    await until(lambda: not list(alice.shared(work).parent.glob("*-0-[12].*")))
+    assert alice.output(work).endswith(f"{first.job_id}-0-4\n{first.job_id}-0-5\n")
 
 
 async def test_every_job_runs_exactly_once_when_the_agent_is_killed_at_random(rig, tmp_path):

@@ -104,15 +104,16 @@ class Agent:
     # The hub
 
     async def _session(self, channel: Channel) -> None:
+        # Taken before any order of this link can open an attempt, so that the hub can tell which this node has lost.
+        held = Holding(attempts=tuple(self._attempts))
         running = asyncio.create_task(channel.run(self._obey))
         try:
             await channel.call(OfferNode(self.node))
             self._channel = channel
+            channel.send(held)
             for attempt in self._attempts.values():
                 for report in () if attempt.released else attempt.reports():
                     channel.send(report)
-            # Whole and even if empty, so that the hub can tell which of its attempts this node has lost.
-            channel.send(Holding(attempts=tuple(self._attempts)))
             jobs = tuple(filter(JOB_ID.fullmatch, await asyncio.to_thread(os.listdir, self.folders.jobs)))
             for at in range(0, len(jobs), _PAGE):
                 channel.send(Holding(job_ids=jobs[at : at + _PAGE]))

@@ -7,6 +7,7 @@ import asyncio
 import logging
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -22,8 +23,10 @@ from hanse.agent.peers import is_open_to_domain, peers_of
 from hanse.agent.ports import Ports
 from hanse.agent.refusals import Refusal, disclose, disk_full, refusing
 from hanse.agent.replica import Replica, prefix_of
+from hanse.agent.retention import Retention
 from hanse.agent.runtimes.runtime import Command, Runtime, State
 from hanse.agent.tunnels.links import Links, domain_of
+from hanse.model import limits
 from hanse.model.nodes import Node
 from hanse.model.orders import (
     Launch,
@@ -74,8 +77,9 @@ class Attempt:
         self._ledger = Ledger(station.folders.ledger(name))
         self._places: dict[tuple[int, int], Place] = {}
         self._replicas: dict[int, Replica] = {}
-        self._latest: dict[tuple[int, int], Replica] = {}
+        self._starts: dict[tuple[int, int], list[Replica]] = defaultdict(list)  # of each index, oldest first
         self._live: set[int] = set()
+        self._retention = Retention(station.folders, name, self._live)
         self._all_ended = asyncio.Event()
         self._waiting: list[Prepare | Launch] = []  # for the tables
         self._is_publishing = False
@@ -110,6 +114,7 @@ class Attempt:
                 self._station.ports.hold(port, self.name)
         for state in states:
             self.changed(state)
+        self._forget_old_starts(list(self._starts))
         if self.links:
             for forwarded in forwarders:
                 self.links.reopen(forwarded)
@@ -241,14 +246,29 @@ class Attempt:
             self._report(Prepared(self.name, tuple(self._places.values())))
             return
         commands = self._commands(work, starts)  # all of them before any starts
+        follows_an_attempt = not self._starts and not self.name.endswith("-1")
         for start, command in zip(starts, commands, strict=True):
             self._begin(start).launched(command)
             self._live.add(start.serial)
         station.runtime.start(commands)
+        indexes = [(start.party, start.index) for start in starts]
+        self._forget_old_starts(indexes)
+        if follows_an_attempt or any(self._starts[index][1:] for index in indexes):
+            self._spawn(self._retention.trim())
+
+    def _forget_old_starts(self, indexes: Sequence[tuple[int, int]]) -> None:
+        for starts in (self._starts[index] for index in indexes):
+            # One that is not claimed was dropped by the runtime before this agent took over.
+            while starts[limits.STARTS_KEPT :] and (starts[0].has_ended or not starts[0].is_claimed):
+                old = self._replicas.pop(starts.pop(0).serial)
+                self._retention.superseded.add(old.serial)
+                self._station.runtime.drop([old.key])
 
     def _is_launched(self, start: Start) -> bool:
         replica = self._replicas.get(start.serial)
-        if replica is None or not replica.is_claimed:
+        if replica is None:  # or so long ago that it has been forgotten
+            return any(later.serial > start.serial for later in self._starts.get((start.party, start.index), ()))
+        if not replica.is_claimed:
             return False
         for report in replica.reports():
             self._report(report)
@@ -295,7 +315,9 @@ class Attempt:
 
     def _begin(self, start: Start) -> Replica:
         assert self.work
-        replica = self._latest[start.party, start.index] = self._replica(start.serial)
+        replica, starts = self._replica(start.serial), self._starts[start.party, start.index]
+        if replica not in starts[-1:]:  # it is begun again if the last agent died before the runtime had it
+            starts.append(replica)
         replica.assign(start, self.work.task, self._places[start.party, start.index].ports)
         return replica
 
@@ -354,8 +376,7 @@ class Attempt:
         return None
 
     def has_ended(self, party: int, index: int) -> bool:
-        replica = self._latest.get((party, index))
-        return replica is not None and replica.has_ended
+        return any(latest.has_ended for latest in self._starts.get((party, index), [])[-1:])
 
     def link_broke(self, domain: str, message: str) -> None:
         now = time.time()

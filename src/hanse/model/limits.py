@@ -10,4 +10,5 @@ MESSAGE_CHARS = 400  # a reason's message; with its prefix a dialect's error sta
 TIMELINE_ENTRIES = 200
 RUNS_KEPT = 20
 DELETED_JOBS_KEPT = 100_000
-LOG_BYTES = 64 * 2**20  # a replica's output
+LOG_BYTES = 64 * 2**20  # the output of one start of a replica; and of its earlier starts together
+STARTS_KEPT = 10  # how many of a replica's earlier starts keep their logs and folders
