@@ -21,6 +21,8 @@ def table_of(names):
         ("gb18030", ["张三"]),
         ("gb18030", ["郑伟"]),  # its bytes are valid UTF-8 too
         ("gb18030", [*CHINESE, "刘䶮", "𠮷田"]),
+        ("gb18030", ["张三", "王𠀀", "刘䶮", "陶喆", "李堃"]),
+        ("gb18030", ["陳大文", "張學友", "劉德華"]),
         ("gb18030", ["A型", "B型", "AB型"]),
         ("gb18030", ["范秀桂", "魏霞", "毛艳娜"]),  # one line is
         ("cp1252", ["Conceição", "Lüß"]),
@@ -42,6 +44,7 @@ def test_the_encoding_is_found(tmp_path, encoding, names):
         ("cp1251", ["Иван", "Мария", "Сергей", "Ольга"]),
         ("cp1250", ["Michał", "Paweł", "Wałęsa", "Bożena"]),
         ("cp932", ["田中", "さくら", "スズキ"]),
+        ("euc_jp", ["田中", "さくら", "スズキ"]),
         ("big5", ["陳大文", "林志玲", "張學友", "王小明"]),
         ("euc_kr", ["김민준", "이서연", "박지훈", "최수아", "정하윤"]),
         ("mac_roman", ["José", "Müller", "François"]),
@@ -52,6 +55,12 @@ def test_another_encoding_is_asked_for_and_not_guessed(tmp_path, encoding, names
     path = saved(tmp_path, table_of(names).encode(encoding))
     assert "(see line 2), and its encoding cannot be told for sure; name it with --encoding" in refusal(path)
     assert [name for _, name in read(path, encoding=encoding)[1:]] == names
+
+
+def test_a_name_that_reads_well_as_utf8_and_as_gb18030_gets_a_warning(tmp_path):
+    (warning,) = open_table(saved(tmp_path, table_of(["谢小"]).encode("gb18030"))).warnings
+    assert "could be gb18030" in warning
+    assert open_table(saved(tmp_path, table_of(["Иван", "£5"]))).warnings == []
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import codecs
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from itertools import chain
 
@@ -62,8 +63,12 @@ def detect(blocks: Blocks, warn: Callable[[str], None]) -> str:
     if not lines:
         return "utf-8"
     text = b"\n".join(lines)
-    if mostly_utf8(lines) and not (_is_jumble(text) and _common_chinese(text) == 1):
-        return "utf-8"
+    if mostly_utf8(lines):
+        if not _could_be_short_names(text):
+            return "utf-8"
+        if not _mixes_alphabets(text):
+            warn(f"it is read as UTF-8, but could be gb18030; if line {first} should be Chinese, pass --encoding")
+            return "utf-8"
     encoding = _legacy(text)
     if encoding is None:
         raise invalid(
@@ -75,11 +80,12 @@ def detect(blocks: Blocks, warn: Callable[[str], None]) -> str:
 
 
 def _legacy(text: bytes) -> str | None:
-    western, chinese = _western(text), _common_chinese(text)
+    western, chinese = _western(text), _as_chinese(text)
     rare = all(run[0] >= 0xD8 for run in _HIGH_RUN.findall(text))  # "çã" would be a seldom used character
-    if western >= 0.9 and (chinese < 0.85 or rare or not _decodes(text, "gb18030")):
+    if western >= 0.9 and (chinese["everyday"] < 0.6 or rare or not _decodes(text, "gb18030")):
         return "windows-1252"
-    if western <= 0.5 and chinese >= 0.85 and not _could_be_korean(text):
+    known = chinese["everyday"] + chinese["telling"]
+    if western <= 0.5 and known >= 0.6 and chinese["alien"] <= 0.1 and not _could_be_korean(text):
         return "gb18030"
     return None
 
@@ -127,26 +133,39 @@ def mostly_utf8(lines: list[bytes]) -> bool:
     return len(valid) == len(lines) or sum(bool(_UTF8_WORD.search(line)) for line in valid) >= len(lines) / 5
 
 
-def _is_jumble(text: bytes) -> bool:
-    """Whether, read as UTF-8, every word mixes alphabets: a few short Chinese names in GB18030 can."""
-
-    def mixed(run: bytes) -> bool:
-        word = run.decode(errors="replace")
-        alphabets = {unicodedata.name(letter, "?").split()[0] for letter in word}
-        return max(word) < "\u0800" and not _BESIDE_LETTERS.intersection(word) and len(alphabets) > 1
-
-    return not re.search(rb"[A-Za-z][\x80-\xff]|[\x80-\xff][A-Za-z]", text) and all(
-        mixed(run) for run in _HIGH_RUN.findall(text)
+def _could_be_short_names(text: bytes) -> bool:
+    """Whether this UTF-8 is also everyday Chinese in GB18030, as one name in some hundreds is."""
+    words = [run.decode(errors="replace") for run in _HIGH_RUN.findall(text)]
+    return (
+        not re.search(rb"[A-Za-z][\x80-\xff]|[\x80-\xff][A-Za-z]", text)
+        and all(max(word) < "\u0800" and not _BESIDE_LETTERS.intersection(word) for word in words)
+        and _as_chinese(text)["everyday"] == 1
     )
 
 
-def _common_chinese(text: bytes) -> float:
-    """Read as GB18030, the share of everyday characters (those of GB2312) among all that are not ASCII."""
+def _mixes_alphabets(text: bytes) -> bool:
+    words = (run.decode() for run in _HIGH_RUN.findall(text))
+    return all(len({unicodedata.name(letter, "?").split()[0] for letter in word}) > 1 for word in words)
+
+
+def _as_chinese(text: bytes) -> dict[str, float]:
+    """Read as GB18030, the share of each kind among the characters that are not ASCII."""
     foreign = re.sub(r"[\0-\x7f]+", "", text.decode("gb18030", errors="replace"))
-    everyday = len(foreign.encode("gb2312", errors="ignore")) // 2
-    # One rare character in a short list of names says nothing against it.
-    allowance = 1 if everyday >= 2 and "\ufffd" not in foreign else 0
-    return min(1.0, (everyday + allowance) / len(foreign))
+    shares = dict.fromkeys(("everyday", "telling", "rare", "alien"), 0)
+    for character, count in Counter(foreign).items():
+        shares[_kind(character)] += count
+    return {kind: count / len(foreign) for kind, count in shares.items()}
+
+
+def _kind(character: str) -> str:
+    """Names are full of rare characters. Text in another encoding also gives kana, box drawings and gaps."""
+    simplified = character.encode("gb2312", errors="ignore")
+    if simplified and not 0xA4 <= simplified[0] <= 0xA9:
+        return "everyday"
+    if not unicodedata.name(character, "").startswith(("CJK", "MIDDLE DOT", "EM DASH")):
+        return "alien"
+    common_traditional = b"\xa4\x40" <= character.encode("big5", errors="ignore") <= b"\xc6\x7e"
+    return "telling" if common_traditional or len(character.encode("gb18030")) == 4 else "rare"
 
 
 def _could_be_korean(text: bytes) -> bool:
