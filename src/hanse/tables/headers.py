@@ -16,6 +16,12 @@ _MAX_TITLE_ROWS = 50
 _PADDING = re.compile(r"^[\s\ufeff\u200b]+|(?<![\s\ufeff\u200b])[\s\ufeff\u200b]+$")
 _NUMBER_OR_DATE = re.compile(r"[-+($€£¥]{0,2}\d[-\d.,:/ +TZEe]*[%)Xx]?")
 _MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
+# How columns that identify something are usually called.
+_LABEL = re.compile(
+    r"(?i:(.{1,30}[ _.-])?(u?u?id|key|name|number|code|e-?mail|phone|mobile|ssn|mrn|iban|account)[ _]?\d?)"
+    r"|\w{1,30}[a-z](Id|ID)|\w{0,6}(姓名|名称|编号|号码|账号|卡号|证号|手机号|电话)"
+)
+_ONE_WORD = re.compile(r"[!-~]*")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -65,6 +71,8 @@ def find_header(rows: Sequence[Row]) -> int:
         # A title as wide as the table: "Exported,2024-01-31", a blank line, then the header.
         later = (i for i in wide[1:5] if rows[i].line > rows[i - 1].line + 1)
         at = next((i for i in later if _heads(rows[i], rows[i + 1 :])), at)
+    if _could_be_title(rows[at]):
+        at = next((i for i in wide[:10] if i > at and _is_labelled(rows[i]) and _stands_out(rows, i)), at)
     if at and _is_comment(rows[at - 1]) and _spans(rows[at - 1], reach, filled) and _has_data(rows[at]):
         at -= 1  # no comment after all: "# of items,price"
     header, below = rows[at], rows[at + 1 :]
@@ -119,11 +127,34 @@ def _heads(row: Row, below: Sequence[Row]) -> bool:
     return any(_is_value(cell) and not _is_data(cell) and _data_below(i, below) for i, cell in enumerate(row.cells))
 
 
+def _is_labelled(row: Row) -> bool:
+    return any(_LABEL.fullmatch(trim(cell)) for cell in row.cells) and not _has_data(row)
+
+
+def _could_be_title(row: Row) -> bool:
+    """Though it is as wide as the table: "Made on May 1, 2024", "Account:;DE12", or a line above a lone column."""
+    cells = [trim(cell) for cell in row.cells]
+    if any(map(_LABEL.fullmatch, cells)):
+        return False
+    return _has_data(row) or cells[0].endswith((":", "：")) or (_filled(row) == 1 and not _ONE_WORD.fullmatch(cells[0]))
+
+
+def _stands_out(rows: Sequence[Row], at: int) -> bool:
+    """Whether this row begins a block after a gap, or has a usual name above a column of ids."""
+    if at + 1 < len(rows) and rows[at - 1].line + 1 < rows[at].line == rows[at + 1].line - 1:
+        return True
+    return any(
+        _LABEL.fullmatch(trim(cell)) and not _is_data(cell) and _data_below(i, rows[at + 1 :])
+        for i, cell in enumerate(rows[at].cells)
+    )
+
+
 def _titles_are_plain(titles: Sequence[Row], header: Row, below: Sequence[Row]) -> bool:
     if all(map(_is_comment, titles)):
         return True
     set_off = header.line > titles[-1].line + 1
-    if _heads(header, below) and not _has_data(header):
+    labelled = _is_labelled(header) and not any(map(_is_labelled, titles))
+    if labelled or (_heads(header, below) and not _has_data(header)):
         # Unless the row above is as likely a header, one that leaves columns unnamed.
         last = titles[-1]
         return set_off or _has_data(last) or _filled(last) <= max(1, _filled(header) // 2)
