@@ -24,7 +24,11 @@ def test_rounded_ids_are_counted_across_batches_and_never_quoted():
         (['="007"'], "written as formulas"),
         (["JosÃ©"], "a wrong encoding"),
         (["13800138000.0"], "like 123.0"),
+        (["42.0000000000"], "like 123.0"),  # Oracle's NUMBER, exported by Spark
         (["'007"], "apostrophes"),
+        (["`11010119900307451X"], "apostrophes"),
+        (["1980-01-31 00:00:00"], "does not match 2024-01-31"),
+        (["NULL", "\\N", "#N/A", "--", "(2 rows affected)"], "5 values (first in row 1) like NULL"),
     ],
 )
 def test_spoiled_keys_are_noticed(values, sign):

@@ -41,6 +41,12 @@ def test_cells_become_faithful_text(tmp_path):
     assert [x for _, x in read(saved(tmp_path, content))[1:]] == [text for _, text in cells]
 
 
+def test_an_id_is_read_as_its_mask_shows_it(tmp_path):
+    masks = {"A2": "000\\-00\\-0000", "A3": "00000;@", "A4": "00-00", "A5": "#,##0", "A6": "0.00"}
+    content = workbook(masks, one=[["id"], [12345678], [1234], [123456], [1234], [5]])
+    assert read(saved(tmp_path, content))[1:] == [["012-34-5678"], ["01234"], ["1234-56"], ["1234"], ["5"]]
+
+
 def test_a_table_under_a_title_and_away_from_the_corner_is_found(tmp_path):
     rows = [["Customers"], [], [None, " ID ", "name"], [None, 1, "Ann"], [], [None, "ID", "name"], [None, 2, "Bo"]]
     assert read(saved(tmp_path, workbook(one=rows))) == [["ID", "name"], ["1", "Ann"], ["2", "Bo"]]

@@ -1,4 +1,4 @@
-"""Notices values that a spreadsheet or a wrong encoding has spoiled, and that will therefore match nothing."""
+"""Notices values that a spreadsheet or a wrong encoding has spoiled, and keys that will match wrongly."""
 
 from collections import Counter, defaultdict
 
@@ -12,7 +12,12 @@ _SIGNS = {
     "formula": r'^=".*"$',
     "garbled": "\ufffd|\ufeff|Ã[\xa0-\xbf]|â€|锟斤拷",
 }
-_KEY_SIGNS = {"decimal": r"^\d+\.0$", "apostrophe": r"^'\d+$"}
+_KEY_SIGNS = {
+    "decimal": r"^\d+\.0+$",
+    "apostrophe": r"^['`]\d+[Xx]?$",
+    "midnight": r"^\d{4}-\d\d-\d\d[ T]00:00:00(\.0+)?Z?$",
+    "placeholder": r"^(NULL|null|\\N|#?N/A|NaN|nan|-+|\(\d+ rows?( affected)?\))$",
+}
 _ADVICE = {
     "scientific": "like 1.23457E+17: a spreadsheet has rounded them; if they are ids, export them again as text",
     "rounded": "with only zeros after 15 digits: a spreadsheet has rounded them; if they are ids, export them again "
@@ -21,6 +26,8 @@ _ADVICE = {
     "garbled": "with letters that a wrong encoding has spoiled; export them again",
     "decimal": "like 123.0, which does not match 123; export them again as whole numbers or text",
     "apostrophe": "like '007, which does not match 007; remove the apostrophes",
+    "midnight": "like 2024-01-31 00:00:00, which does not match 2024-01-31; write dates alike on all sides",
+    "placeholder": "like NULL, N/A or ---, which match the same text in another table; empty them if they are no keys",
 }
 
 

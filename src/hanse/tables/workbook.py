@@ -25,6 +25,7 @@ _SHEET_ROWS = 2**20  # Excel's own limit
 _BATCH_CELLS = 200_000
 _FORMULA = re.compile(rb"<(\w+:)?f[ >]")
 _NOTES = re.compile(r"read ?me|notes?|info|about|instructions|cover|legend|(填表|使用)?说明|备注")
+_MASK = re.compile(r'(0(?:[-0 \\"]*0)?)(?:;@)?')
 _ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
@@ -130,8 +131,7 @@ class Workbook:
                     f"column {cell.column_letter} holds numbers of over 15 digits, of which a spreadsheet keeps 15; "
                     "if they are ids, their last digits are lost: export them again as text"
                 )
-            if re.fullmatch("0+", cell.number_format or ""):  # the sheet shows 7 as 007
-                return text.zfill(len(cell.number_format))
+            return _as_shown(text, cell.number_format or "")
         return text
 
     def read(self, wanted: Sequence[int]) -> Iterator[list[pa.Array]]:
@@ -161,6 +161,16 @@ class Workbook:
                 self._warn("the header comes again further down, and is skipped there")
             else:
                 yield row
+
+
+def _as_shown(digits: str, number_format: str) -> str:
+    """A sheet shows 7 as 007, or a social security number as 012-34-5678, and so does the CSV that it saves."""
+    if not (found := _MASK.fullmatch(number_format)):
+        return digits
+    mask = re.sub(r'[\\"]', "", found[1])
+    digits = digits.zfill(mask.count("0"))
+    extra = len(digits) - mask.count("0")
+    return digits[:extra] + mask.replace("0", "{}").format(*digits[extra:])
 
 
 @contextmanager
