@@ -36,6 +36,15 @@ def test_a_file_that_changes_between_two_passes_is_refused(tmp_path):
         list(table.batches())
 
 
+def test_no_batch_comes_from_a_file_that_changed_during_the_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr("hanse.tables.packing.BLOCK_BYTES", 100)
+    batches = open_table(saved(tmp_path, "id\n" + "1\n" * 200)).batches()
+    next(batches)
+    saved(tmp_path, "id\n" + "22\n" * 200)
+    with pytest.raises(HanseError, match="changed while it was being read"):
+        next(batches)
+
+
 def test_what_is_not_a_file_is_refused_without_waiting(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     assert refusal(tmp_path / "pipe") == "is not a regular file"

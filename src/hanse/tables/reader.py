@@ -93,6 +93,7 @@ class OpenTable:
         position = {name: i for i, name in enumerate(self.columns)}
         self._check_unchanged()
         for arrays in self._file.read([position[name] for name in names] or [0]):
+            self._check_unchanged()  # each time, since a caller may stop before the end
             if len(arrays[0]):
                 batch = pa.RecordBatch.from_arrays(arrays, names or self.columns[:1])
                 yield batch if names else batch.select([])
