@@ -250,3 +250,23 @@ def test_a_restart_clears_an_upload_that_was_cut_off(site):
     (scratch.__enter__() / "upload").write_text("id")
     site.restart()
     assert site.files() == []
+
+
+def test_a_new_output_is_reviewed_and_published_without_reading_every_table(site, monkeypatch):
+    site.add("first", ONE)
+    site.catalogue.put(Table("alice", "awaited", "later.csv"))
+    monkeypatch.setattr(Shelf, "items", lambda shelf: pytest.fail("every table was read"))
+    site.review(["first"], [Output("alice", "o", "o.csv")])
+    site.publish("o", TWO)
+    with pytest.raises(HanseError, match="alice's table awaited"):
+        site.review([], [Output("alice", "p", "later.csv")])
+    site.catalogue.put(Table("alice", "awaited", "elsewhere.csv"))
+    site.review([], [Output("alice", "p", "later.csv")])
+
+
+def test_an_input_that_has_become_a_link_to_an_earlier_output_is_not_overwritten(site):
+    site.catalogue.put(Table("alice", "latest", "latest.csv"))
+    site.publish("o", ONE)
+    (site.data / "latest.csv").symlink_to("o.csv")
+    with pytest.raises(HanseError, match="would overwrite the input latest"):
+        site.review(["latest"], [Output("alice", "o", "o.csv")])

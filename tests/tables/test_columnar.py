@@ -9,7 +9,7 @@ import pytest
 from hanse.model.tables import Layout
 from hanse.tables.reader import open_table
 from hanse.tables.survey import survey
-from tests.tables.files import read
+from tests.tables.files import read, refusal
 
 WRITERS = {"parquet": pyarrow.parquet.write_table, "orc": pyarrow.orc.write_table}
 
@@ -72,3 +72,24 @@ def test_every_row_group_is_read_in_order(tmp_path):
 def test_long_ids_kept_as_floats_get_a_warning(tmp_path):
     pyarrow.parquet.write_table(pa.table({"id": [float(110101199003074514)]}), tmp_path / "t")
     assert "too large to be exact" in survey(tmp_path / "t", Layout()).warnings[0]
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_a_long_value_that_is_repeated_comes_in_small_batches(tmp_path, store_schema):
+    column = pa.DictionaryArray.from_arrays([0] * 50_000, ["x" * 20_000])
+    pyarrow.parquet.write_table(pa.table({"note": column}), tmp_path / "t", store_schema=store_schema)
+    assert next(open_table(tmp_path / "t").batches()).nbytes < 64 * 2**20
+
+
+@pytest.mark.parametrize("column", [pa.nulls(2**21, pa.int8()), pa.array(["x" * 1000] * 3000)], ids=["rows", "text"])
+def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch, column):
+    monkeypatch.setattr("hanse.tables.columnar.TEXT_BYTES", 0)
+    pyarrow.orc.write_table(
+        pa.table({"x": column}), tmp_path / "t", compression="zlib", dictionary_key_size_threshold=1
+    )
+    assert "unpacks to more than 1,000 times its size" in refusal(tmp_path / "t")
+
+
+def test_a_file_without_rows_has_its_header(tmp_path):
+    pyarrow.parquet.write_table(pa.table({"id": pa.array([], pa.string())}), tmp_path / "t")
+    assert read(tmp_path / "t") == [["id"]]

@@ -17,6 +17,7 @@ from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.jobs import Output
 from hanse.model.names import check_loose_name
 from hanse.model.tables import Column, Findings, Layout, Table
+from hanse.site.places import Places
 from hanse.site.sources import Sources
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
@@ -39,6 +40,7 @@ class Catalogue:
         self._claims: Shelf[str] = store.shelf("claims", str)
         self._guard = threading.RLock()  # over deciding and recording, never over copying
         self._busy: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._index: tuple[int, Places] | None = None  # with the edition of the sources that it was made from
         self._data_folder.mkdir(parents=True, exist_ok=True)
         for leftover in self._data_folder.glob(f"{RESERVED}scratch-*"):
             shutil.rmtree(leftover, ignore_errors=True)
@@ -78,13 +80,14 @@ class Catalogue:
 
     def _check_outputs(self, inputs: set[str], outputs: Sequence[Output]) -> None:
         names: dict[str, str] = {}
-        tables = self._by_place()
         for output in outputs:
             check_loose_name("the output's name", output.name)
             storage, place = self.sources.storage(output.source), self._place(output)
             if names.setdefault(place, output.name) != output.name:
                 raise invalid(f'outputs {names[place]} and {output.name} would both be written to "{output.uri}"')
-            there = tables.get(place, [])
+            # Only what hanse wrote can be overwritten, and then a link may since have been turned towards it.
+            claimed = self._claims.get(place) == output.name
+            there = self._tables_at(place, afresh=claimed)
             if harmed := inputs & {output.name, *there}:
                 fault = f"output {output.name} would overwrite the input {min(harmed)}; choose another name"
                 raise HanseError(Problem.CONFLICT, fault)
@@ -93,7 +96,7 @@ class Catalogue:
                 fault = f"output {output.name} would replace {self.domain}'s table of that name, which no job wrote"
                 raise HanseError(Problem.CONFLICT, f"{fault}; choose another name, or delete that table")
             self._check_unshared(output, there)
-            if self._claims.get(place) != output.name and storage.exists(output.uri):
+            if not claimed and storage.exists(output.uri):
                 raise occupied(output.uri, output.source)
 
     def _check_unshared(self, target: Table | Output, there: Iterable[str]) -> None:
@@ -184,6 +187,8 @@ class Catalogue:
             if left and self._claims.get(left) == name and not (table and self._place(table) == left):
                 self._claims.delete(left)
             self._tables.update({name: table})
+            if self._index:
+                self._index[1].move(name, self._place_if_any(table) if table else None)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -207,7 +212,7 @@ class Catalogue:
         return await asyncio.to_thread(self._add, table, file, replace)
 
     def _add(self, table: Table, file: Path | None, replace: bool) -> tuple[Table, Findings]:
-        from hanse.tables.survey import survey
+        from hanse.tables.isolation import survey_safely
 
         self.check_new(table, replace)
         with ExitStack() as stack:
@@ -215,7 +220,7 @@ class Catalogue:
             if layout != table.layout and table.layout != Layout():
                 raise invalid(f"source {table.source} is a database, so no option about a file's layout applies")
             with disk_faults_named(f"table {table.name} cannot be read"), reading(table.name):
-                found = survey(path, layout)
+                found = survey_safely(path, layout)
         table = changed(table, columns=tuple(map(Column, found.columns)))
         with self._alone_with([table.name]):
             self.check_new(table, replace)
@@ -228,7 +233,7 @@ class Catalogue:
                     self._record(table.name, table)
                 return table, found
             table = changed(table, layout=found.layout, uri=table.uri or self._free_uri(table, file, found))
-            self._check_unshared(table, self._by_place().get(self._place(table), []))
+            self._check_unshared(table, self._tables_at(self._place(table), afresh=bool(owned)))
             table = self._write(table, file)
             if owned and self._place(owned) != self._place(table):
                 with suppress(HanseError):  # the new table is there; at worst the old file stays
@@ -242,15 +247,15 @@ class Catalogue:
         if not self.sources.storage(table.source).holds_files:
             return table.name
         suffix = f".{found.layout.format}" + {"gzip": ".gz", "zip": ".zip", None: ""}[identify(file)[1]]
-        stem, taken = table.name.removesuffix(suffix), self._by_place()
+        stem = table.name.removesuffix(suffix)
         uris = (f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in range(1, 100))
-        if free := next((uri for uri in uris if self._is_free(changed(table, uri=uri), taken)), None):
+        if free := next((uri for uri in uris if self._is_free(changed(table, uri=uri))), None):
             return free
         raise HanseError(Problem.CONFLICT, f"source {table.source} has no free name for {table.name}; pass --uri")
 
-    def _is_free(self, table: Table, taken: dict[str, list[str]]) -> bool:
+    def _is_free(self, table: Table) -> bool:
         place = self._place_if_any(table)
-        return bool(place) and place not in taken and not self.sources.storage(table.source).exists(table.uri)
+        return bool(place and not self._tables_at(place) and not self.sources.storage(table.source).exists(table.uri))
 
     async def delete(self, name: str) -> bool:
         """Whether its content went too. It does if hanse wrote it, and no other table is registered there."""
@@ -273,7 +278,9 @@ class Catalogue:
 
     def _is_own(self, table: Table) -> bool:
         place = self._place_if_any(table)
-        return bool(place and self._claims.get(place) == table.name and self._by_place()[place] == [table.name])
+        if not place or self._claims.get(place) != table.name:
+            return False
+        return self._tables_at(place, afresh=True) == {table.name}
 
     def _place(self, target: Table | Output) -> str:
         """Places in the data folder leave its path out, so that claims outlast a move or a restore."""
@@ -288,12 +295,14 @@ class Catalogue:
         except HanseError:
             return None
 
-    def _by_place(self) -> dict[str, list[str]]:
-        places: dict[str, list[str]] = {}
-        for table in self.all():
-            if place := self._place_if_any(table):
-                places.setdefault(place, []).append(table.name)
-        return places
+    def _tables_at(self, place: str, afresh: bool = False) -> set[str]:
+        """`afresh` follows every table's links again, which is due before content is replaced or removed."""
+        if afresh:
+            return {table.name for table in self.all() if self._place_if_any(table) == place}
+        with self._guard:
+            if self._index is None or self._index[0] != self.sources.edition:
+                self._index = self.sources.edition, Places((t.name, self._place_if_any(t)) for t in self.all())
+            return self._index[1].at(place)
 
     @contextmanager
     def _alone_with(self, names: Iterable[str]) -> Iterator[None]:

@@ -24,6 +24,7 @@ class Sources:
         self._default = _Kept(Source(DEFAULT_SOURCE, "folder", str(data_folder)), Credentials())
         self._shelf: Shelf[_Kept] = store.shelf("sources", _Kept)
         self._private = private
+        self.edition = 0  # rises when a name may have come to mean another location
 
     def all(self) -> list[Source]:
         return [self._default.source, *(kept.source for _, kept in self._shelf.items())]
@@ -49,6 +50,7 @@ class Sources:
             raise invalid("the file that --ca-file names is not on the site's machine")
         storage.check()
         self._shelf.put(source.name, _Kept(source, credentials))
+        self.edition += 1
 
     def _check_apart(self, folder: Path) -> None:
         private, data = self._private.resolve(), Path(self._default.source.url).resolve()

@@ -171,14 +171,18 @@ async def _receive(request: Request, path: Path) -> None:
 
 
 def _as_csv(name: str, path: Path, layout: Layout) -> Iterator[bytes]:
+    from hanse.tables.isolation import is_text, survey_safely
     from hanse.tables.reader import open_table
     from hanse.tables.writer import csv_blocks
 
-    with reading(name):
+    # Once the answer has begun, a fault could only cut it short. So it is looked for first.
+    with disk_faults_named(f"table {name} cannot be read"), reading(name):
+        if is_text(path):
+            for _ in open_table(path, layout).batches([]):
+                pass
+        else:
+            survey_safely(path, layout)
         table = open_table(path, layout)
-        # Once the answer has begun, a fault could only cut it short. So it is looked for first.
-        for _ in table.batches([]):
-            pass
     return csv_blocks(table.columns, table.batches())
 
 
