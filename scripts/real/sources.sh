@@ -5,9 +5,10 @@ set -eu
 cd "$(dirname "$0")/../.."
 PYTHON=${PYTHON:-.venv/bin/python}
 
-"$PYTHON" -c 'import boto3, psycopg, pymysql' 2>/dev/null || "$PYTHON" -m pip install --quiet -e '.[s3,postgresql,mysql]'
+"$PYTHON" -c 'import boto3, psycopg, pymysql' 2>/dev/null || "$PYTHON" -m pip install --quiet --constraint constraints.txt -e '.[s3,postgresql,mysql]'
 
 packages=
+# Debian has no PostgreSQL package without the system service. The tests do not use that service.
 ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || packages="postgresql"
 # The core packages hold the programs, and set up no service.
 command -v mariadb-install-db >/dev/null || packages="$packages mariadb-server-core mariadb-client-core"
