@@ -25,9 +25,8 @@ def serving(routes: Sequence[BaseRoute]) -> Iterator[str]:
     sock = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{sock.getsockname()[1]}"
     loop, stop = asyncio.new_event_loop(), asyncio.Event()
-    thread = threading.Thread(
-        target=loop.run_until_complete, args=[serve(build_app(_authenticate, routes), sock, stop)]
-    )
+    served = loop.create_task(serve(build_app(_authenticate, routes), sock, stop))
+    thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([served])])
     thread.start()
     try:
         yield url
@@ -35,3 +34,4 @@ def serving(routes: Sequence[BaseRoute]) -> Iterator[str]:
         loop.call_soon_threadsafe(stop.set)
         thread.join()
         loop.close()
+    served.result()

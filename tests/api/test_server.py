@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 from starlette.responses import StreamingResponse
-from starlette.routing import Route
+from starlette.routing import Route, WebSocketRoute
 
 from hanse.api.requests import json_response, read_body, service_of
 from hanse.model.errors import HanseError, Problem
@@ -120,6 +120,25 @@ def test_an_oversized_body_is_refused_before_it_has_ended(api, start):
             answer.begin()
             assert answer.status == 413
             assert b"the limit is 4 MiB" in answer.read()
+
+
+def test_stopping_takes_a_websocket_that_is_half_closed(caplog):
+    closing = threading.Event()
+
+    async def hang_up(websocket):
+        await websocket.accept()
+        await websocket.close()
+        closing.set()
+        await asyncio.Event().wait()
+
+    with socket.socket() as silent, serving([WebSocketRoute("/link", hang_up)]) as url:
+        silent.connect(("127.0.0.1", urlsplit(url).port))
+        silent.sendall(
+            b"GET /link HTTP/1.1\r\nHost: x\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+            b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13\r\n\r\n"
+        )
+        assert closing.wait(30)
+    assert not caplog.records
 
 
 def test_stopping_cuts_a_long_poll_quietly_instead_of_answering_it_with_an_error(caplog):

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from websockets.exceptions import InvalidState
 
 from hanse import __version__
 from hanse.api import definitions, jobs, submissions
@@ -161,7 +162,8 @@ class _Server(uvicorn.Server):
             server.close()
         state = self.server_state
         for connection in list(state.connections):
-            connection.shutdown()
+            with suppress(InvalidState):  # a WebSocket that is closing already
+                connection.shutdown()
         if state.tasks:
             await asyncio.wait(state.tasks, timeout=_LAST_ANSWERS_SECONDS)
         for connection in list(state.connections):
