@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 import stat
 import subprocess
@@ -20,6 +21,8 @@ def test_it_stops_on_sigterm_and_resumes_with_its_ports_options_and_jobs(own_clu
     cluster, gate = own_cluster("--domains", "north,south", "--cpu", "3"), tmp_path / "gate"
     name, client = submit(cluster, gated(gate), "north"), cluster.client
     started(gate)
+    shutil.rmtree(cluster.home / "logs")
+    cluster.kill("south")
     servers = [cluster.pid(server) for server in ("hub", "north", "south")]
     assert "already running" in refusal(cluster.home)
     cluster.stop()

@@ -15,9 +15,8 @@ from hanse.model.names import check_name
 from hanse.model.nodes import Effect, Node, Taint
 from hanse.model.resources import CPU, MEMORY, parse_quantity
 from hanse.model.settings import HubSettings, Policy, SiteSettings
-from hanse.net.channel import HUB
 from hanse.net.files import write_atomically
-from hanse.net.keys import Root, hash_token, new_token
+from hanse.net.keys import HUB, Root, hash_token, new_token
 
 _VERSION = 1
 _MOST_DEVICES = 1024

@@ -1,6 +1,7 @@
 """Running a hub and its sites as child processes, and starting again any that dies."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import random
@@ -55,7 +56,10 @@ class Supervisor:
         """Returns once all are ready: True, or False if it was stopped first."""
         home = self._home
         for offset, name in enumerate(("hub", *plan.domains)):
-            self._sockets[name] = self._listen(plan, name, port + offset if port else None)
+            wanted = [*([port + offset] if port else []), *filter(None, [plan.ports.get(name)])]
+            spare = [number for number in random.sample(_PORTS, 200) if number not in plan.ports.values()]
+            # Only the hub's port was asked for by number. A site's is looked up in client.json.
+            self._sockets[name] = self._listen(name, [port] if port and not offset else wanted + spare, wanted[:1])
             plan.ports[name] = self._sockets[name].getsockname()[1]
         plan.write(home)
         self._children = [_Child("hub", "hub", plan.hub_settings(home), self._sockets["hub"])]
@@ -64,16 +68,17 @@ class Supervisor:
         while not self._stopping and (late := [child for child in self._children if child.said != b"ready\n"]):
             if time.monotonic() > deadline:
                 raise HanseError(Problem.UNAVAILABLE, f"{late[0].title} is not ready; see {self._log(late[0])}")
-            for child, status in self._turn(longest=1):
-                why = child.said.decode(errors="replace").strip() or f"{_fate(status)}; see {self._log(child)}"
+            for child, fate in self._turn(longest=1):
+                why = child.said.decode(errors="replace").removeprefix("ready\n").strip()
+                why = why or f"it {fate}; see {self._log(child)}"
                 raise HanseError(Problem.UNAVAILABLE, f"{child.title} cannot start: {why}")
         return not self._stopping
 
     def keep_running(self) -> None:
         while not self._stopping:
-            for child, status in self._turn(longest=None):
+            for child, fate in self._turn(longest=None):
                 complaint = child.said.decode(errors="replace").removeprefix("ready\n").strip()
-                self._tell(f"{child.title} {_fate(status)}{f' ({complaint})' * bool(complaint)}; starting it again")
+                self._tell(f"{child.title} {fate}{f' ({complaint})' * bool(complaint)}; starting it again")
 
     def stop(self) -> None:
         """Safe in a signal handler, or from another thread."""
@@ -93,28 +98,46 @@ class Supervisor:
                 process.kill()
         for child in self._children:
             self._bury(child)
+            self._pid_file(child).unlink(missing_ok=True)
         for resource in (*self._sockets.values(), self._selector, self._bell, self._rope, self._lock):
             resource.close()
 
-    def _listen(self, plan: Plan, name: str, asked: int | None) -> socket.socket:
-        kept = plan.ports.get(name)
-        unclaimed = [port for port in random.sample(_PORTS, 200) if port not in plan.ports.values()]
-        for port in [asked] if asked else [*filter(None, [kept]), *unclaimed]:
+    def _listen(self, name: str, ports: list[int], expected: list[int]) -> socket.socket:
+        """On the first of `ports` that is free."""
+        problems = []
+        for port in ports:
             try:
                 sock = socket.create_server(("127.0.0.1", port), backlog=2048)
             except (OSError, OverflowError) as error:
-                problem = f"port {port} cannot be used for {name}: {os.strerror(getattr(error, 'errno', 0) or 22)}"
-                if port == kept and not asked:
-                    self._tell(f"{problem}; it gets another")
+                cause = os.strerror(getattr(error, "errno", None) or errno.EINVAL)
+                problems.append(f"port {port} cannot be used for {name}: {cause}")
             else:
+                if problems and expected:
+                    self._tell(f"{problems[0]}; it gets {port}")
                 return sock
-        raise HanseError(Problem.UNAVAILABLE, f"{problem}; --port 0 picks free ports")
+        raise HanseError(Problem.UNAVAILABLE, f"{problems[0]}; --port 0 picks free ports")
 
-    def _turn(self, longest: float | None) -> list[tuple[_Child, int]]:
-        """Starts those that are due, then waits for news. Returns those that died, with their status."""
+    def _turn(self, longest: float | None) -> list[tuple[_Child, str]]:
+        """Starts those that are due, or else waits for news. Returns those that died, and how."""
+        died = self._start_due() or self._hear(longest)
+        for child, _ in died:
+            # One that never got ready would fail in the same way at once.
+            child.pause = 0 if child.said.startswith(b"ready") else min(2 * child.pause + 0.1, 5)
+            child.start_at = time.monotonic() + child.pause
+        return died
+
+    def _start_due(self) -> list[tuple[_Child, str]]:
+        failed = []
         for child in self._children:
             if child.process is None and child.start_at <= time.monotonic():
-                self._spawn(child)
+                try:
+                    self._spawn(child)
+                except OSError as error:  # such as no memory for a new process, which must not end the others
+                    child.said = str(error).encode(errors="replace")
+                    failed.append((child, "could not be started"))
+        return failed
+
+    def _hear(self, longest: float | None) -> list[tuple[_Child, str]]:
         waits = [child.start_at - time.monotonic() for child in self._children if child.process is None]
         died = []
         for key, _ in self._selector.select(min([*waits, *filter(None, [longest])], default=None)):
@@ -123,14 +146,12 @@ class Supervisor:
             news = os.read(key.fd, 4096)
             child.said += news
             if not news:
-                died.append((child, self._bury(child)))
-                # One that never got ready would fail in the same way at once.
-                child.pause = 0 if child.said.startswith(b"ready") else min(2 * child.pause + 0.1, 5)
-                child.start_at = time.monotonic() + child.pause
+                died.append((child, _fate(self._bury(child))))
         return died
 
     def _spawn(self, child: _Child) -> None:
         descriptors = (child.socket.fileno(), self._lock.fileno())
+        self._log(child).parent.mkdir(exist_ok=True, mode=0o700)  # people delete logs to free a disk
         with self._log(child).open("ab") as errors:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"hanse.{child.module}", self._log(child), *map(str, descriptors)],
@@ -157,8 +178,6 @@ class Supervisor:
         self._selector.unregister(process.stdout)
         with process:
             pass
-        if self._stopping:
-            self._pid_file(child).unlink(missing_ok=True)
         return process.returncode
 
     def _log(self, child: _Child) -> Path:
@@ -185,7 +204,7 @@ def _lock(home: Path) -> BinaryIO:
     """The children hold it too, so a new start waits for those of a supervisor that was killed."""
     try:
         home.mkdir(parents=True, exist_ok=True, mode=0o700)
-        for folder in ("run", "logs", "domains"):
+        for folder in ("run", "domains"):
             (home / folder).mkdir(exist_ok=True, mode=0o700)
         lock = (home / "run" / "lock").open("ab")
     except OSError as error:

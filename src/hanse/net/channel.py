@@ -12,6 +12,7 @@ import msgspec
 from hanse.model.calls import Call
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.orders import Holding, Order, Report
+from hanse.net.keys import HUB as HUB
 from hanse.net.keys import Identity
 from hanse.net.secure import MESSAGE_BYTES, Broken, SecureStream, connect
 
@@ -23,7 +24,6 @@ OnMessage = Callable[[Message], None]
 OnCall = Callable[[Call[Any]], Awaitable[object]]
 
 LINK_PATH = "/hanse/v1/link"
-HUB = "@hub"  # the owner of the hub's root; no domain can have this name
 SITE = "@site"  # the name in a site's identity; an agent's is its node's
 _BATCH_BYTES = 2**20
 

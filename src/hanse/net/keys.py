@@ -16,6 +16,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from hanse.model.errors import invalid
 from hanse.net.files import write_atomically
 
+HUB = "@hub"  # the owner of the hub's root; no domain can have this name
+
 _LIFETIME = timedelta(days=20 * 365)
 _CLOCK_SKEW = timedelta(days=1)
 
