@@ -1,9 +1,10 @@
 from pathlib import Path
 
+import click
 import pytest
 
 from hanse.cli.demo import check
-from hanse.cli.file_psi import domains_for, result_paths
+from hanse.cli.file_psi import about, domains_for, layouts_for, result_paths
 from hanse.cli.psi import split_input
 from hanse.model.errors import HanseError
 from hanse.model.names import check_name
@@ -31,6 +32,19 @@ def test_any_file_names_give_distinct_domains_and_results(tmp_path, names):
     paths = [tmp_path / name for name in names]
     assert len({check_name("domain", domain) for domain in domains_for(paths)} - {"hub"}) == len(names)
     assert len({path.name.lower() for path in result_paths(paths, tmp_path)}) == len(names)
+
+
+def test_a_layout_is_for_one_file_and_advice_says_how_to_give_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paths = [Path("a b.csv"), Path("c.csv")]
+    for path in paths:
+        path.touch()
+    given = ["./a b.csv:separator=:", "a b.csv:header-line=0", "c.csv:short-rows"]
+    assert layouts_for(paths, given) == [{"separator": ":", "header_line": 0}, {"short_rows": True}]
+    assert about(paths[0], "choose with --sheet").endswith("--sheet is --layout 'a b.csv:sheet=VALUE'")
+    for wrong in ("c.csv:source=x", "c.csv:encoding", "c.csv:short-rows=no", "c.csv:quoting=odd", "d.csv:sheet=1"):
+        with pytest.raises(click.UsageError):
+            layouts_for(paths, [wrong])
 
 
 def test_a_result_never_takes_the_place_of_an_input(tmp_path):

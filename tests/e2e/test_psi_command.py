@@ -39,16 +39,17 @@ def test_tables_are_intersected_and_a_refusal_names_the_option_that_helps(cluste
 
 
 def test_two_files_of_one_odd_name_are_intersected_in_one_command(tmp_path, scratch):
-    texts = {"a/客户 1:2.csv": "id,v\n007,a\n7,b\n", "b/客户 1:2.csv": "ID;w\n007;c\n8;d\n"}
+    texts = {"a/客户 1:2.csv": "id,v\n007,a\n7,b\n", "b/客户 1:2.csv": "ID;w,x\n007;c,c\n8;d,d\n"}
     for name, text in texts.items():
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text(text)
     command = [HANSE, "psi", *(f"{name}:id" for name in texts), "--output", "a"]
+    command += ["--layout", "b/客户 1:2.csv:separator=;"]
     subprocess.run(command, cwd=tmp_path, env=scratch, check=True)
     assert {path.name: path.read_text() for path in (tmp_path / "a").iterdir()} == {
         "客户 1:2.csv": texts["a/客户 1:2.csv"],
         "客户 1:2-1-psi.csv": "id,v\n007,a\n",
-        "客户 1:2-2-psi.csv": "ID,w\n007,c\n",
+        "客户 1:2-2-psi.csv": 'ID,"w,x"\n007,"c,c"\n',
     }
 
 

@@ -1,6 +1,7 @@
 """Intersects files on a temporary cluster, in which each file is the table of a domain of its own."""
 
 import re
+import shlex
 import signal
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,17 +10,23 @@ from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
+import click
+
 from hanse.cli.client import Client, Endpoints
 from hanse.cli.cluster import temporary_cluster
-from hanse.cli.data import add_table, download_table
-from hanse.cli.intersection import intersect
+from hanse.cli.data import add_data, add_table, download_table
+from hanse.cli.intersection import follow, submit
 from hanse.cli.terminal import warn
 from hanse.model.errors import HanseError, invalid
+from hanse.model.tables import Layout
 
 _RESULT = "result"
-_ADVICE_ON_OPTIONS = (
-    "\nThat is an option of `hanse data add`: start `hanse up`, add each file as a table, and intersect the tables."
-)
+# The options of `hanse data add` that say how a file is read.
+_LAYOUT = {
+    option.opts[0].removeprefix("--"): option
+    for option in add_data.params
+    if isinstance(option, click.Option) and option.name in Layout.__struct_fields__
+}
 
 
 class KeyedFile(NamedTuple):
@@ -28,11 +35,17 @@ class KeyedFile(NamedTuple):
 
 
 def intersect_files(
-    files: Sequence[KeyedFile], folder: Path, receivers: Sequence[str], options: Mapping[str, object]
+    files: Sequence[KeyedFile],
+    folder: Path,
+    receivers: Sequence[str],
+    options: Mapping[str, object],
+    layouts: Sequence[str] = (),
+    name: str = "psi",
 ) -> list[Path]:
     """Returns the files that it wrote. `receivers` are paths of inputs, and `options` a PsiRequest's other fields."""
     domains = domains_for([file.path for file in files])
     receiving = [domains[_position(receiver, files)] for receiver in receivers]
+    readings = layouts_for([file.path for file in files], layouts)
     targets = dict(zip(domains, result_paths([file.path for file in files], folder), strict=True))
     _check_writable(folder)
     tables = [
@@ -41,21 +54,51 @@ def intersect_files(
     ]
     with unwinding_on_signals(), temporary_cluster(domains) as home:
         endpoints = Endpoints.read(home)
-        for domain, file in zip(domains, files, strict=True):
+        for domain, file, reading in zip(domains, files, readings, strict=True):
             try:
-                added = add_table(endpoints.site(domain), _table_name(file.path), file.path.absolute())
+                added = add_table(endpoints.site(domain), _table_name(file.path), file.path.absolute(), **reading)
             except HanseError as error:
-                advice = _ADVICE_ON_OPTIONS if " --" in error.message else ""
-                raise HanseError(error.problem, f"{file.path}: {error.message}{advice}") from None
+                raise HanseError(error.problem, about(file.path, error.message)) from None
             for warning in added.found.warnings:
-                warn(f"{file.path}: {warning}")
+                warn(about(file.path, warning))
         request = {**options, "tables": tables, "output": _RESULT, "receivers": receiving}
-        intersect(endpoints.site(), request, "psi", lasting=False)
+        follow(submit(endpoints.site(), request, name), lasting=False)
         written = {domain: path for domain, path in targets.items() if domain in receiving or not receiving}
         folder.mkdir(parents=True, exist_ok=True)
         for domain, path in written.items():
             _download(endpoints.site(domain), path)
     return list(written.values())
+
+
+def layouts_for(paths: Sequence[Path], texts: Sequence[str]) -> list[dict[str, object]]:
+    """From each `FILE:OPTION[=VALUE]`. An option is for one file, since a wrong encoding would spoil another."""
+    layouts: list[dict[str, object]] = [{} for _ in paths]
+    for text in texts:
+        found = re.fullmatch(rf"(.+?):({'|'.join(_LAYOUT)})(?:=(.+))?", text, re.DOTALL)
+        if not found:
+            raise click.UsageError(f"--layout {text!r} is not FILE:OPTION[=VALUE] with one of: {', '.join(_LAYOUT)}.")
+        place, key, value = found.groups()
+        option = _LAYOUT[key]
+        if option.is_flag == bool(value):
+            raise click.UsageError(f"--layout {text!r} is written {_spelt(Path(place), key)}.")
+        chosen = [
+            layout for path, layout in zip(paths, layouts, strict=True) if Path(place).exists() and path.samefile(place)
+        ]
+        if not chosen:
+            raise click.UsageError(f"--layout {text!r} is for none of the files ({', '.join(map(str, paths))}).")
+        for layout in chosen:
+            layout[str(option.name)] = option.is_flag or option.type.convert(value, option, None)
+    return layouts
+
+
+def about(path: Path, message: str) -> str:
+    """A site's words on a file. They name options of `hanse data add`, which are spelt differently here."""
+    named = [f"--{key} is --layout {_spelt(path, key)}" for key in _LAYOUT if f" --{key}" in message]
+    return f"{path}: {message}" + (f"\nWith hanse psi, {', and '.join(named)}" if named else "")
+
+
+def _spelt(path: Path, key: str) -> str:
+    return shlex.quote(f"{path}:{key}{'' if _LAYOUT[key].is_flag else '=VALUE'}")
 
 
 def _stem(path: Path) -> str:
@@ -72,7 +115,7 @@ def _told_apart(names: Sequence[str]) -> list[str]:
 def domains_for(paths: Sequence[Path]) -> list[str]:
     """Named after the files, so that the report and any failure say which file they mean."""
     slugs = [re.sub("[^a-z0-9]+", "-", _stem(path).lower())[:30].strip("-") for path in paths]
-    return _told_apart([slug if slug not in ("", "hub", "up") else "file" for slug in slugs])
+    return _told_apart([slug if slug not in ("", "hub") else "file" for slug in slugs])
 
 
 def _table_name(path: Path) -> str:

@@ -51,7 +51,7 @@ def narrating(job: RemoteJob, period: float = 1, on_view: Callable[[JobView], No
                         on_view(view)
                     if waited >= 1 and view.reason and view.reason.message != told:
                         told = view.reason.message
-                        advice = f" ({view.reason.next})" if view.reason.next else ""
+                        advice = f" ({job.addressed(view.reason.next)})" if view.reason.next else ""
                         tell(f"{job.name} is {view.phase}: {told}{advice}")
 
     threading.Thread(target=narrate, daemon=True).start()

@@ -1,4 +1,4 @@
-"""Runs one intersection in the foreground: its progress, then its report or its cause of failure."""
+"""Submits one intersection, and shows its progress and then its report or its cause of failure."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -15,10 +15,15 @@ from hanse.cli.terminal import is_terminal
 from hanse.model.views import JobView, Phase
 
 
-def intersect(client: Client, request: Mapping[str, object], name: str | None = None, *, lasting: bool = True) -> None:
-    """`request` is a PsiRequest's fields. Unless the cluster is `lasting`, there is no point in cancelling the job."""
+def submit(client: Client, request: Mapping[str, object], name: str | None) -> RemoteJob:
+    """`request` is a PsiRequest's fields."""
     job = RemoteJob(client, fresh_name("psi-") if name is None else name)
     job.submit("/psi", {**request, "name": job.name})
+    return job
+
+
+def follow(job: RemoteJob, *, lasting: bool = True) -> None:
+    """Unless the cluster is `lasting`, there is no point in cancelling the job."""
     interruption = cancelling(job) if lasting else nullcontext()
     with interruption, _progress_bar(job.name) as show, narrating(job, 0.2 if show else 1, show):
         phase = job.wait()

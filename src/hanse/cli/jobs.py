@@ -33,7 +33,7 @@ def why(client: Client, name: str, output: str | None) -> None:
     elif output == "yaml":
         print_yaml([answer])
     else:
-        click.echo(explain(answer))
+        click.echo(job.addressed(explain(answer)))
         if answer.timeline:
             click.echo(f"\n{timeline(answer)}")
 
@@ -61,7 +61,7 @@ def wait(client: Client, name: str, timeout: str | None) -> None:
 
 def fail_with_reason(job: RemoteJob, phase: Phase | None) -> None:
     try:
-        click.echo(explain(job.why(timeout=5), err=True), err=True)
+        click.echo(job.addressed(explain(job.why(timeout=5), err=True)), err=True)
     except HanseError as error:
         tell(f"{job.name}: {phase or error.message}")
     raise click.exceptions.Exit(TIMED_OUT if phase is None else 1)

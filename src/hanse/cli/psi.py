@@ -9,8 +9,9 @@ import click
 
 from hanse.apps.psi.plan import Duplicates, Engine, Join, Protocol, Unicode
 from hanse.cli.client import Endpoints
-from hanse.cli.intersection import intersect
+from hanse.cli.intersection import follow, submit
 from hanse.cli.options import chosen_domain, chosen_home, place_options
+from hanse.cli.remote_job import domain_flag
 from hanse.cli.terminal import plain
 from hanse.model.errors import HanseError, invalid
 
@@ -23,6 +24,14 @@ def _one_of(values: type[StrEnum]) -> click.Choice[str]:
 @click.argument("inputs", metavar="DOMAIN/TABLE:KEY... | FILE:KEY...", nargs=-1, required=True)
 @click.option("--output", metavar="NAME|DIR", required=True, help="The result's table name; for files, a folder.")
 @click.option("--name", metavar="NAME", help="The job's name.  [default: a new one]")
+@click.option("-d", "--detach", is_flag=True, help="Print the job's name and return. For tables.")
+@click.option(
+    "--layout",
+    "layouts",
+    metavar="FILE:OPTION[=VALUE]",
+    multiple=True,
+    help="Read a file as `hanse data add` does with this option, such as a.csv:encoding=gb18030.",
+)
 @click.option("--receiver", "receivers", metavar="DOMAIN|FILE", multiple=True, help="Who gets a result. [default: all]")
 @click.option("--join", type=_one_of(Join), help="Which rows to keep.  [default: inner]")
 @click.option("--duplicates", type=_one_of(Duplicates), help="What to do with a repeated key.  [default: refuse]")
@@ -37,6 +46,8 @@ def psi(
     inputs: tuple[str, ...],
     output: str,
     name: str | None,
+    detach: bool,
+    layouts: tuple[str, ...],
     receivers: tuple[str, ...],
     no_trim: bool,
     **settings: str | bool | None,
@@ -51,21 +62,25 @@ def psi(
     """
     if len(inputs) < 2:
         raise click.UsageError("An intersection needs at least two tables or files.")
-    if not output:
-        raise click.UsageError("--output is empty.")
+    if not output or name == "":
+        raise click.UsageError(f"{'--name' if output else '--output'} is empty.")
     options = {"trim": not no_trim, **{key: value for key, value in settings.items() if value is not None}}
     parts = [split_input(text) for text in inputs]
     others = [place for place, _ in parts if not _is_file(place)]
     if not others:
         from hanse.cli.file_psi import KeyedFile, intersect_files
 
+        if detach:
+            raise click.UsageError("--detach is for tables: a temporary cluster ends with this command.")
         files = [KeyedFile(Path(place), keys) for place, keys in parts]
-        for path in intersect_files(files, Path(output), receivers, options):
+        for path in intersect_files(files, Path(output), receivers, options, layouts, name or "psi"):
             click.echo(plain(f"wrote {path}"))
     elif len(others) < len(parts):
         raise invalid(f"there is no file {others[0]}; give only files or only tables (`hanse data add` makes a table)")
+    elif layouts:
+        raise click.UsageError("--layout is for files. A table keeps the layout with which it was added.")
     else:
-        _intersect_tables(parts, name, output, receivers, options)
+        _intersect_tables(parts, name, output, receivers, options, detach=detach)
 
 
 def _intersect_tables(
@@ -74,6 +89,8 @@ def _intersect_tables(
     output: str,
     receivers: Sequence[str],
     options: Mapping[str, object],
+    *,
+    detach: bool,
 ) -> None:
     owners, tables = [], []
     for place, keys in parts:
@@ -89,10 +106,13 @@ def _intersect_tables(
     # Unless one is named, the first domain acts, or the first party if that domain is not one.
     ours = [domain for domain in endpoints.domains if domain in owners]
     client = endpoints.site(chosen_domain() or next(iter(ours), None))
-    intersect(client, {**options, "tables": tables, "output": output, "receivers": receivers}, name)
-    for domain in receivers or owners:
-        flag = "" if domain == endpoints.domains[0] else f" --domain {domain}"
-        click.echo(f"{domain} has the table {output}: hanse data show {output}{flag}")
+    job = submit(client, {**options, "tables": tables, "output": output, "receivers": receivers}, name)
+    if detach:
+        click.echo(job.name)
+        return
+    follow(job)
+    for domain in dict.fromkeys(receivers or owners):
+        click.echo(f"{domain} has the table {output}: hanse data show {output}{domain_flag(endpoints, domain)}")
 
 
 def _is_file(place: str) -> bool:

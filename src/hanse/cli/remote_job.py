@@ -1,6 +1,7 @@
 """One job, as the command line reaches it: through restarts, and with a hint when it is somewhere else."""
 
 import math
+import re
 import secrets
 import shlex
 import time
@@ -11,10 +12,10 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from hanse.cli.client import Client, locate
+from hanse.cli.client import Client, Endpoints, locate
 from hanse.cli.terminal import tell
 from hanse.model.errors import HanseError, Problem
-from hanse.model.names import qualified
+from hanse.model.names import qualified, split
 from hanse.model.views import FINAL, JobView, Phase, Why
 
 T = TypeVar("T")
@@ -118,8 +119,12 @@ class RemoteJob:
 
     def command(self, verb: str) -> str:
         """The command line that does `verb` to this job."""
-        domain = "" if self.client.domain == self.client.endpoints.domains[0] else f" --domain {self.client.domain}"
-        return f"hanse {verb} {shlex.quote(self.name)}{domain}"
+        return f"hanse {verb} {shlex.quote(self.name)}{domain_flag(self.client.endpoints, self.client.domain)}"
+
+    def addressed(self, text: str) -> str:
+        """The hub's advice, such as `hanse resume NAME`, with the `--domain` that this user needs to follow it."""
+        advice = rf"\bhanse [a-z]+ {re.escape(qualified(*split(self.name)))}(?![\w./-]| --domain)"
+        return re.sub(advice, lambda found: found[0] + domain_flag(self.client.endpoints, self.client.domain), text)
 
     @contextmanager
     def hinting(self) -> Iterator[None]:
@@ -127,13 +132,13 @@ class RemoteJob:
         try:
             yield
         except HanseError as error:
-            if error.problem is Problem.NOT_FOUND and (hint := self._whereabouts()):
-                raise HanseError(error.problem, f"{error.message.rstrip('.')}; {hint}") from None
-            raise
+            hint = self._whereabouts() if error.problem is Problem.NOT_FOUND else ""
+            raise HanseError(error.problem, self.addressed(error.message) + (hint and f"; {hint}")) from None
 
     def _whereabouts(self) -> str:
         with suppress(HanseError):
-            return "" if self.why().deleted_at is None else f"`{self.command('why')}` tells how it ended"
+            self.why()
+            return ""  # it is here, or the hub has said that it was deleted
         endpoints = self.client.endpoints
         for domain in endpoints.domains:
             if domain != self.client.domain:
@@ -145,6 +150,10 @@ class RemoteJob:
                 if job.name == self.name.rpartition("/")[2]:
                     return f"did you mean {qualified(job.namespace, job.name)}?"
         return ""
+
+
+def domain_flag(endpoints: Endpoints, domain: str) -> str:
+    return "" if domain == endpoints.domains[0] else f" --domain {domain}"
 
 
 def fresh_name(prefix: str) -> str:
