@@ -2,6 +2,8 @@
 
 import json
 import re
+from contextlib import closing
+from http.client import HTTPConnection
 
 import httpx
 import pytest
@@ -44,11 +46,16 @@ def test_every_route_but_health_refuses_a_missing_or_wrong_token(cluster, domain
     calls = list(every_call([*server.ROUTES, *kuscia.ROUTES, *log_routes([]), *table_routes(None)]))
     url = (cluster.client["domains"][domain] if domain else cluster.client)["url"]
     bobs = cluster.client["domains"]["bob"]["token"]
-    with httpx.Client(base_url=url, trust_env=False, verify=False) as http:
+
+    def status(method, path, headers):
+        connection.request(method, path, headers=headers)
+        with connection.getresponse() as answer:
+            answer.read()
+            return answer.status
+
+    with closing(HTTPConnection(url.removeprefix("http://"))) as connection:  # far cheaper per call than httpx
         for headers in ({}, {"Authorization": "Bearer wrong"}, {"Token": bobs}):
-            answered = {
-                path for method, path in calls if http.request(method, path, headers=headers).status_code != 401
-            }
+            answered = {path for method, path in calls if status(method, path, headers) != 401}
             assert answered == {f"{V1}/health", "/healthZ"}
     assert len(calls) > 70
 

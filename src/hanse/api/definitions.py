@@ -111,6 +111,20 @@ async def _get_live(kind: str, call: Call[Any], request: Request) -> Response:
     return json_response(_pick(kind, name, [(view.name, view) for view in await service_of(request).call(call)]))
 
 
+async def _get_queue(request: Request) -> Response:
+    """Takes what a job may name as its queue: a queue, or else an alias of one."""
+    read_query(request, InNamespace)
+    name, service = job_name(request), service_of(request)
+    views = await service.call(ListQueues())
+    candidates = [(view.name, view) for view in views]
+    if name not in dict(candidates):
+        queues = {(view.domain, view.name): view for view in views}
+        for defined in await service.call(ListDefinitions("queuealias")):
+            if isinstance(alias := defined.definition, QueueAlias) and (alias.domain, alias.queue) in queues:
+                candidates.append((_full_name(defined), queues[alias.domain, alias.queue]))
+    return json_response(_pick("queue", name, candidates))
+
+
 async def _drain(request: Request) -> Response:
     call = DrainNode(_named("node", request), evict=(await read_json(request, _Draining)).evict)
     return json_response(await service_of(request).call(call))
@@ -131,11 +145,13 @@ def _routes() -> list[Route]:
         Route(f"{PREFIX}/nodes/{{name}}/drain", _drain, methods=["POST"]),
         Route(f"{PREFIX}/nodes/{{name}}/undrain", _undrain, methods=["POST"]),
         Route(f"{PREFIX}/nodes/{{name}}", _retire, methods=["DELETE"]),
+        Route(f"{PREFIX}/queues/{{name}}", _get_queue),
     ]
     live: dict[str, Call[Any]] = {"queue": ListQueues(), "node": ListNodes(), "domain": ListDomains()}
     for what, call in live.items():
         routes.append(Route(f"{PREFIX}/{what}s", partial(_list_live, what, call)))
-        routes.append(Route(f"{PREFIX}/{what}s/{{name}}", partial(_get_live, what, call)))
+        if what != "queue":
+            routes.append(Route(f"{PREFIX}/{what}s/{{name}}", partial(_get_live, what, call)))
     for kind, plural in _PLURALS.items():
         one = f"{PREFIX}/{plural}/{{name}}"
         if kind not in live:

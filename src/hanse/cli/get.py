@@ -7,7 +7,7 @@ import click
 
 from hanse.cli.client import Client, locate, locate_node
 from hanse.cli.columns import COLUMNS, PARTY_COLUMNS, Columns, Json
-from hanse.cli.kinds import kind_named, plural
+from hanse.cli.kinds import is_job_of, kind_named, namespace_named, plural
 from hanse.cli.options import pass_client
 from hanse.cli.output import output_option, print_json, print_yaml
 from hanse.cli.remote_job import RemoteJob
@@ -19,7 +19,7 @@ _PHASES = {phase.lower(): phase for phase in Phase}
 
 
 @click.command()
-@click.argument("kind")
+@click.argument("word", metavar="KIND")
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @output_option
 @click.option("-n", "--namespace", metavar="NAME", help="Only this namespace.  [default: all]")
@@ -28,23 +28,26 @@ _PHASES = {phase.lower(): phase for phase in Phase}
 )
 @pass_client
 def get(
-    client: Client, kind: str, names: tuple[str, ...], output: str | None, namespace: str | None, phase: str | None
+    client: Client, word: str, names: tuple[str, ...], output: str | None, namespace: str | None, phase: str | None
 ) -> None:
     """List things of one kind, or show those that are named.
 
     KIND is jobs, queues, queuealiases, nodes, domains, tables, apps, flavors, priorityclasses, templates or
-    schedules, or an upstream name such as vcjob, pytorchjob, clusterqueue or cronjob.
+    schedules, or an upstream name such as vcjob, pytorchjob, clusterqueue or cronjob. An upstream kind of job
+    lists only the jobs of that kind.
 
     With -o yaml, what came from a manifest is shown in that manifest's dialect, with its status.
     """
-    kind = kind_named(kind)
+    kind, namespace = kind_named(word), namespace_named(word, namespace)
     if phase and (kind != "job" or names):
         raise click.UsageError("--phase is for listing jobs.")
     if names:
         prefix = f"{namespace}/" if namespace and kind in _NAMESPACED else ""
         views = [_one(client, kind, name if "/" in name else prefix + name) for name in names]
     elif kind == "job":
-        views = list(_jobs(client, namespace, _PHASES.get(phase or "")))
+        views = [
+            job for job in _jobs(client, namespace, _PHASES.get(phase or "")) if is_job_of(word, job["kind"])
+        ]
     else:
         views = client.get(f"/{plural(kind)}", dict[str, Any])[plural(kind)]
         views = [view for view in views if namespace in (None, view.get("namespace", namespace))]
@@ -54,7 +57,8 @@ def get(
     elif output == "yaml":
         print_yaml(_manifest(client, kind, view) for view in views)
     elif not views:
-        tell(f"no {plural(kind)} in {client.domain}" + (" match" if namespace or phase else ""))
+        narrowed = namespace or phase or (kind == "job" and not is_job_of(word, ""))
+        tell(f"no {plural(kind)} in {client.domain}" + (" match" if narrowed else ""))
     else:
         _print(COLUMNS[kind], views)
         if kind == "job" and len(names) == 1:

@@ -4,6 +4,8 @@ from difflib import get_close_matches
 
 import click
 
+from hanse.model.names import DEFAULT
+
 # A kind -> its other names, upstream's among them.
 _NAMES = {
     "job": "kusciajob kj vcjob vj pytorchjob tfjob xgboostjob jaxjob jobflow jf",
@@ -30,6 +32,26 @@ _KINDS = {
     for name in (kind, *others.split())
     for spelling in (name, plural(name))
 }
+
+
+# Upstream's short names of jobs, in full.
+_JOB_KINDS = {"kj": "kusciajob", "jf": "jobflow", "vj": "job.batch.volcano.sh", "vcjob": "job.batch.volcano.sh"}
+
+
+def is_job_of(word: str, kind: str) -> bool:
+    """Whether `get WORD` lists a job whose manifest is of this kind, such as "PyTorchJob.kubeflow.org"."""
+    name, dot, group = word.lower().partition(".")
+    name = name.removesuffix("s")
+    wanted = _JOB_KINDS.get(name, name + dot + group)
+    return wanted in ("job", kind.lower(), kind.lower().partition(".")[0])
+
+
+def namespace_named(word: str, namespace: str | None) -> str | None:
+    """Kuscia's users look for their jobs in `cross-domain`, which is the default namespace here."""
+    is_kuscias = (
+        namespace == "cross-domain" and not is_job_of(word, "") and is_job_of(word, "KusciaJob.kuscia.secretflow")
+    )
+    return DEFAULT if is_kuscias else namespace
 
 
 def kind_named(word: str) -> str:

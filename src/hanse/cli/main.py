@@ -112,10 +112,16 @@ def main() -> NoReturn:
         _drop_output()
         _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
     except Exception as error:
-        if os.environ.get("HANSE_DEBUG"):
-            raise
-        _fail(f"this is a bug in hanse: {error!r}. HANSE_DEBUG=1 shows where it happened")
+        _fail(f"this is a bug in hanse {__version__}: {error!r} in {_place_of(error)}")
     sys.exit(0)
+
+
+def _place_of(error: Exception) -> str:
+    """The last few calls in hanse's own code, innermost first: enough for a bug report."""
+    from traceback import walk_tb
+
+    places = (f"{frame.f_globals.get('__name__')}:{line}" for frame, line in walk_tb(error.__traceback__))
+    return ", ".join([place for place in places if place.startswith("hanse.")][:-5:-1])
 
 
 def _dispatch() -> None:
