@@ -63,6 +63,18 @@ def test_a_job_is_suspended_resumed_stopped_and_restarted_without_repeating_fini
     assert alice.status(name) == finished
 
 
+def test_a_job_that_has_run_stays_running_while_its_task_waits_again(cluster, alice, app, tmp_path):
+    name = alice.submit(task(app, "only", wait_for(tmp_path / "never"), at="carol"))
+    alice.reaches(name, "Running")
+    node = cluster.native("GET", "nodes", "carol")["nodes"][0]["name"]
+    cluster.native("POST", f"nodes/{node}/drain", "carol")
+    try:
+        assert alice.until(name, lambda status: states(status) == {"only": "Pending"})["state"] == "Running"
+    finally:
+        alice.ok("job/delete", job_id=name)
+        cluster.native("POST", f"nodes/{node}/undrain", "carol")
+
+
 def test_a_waiting_job_says_why_and_can_be_suspended_and_cancelled(alice, app):
     name = alice.submit(too_large(app))
     status = alice.until(name, lambda status: "9000" in status["err_msg"])

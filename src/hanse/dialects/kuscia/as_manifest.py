@@ -11,7 +11,7 @@ from hanse.model.calls import Define, SubmitJob
 from hanse.model.errors import HanseError
 from hanse.model.names import DEFAULT
 
-_WHERE = re.compile(r"line \d+: (?:((?:spec|metadata)\b\S*): )?")
+_WHERE = re.compile(r"line \d+: (?:((?:spec|metadata)(?:\..*?)?): )?")
 _NOT_IN_A_FILE = re.compile("[\x7f-\x9f\ufffe\uffff]")  # YAML's rule; JSON has an escape for them
 
 

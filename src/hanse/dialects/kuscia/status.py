@@ -18,7 +18,7 @@ _TELLING_STATES = ("Failed", "Running", "Pending", "Succeeded")
 
 
 def job_state(phase: Phase, midway: bool) -> str:
-    """Between two of its tasks a job of Kuscia's stays Running, and only the next task is Pending."""
+    """Between two tasks or two attempts a job of Kuscia's stays Running, and only the task is Pending."""
     match phase:
         case Phase.QUEUED | Phase.STARTING:
             return "Running" if midway else "Pending"
@@ -80,8 +80,9 @@ def status_detail(job: JobDetail) -> messages.JobStatusDetail:
     tasks = {task.name: task for task in job.spec.tasks}
     delivered = [domain for domain, approval in view.approvals.items() if approval is not Approval.UNDELIVERED]
     answers = {domain: approval_state(approval) for domain, approval in view.approvals.items()}
+    midway = view.started_at is not None or any(task.phase in (Phase.SUCCEEDED, Phase.FAILED) for task in view.tasks)
     return messages.JobStatusDetail(
-        state=job_state(view.phase, any(task.phase in (Phase.SUCCEEDED, Phase.FAILED) for task in view.tasks)),
+        state=job_state(view.phase, midway),
         err_msg=sentence(view.reason),
         create_time=timestamp(view.created_at),
         start_time=timestamp(view.started_at),
