@@ -125,18 +125,20 @@ def test_an_oversized_body_is_refused_before_it_has_ended(api, start):
 def test_stopping_takes_a_websocket_that_is_half_closed(caplog):
     closing = threading.Event()
 
-    async def hang_up(websocket):
+    async def flood(websocket):
         await websocket.accept()
-        await websocket.close()
+        await websocket.send_bytes(bytes(2**24))  # never read, so the closing handshake cannot end
+        await websocket.receive()
         closing.set()
-        await asyncio.Event().wait()
 
-    with socket.socket() as silent, serving([WebSocketRoute("/link", hang_up)]) as url:
+    with socket.socket() as silent, serving([WebSocketRoute("/link", flood)]) as url:
         silent.connect(("127.0.0.1", urlsplit(url).port))
         silent.sendall(
             b"GET /link HTTP/1.1\r\nHost: x\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
             b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13\r\n\r\n"
         )
+        silent.recv(1)
+        silent.sendall(b"\x88\x80\0\0\0\0")  # a close frame
         assert closing.wait(30)
     assert not caplog.records
 

@@ -99,8 +99,10 @@ class Supervisor:
         for child in self._children:
             self._bury(child)
             self._pid_file(child).unlink(missing_ok=True)
-        for resource in (*self._sockets.values(), self._selector, self._bell, self._rope, self._lock):
-            resource.close()
+        self._selector.close()
+        for sock in (*self._sockets.values(), self._bell, self._rope):
+            sock.close()
+        self._lock.close()
 
     def _listen(self, name: str, ports: list[int], expected: list[int]) -> socket.socket:
         """On the first of `ports` that is free."""
