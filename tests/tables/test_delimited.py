@@ -101,6 +101,10 @@ READINGS = {
         "who,by\n\nAnn,email\nBo,post\n",
         [["who", "by"], ["Ann", "email"], ["Bo", "post"]],
     ),
+    "captions of groups of columns": (
+        "Who,,Visit,\nid,x,y,z\n1,a,b,c\n",
+        [["id", "x", "y", "z"], ["1", "a", "b", "c"]],
+    ),
     "one column under a title": ("List of customers\n\nid\n1\n2\n", [["id"], ["1"], ["2"]]),
     "a column that is always empty": ("id,note\n1,\n2,\n", [["id", "note"], ["1", None], ["2", None]]),
     "pandas' index": (",id\n0,a\n1,b\n", [["column1", "id"], ["0", "a"], ["1", "b"]]),

@@ -132,11 +132,13 @@ def _is_labelled(row: Row) -> bool:
 
 
 def _could_be_title(row: Row) -> bool:
-    """Though it is as wide as the table: "Made on May 1, 2024", "Account:;DE12", or a line above a lone column."""
+    """Though it is as wide as the table: "Made on May 1, 2024", "Account:;DE12", or captions of groups."""
     cells = [trim(cell) for cell in row.cells]
     if any(map(_LABEL.fullmatch, cells)):
         return False
-    return _has_data(row) or cells[0].endswith((":", "：")) or (_filled(row) == 1 and not _ONE_WORD.fullmatch(cells[0]))
+    if len(cells) == 1:
+        return _has_data(row) or not _ONE_WORD.fullmatch(cells[0])
+    return _has_data(row) or cells[0].endswith((":", "：")) or 2 * _filled(row) <= len(cells)
 
 
 def _stands_out(rows: Sequence[Row], at: int) -> bool:
