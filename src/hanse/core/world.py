@@ -101,6 +101,7 @@ class TaskOf:
             priority=job.priority,
             preempts=job.preempts,
             preemptible=job.preemptible,
+            yields_extras=all(party.completions is None for party in task.parties),  # else they are work, not spares
             longest=task.deadline if task.expected_seconds is None else task.expected_seconds,
         )
 

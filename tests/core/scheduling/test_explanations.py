@@ -125,3 +125,10 @@ def test_a_preemptors_name_stays_in_its_domain():
     (evict,) = bench.submit(job("urgent-1").needs(cpu=1, at="bob").priority(9))
     assert evict.reason.seen_by("bob").detail == "preempted by urgent-1"
     assert "urgent-1" not in repr(evict.reason.seen_by("alice"))
+
+
+@pytest.mark.parametrize(("nodes", "code"), [(2, Code.NEVER_FITS), (80, Code.INSUFFICIENT_RESOURCES)])
+def test_a_gang_is_said_never_to_fit_only_if_the_search_has_shown_it(nodes, code):
+    bench = Bench(*(node(f"n{n}", cpu=10) for n in range(nodes)))
+    bench.submit(job("tight").needs(nodes - 1, cpu=6).needs(3, cpu="4500m"), job("behind").needs(cpu=1))
+    assert (bench.why("tight").code, bench.running) == (code, {"behind"})

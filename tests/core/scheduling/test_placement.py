@@ -5,7 +5,8 @@ import pytest
 from hanse.core.scheduling.claims import Admit
 from hanse.core.scheduling.matching import meets
 from hanse.model.nodes import Requirement, Taint
-from tests.core.scheduling.builders import Bench, job, node, queue, quota
+from hanse.model.queues import Victims
+from tests.core.scheduling.builders import Bench, job, member, node, queue, quota
 
 
 def test_packing_fills_the_fullest_node_and_spreading_takes_the_emptiest():
@@ -121,6 +122,56 @@ def test_an_elastic_job_gets_its_queues_guarantee_from_anothers_extras():
     bench.settle()
     assert (bench.size_of("in-a"), bench.size_of("in-b")) == (5, 5)
     assert sum(len(evict.seats) for evict in bench.evictions) == 5
+
+
+@pytest.mark.parametrize("backlog_first", [False, True])
+@pytest.mark.parametrize(
+    ("queues", "due"),
+    [
+        ((queue("a"), queue("b")), 6),
+        ((queue("a"), queue("b", weight=3)), 9),
+        ((queue("a", quota(cpu=4)), queue("b", quota(cpu=8))), 8),
+        ((member("a", quota(cpu=8)), member("b", quota(cpu=4))), 4),
+    ],
+)
+def test_another_queues_backlog_does_not_keep_an_elastic_job_from_its_queues_due(queues, due, backlog_first):
+    bench = Bench(node(cpu=12), *queues)
+    elastic = [job("elastic").needs(12, minimum=1, cpu=1).in_queue("b")]
+    backlog = [job(f"small-{n}").needs(cpu=1).in_queue("a") for n in range(40)]
+    for jobs in (backlog, elastic) if backlog_first else (elastic, backlog):
+        bench.submit(*jobs)
+        bench.settle()
+    evictions = len(bench.evictions)
+    for _ in range(20):
+        bench.finish(min(bench.running - {"elastic"}))
+    assert (bench.size_of("elastic"), len(bench.running) - 1, len(bench.evictions)) == (due, 12 - due, evictions)
+
+
+def test_a_queues_only_job_takes_extras_beyond_its_share_by_weight():
+    bench = Bench(node(cpu=10), queue("other"))
+    bench.submit(job("elastic").needs(10, minimum=1, cpu=1))
+    bench.submit(job("big").needs(cpu=8).in_queue("other"))
+    bench.settle()
+    assert (bench.running, bench.size_of("elastic")) == ({"elastic", "big"}, 2)
+
+
+@pytest.mark.parametrize(
+    ("newcomer", "left"),
+    [
+        (job("equal").needs(cpu=1).in_queue("a"), 4),
+        (job("higher").needs(cpu=1).in_queue("a").priority(1), 3),
+        (job("lender").needs(cpu=1).in_queue("b"), 3),
+        (job("lender-that-never-reclaims").needs(cpu=1).in_queue("c"), 4),
+    ],
+)
+def test_extras_that_do_not_yield_go_singly_and_only_to_a_job_that_could_preempt(newcomer, left):
+    queues = member("a", quota(cpu=2)), member("b", quota(cpu=1)), member("c", quota(cpu=1), reclaims=Victims.NEVER)
+    bench = Bench(node(cpu=4), *queues)
+    bench.submit(job("shards").needs(4, minimum=1, cpu=1).in_queue("a").having(yields_extras=False))
+    bench.submit(newcomer)
+    bench.settle()
+    assert (bench.size_of("shards"), newcomer.name in bench.running) == (left, left == 3)
+    assert all(evict.seats for evict in bench.evictions)
 
 
 def test_a_gang_does_not_grow_past_its_work_or_while_it_leaves():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hanse.model.queues import Victims
+from hanse.model.queues import Flavor, Victims
 from hanse.model.reasons import Code
 from tests.core.scheduling.builders import Bench, job, member, node, queue, quota
 
@@ -218,3 +218,12 @@ def test_a_waiting_job_reclaims_as_soon_as_its_queue_has_the_guarantee_for_it():
     assert not bench.evicted
     bench.finish("own")
     assert bench.evicted == ["borrower"]
+
+
+def test_no_victim_goes_for_a_flavor_that_one_party_can_do_without():
+    flavors = [Flavor("alice", name) for name in "xy"]
+    bench = Bench(node(cpu=99), *flavors, member("a", quota("x", cpu=3), quota("y", cpu=2)))
+    bench.submit(*(job(f"low-{n}").needs(cpu=1).in_queue("a") for n in range(3)))
+    bench.submit(job("urgent").needs(cpu=1).in_queue("a").needs(cpu=2).in_queue("a").priority(1))
+    bench.settle()
+    assert (bench.evicted, bench.running) == (["low-2"], {"low-0", "low-1", "urgent"})

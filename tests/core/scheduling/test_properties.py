@@ -68,7 +68,9 @@ class History:
             one = one.needs(most, least, random.choice([*DOMAINS, "alice"]), **sizes).in_queue(random.choice(LEAVES))
             if random.random() < 0.1:
                 one = one.on(kind=random.choice("xy"))
-        return one.having(priority=random.randint(0, 2), preempts=random.random() < 0.9)
+        return one.having(
+            priority=random.randint(0, 2), preempts=random.random() < 0.9, yields_extras=random.random() < 0.6
+        )
 
     def held(self, seats=None, without=()) -> Held:
         gone = {(evict.claim, number) for evict in without for number in evict.seats or [None]}

@@ -5,7 +5,7 @@ from hanse.core.scheduling.admission import Behind, Reserved, Short, consider
 from hanse.core.scheduling.asks import stopped_by
 from hanse.core.scheduling.claims import Admit, Claim, Decision, Evict
 from hanse.core.scheduling.domain import Berth, Domain, Holding
-from hanse.core.scheduling.growth import grow
+from hanse.core.scheduling.growth import Growth, grow, grow_ahead_of
 from hanse.core.scheduling.preemption import Clearance
 from hanse.core.scheduling.state import State
 from hanse.core.scheduling.turns import Turns
@@ -38,6 +38,8 @@ class Cycle:
         while turns.pending or state.roomier:
             while group := turns.next():
                 match answer := consider(state, group, self._now):
+                    case list() if self._extras_go_first(group):
+                        pass  # it has another turn, for what they have left
                     case list():
                         self._admit(group, answer)
                     case Short():
@@ -131,22 +133,35 @@ class Cycle:
         claim = self._state.dequeue(group.head.id)
         self._state.enqueue(claim, Promise(room.berths, {domain: list(jobs) for domain, jobs in victims.items()}))
 
+    def _extras_go_first(self, group: Group) -> bool:
+        parts = self._state.parts(group)
+        for part in parts if isinstance(parts, list) and not group.promise else ():
+            if part.domain.elastic and (growth := grow_ahead_of(self._state, group.head, part)).seats:
+                self._announce(part.domain, growth)
+                return True
+        return False
+
     def _hand_out_extras(self) -> None:
-        extras: dict[str, list[Seat]] = {}
         domains, self._state.roomier = self._state.roomier, {}
         victims = []
         for domain in domains:
             if domain.elastic:
                 growth = grow(self._state, domain)
                 victims += growth.victims
-                for group in self._state.groups_in(domain) if growth.seats else ():  # they may take these back
-                    if group.gate and group.gate.signals:
-                        self._waiting.wake(group)
-                for holding, seat in growth.seats:
-                    extras.setdefault(holding.claim.id, []).append(seat)
-        if extras:
-            for index, decision in enumerate(self._decisions):
-                if isinstance(decision, Admit) and decision.claim in extras:
-                    self._decisions[index] = Admit(decision.claim, (*decision.seats, *extras.pop(decision.claim)))
-            self._decisions += [Admit(claim_id, tuple(seats)) for claim_id, seats in extras.items()]
+                self._announce(domain, growth)
         self._evict(victims)
+
+    def _announce(self, domain: Domain, growth: Growth) -> None:
+        """A claim gets one Admit in a cycle, with all its new seats."""
+        if not growth.seats:
+            return
+        for group in self._state.groups_in(domain):  # they may take these back
+            if group.gate and group.gate.signals:
+                self._waiting.wake(group)
+        extras: dict[str, list[Seat]] = {}
+        for holding, seat in growth.seats:
+            extras.setdefault(holding.claim.id, []).append(seat)
+        for index, decision in enumerate(self._decisions):
+            if isinstance(decision, Admit) and decision.claim in extras:
+                self._decisions[index] = Admit(decision.claim, (*decision.seats, *extras.pop(decision.claim)))
+        self._decisions += [Admit(claim_id, tuple(seats)) for claim_id, seats in extras.items()]

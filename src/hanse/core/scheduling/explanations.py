@@ -38,6 +38,10 @@ def why_never(parts: Sequence[Part]) -> Reason | None:
         listed = "; ".join(f"{_count(number, 'node')} {cause}" for cause, number in causes.items())
         advice = "change its selector or tolerations, or add such a node"
         return Reason(Code.NO_MATCHING_NODE, f"no node of {domain.name} matches: {listed}", domain.name, advice)
+    if any(isinstance(s, NodeShortage) and s.unproven for s in whole.shortages):
+        message = f"its replicas are of several sizes, and a bounded search found no place for all at {domain.name}"
+        advice = "add a node, or pin its roles to nodes with selectors"
+        return Reason(Code.INSUFFICIENT_RESOURCES, f"{message}, even when idle", domain.name, advice)
     quota = isinstance(whole.shortages[0], QuotaShortage)
     advice = "ask for less, or raise the quota" if quota else "ask for less, or add a node"
     return Reason(Code.NEVER_FITS, _sentence(whole, WHOLE), domain.name, advice)
@@ -176,7 +180,7 @@ def why_evicted(victim: Victim, by: Claim) -> Reason:
     who = f"a job at {domain}" if private else by.job
     match victim.ground:
         case Ground.EXTRA:
-            message = f"gave an extra replica back to make room for {who}"
+            message = f"the room goes to {who}"
         case Ground.RECLAIM:
             message = (
                 f"preempted by {who}: queue {theirs} used more than its share, and queue {queue} took its own back"

@@ -1,4 +1,4 @@
-"""Gives elastic claims extra seats from the room that no waiting claim could use."""
+"""Gives elastic claims extra seats: what is due to their queues, and the room that no waiting claim could use."""
 
 from dataclasses import dataclass, field, replace
 from heapq import heapify, heappop, heappush
@@ -6,6 +6,7 @@ from heapq import heapify, heappop, heappush
 from hanse.core.scheduling.asks import resolve
 from hanse.core.scheduling.claims import Claim
 from hanse.core.scheduling.domain import Ask, Berth, Domain, Holding
+from hanse.core.scheduling.ledger import Account
 from hanse.core.scheduling.ordering import shares
 from hanse.core.scheduling.outlook import FREE, LATER
 from hanse.core.scheduling.planning import Obstacle, Part, plan
@@ -14,6 +15,7 @@ from hanse.core.scheduling.state import State
 from hanse.core.scheduling.trial import Trial, lift, put_back
 from hanse.core.scheduling.victims import Rights, Victim
 from hanse.model.nodes import Seat
+from hanse.model.reasons import Reason
 
 _TRIED_FIRST = 16
 
@@ -27,12 +29,16 @@ class _Grower:
     candidates: list[Victim] | None = None
 
     @property
+    def account(self) -> Account:
+        return self.part.wants[0][1].account
+
+    @property
     def wants_more(self) -> bool:
         return self.holding.counts[self.party] + self.awaited < self.holding.maxima[self.party]
 
     def turn(self) -> tuple[int, tuple[float, ...], int, int, tuple[int, int], int]:
         """To the queue with the lowest share, and in it to the party with the fewest seats."""
-        claim, account = self.holding.claim, self.part.wants[0][1].account
+        claim, account = self.holding.claim, self.account
         share = shares(account, self.part.domain.fleet.capacity)
         return -account.queue.priority, share, -claim.priority, self.holding.counts[self.party], claim.order, self.party
 
@@ -45,8 +51,30 @@ class Growth:
 
 def grow(state: State, domain: Domain) -> Growth:
     """One seat at a time: first for queues that are within their entitlement, which may also reclaim extras."""
-    growth = Growth()
-    growers = [
+    return _serve(state, domain, _growers(domain), only_what_is_due=False)
+
+
+def grow_ahead_of(state: State, claim: Claim, part: Part) -> Growth:
+    """Before a claim borrows free room, other queues' elastic claims get what is due to them.
+
+    Without this a queue with a backlog would hold them at their minimum for ever.
+    """
+    rights, ours = Rights(claim, next(part.choices())), part.wants[0][1].account
+    if rights.owes_nothing():
+        return Growth()
+
+    def goes_first(account: Account) -> bool:
+        """Only where neither this claim nor one of the grower's own queue would take the seat straight back."""
+        line = state.waiting.line(part.domain, account.queue.name)
+        rivals = line and any(not (group.hopeless or isinstance(group.parts, Reason)) for group in line.groups)
+        return not rivals and account.queue.priority >= ours.queue.priority and rights.respects(account)
+
+    growers = [grower for grower in _growers(part.domain) if goes_first(grower.account)]
+    return _serve(state, part.domain, growers, only_what_is_due=True)
+
+
+def _growers(domain: Domain) -> list[_Grower]:
+    return [
         _Grower(holding, party, Part(domain, [(party, _in_one_flavor(ask, holding, party), 1)]))
         for holding in domain.elastic.values()
         for party, need in enumerate(holding.claim.needs)
@@ -54,13 +82,18 @@ def grow(state: State, domain: Domain) -> Growth:
         if holding.counts[party] < holding.maxima[party]
         if isinstance(ask := resolve(domain, need, holding.claim.namespace), Ask)
     ]
+
+
+def _serve(state: State, domain: Domain, growers: list[_Grower], only_what_is_due: bool) -> Growth:
+    growth = Growth()
     if not growers:
         return growth
     # Room that is on its way to a grower counts as taken, or the queue that gives it up would get it back.
     pencilled: list[Berth] = []
     reservation = state.reservations.get(domain)
+    reclaims = not (reservation or only_what_is_due)
     with honouring([reservation] if reservation else []):
-        for entitled_only in (True, False):
+        for entitled_only in (True,) if only_what_is_due else (True, False):
             turns = [(grower.turn(), grower) for grower in growers if grower.wants_more]
             heapify(turns)
             while turns:
@@ -70,7 +103,7 @@ def grow(state: State, domain: Domain) -> Growth:
                         continue
                     if not isinstance(found := plan([grower.part], FREE), Obstacle):
                         growth.seats.append((grower.holding, state.new_seat(grower.holding, found[0], extra=True)))
-                    elif entitled_only and not reservation and (berth := _make_room(grower, growth)):
+                    elif entitled_only and reclaims and (berth := _make_room(grower, growth)):
                         berth.count(0, 1)
                         pencilled.append(berth)
                         grower.awaited += 1

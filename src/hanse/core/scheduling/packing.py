@@ -1,13 +1,13 @@
 """Finds nodes for all the seats of a gang in one domain."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hanse.core.scheduling.domain import Ask, Option
 from hanse.core.scheduling.hosts import Host
 from hanse.core.scheduling.outlook import Outlook
 
-_STEPS = 4000  # of backtracking, after which the gang counts as not fitting
+_STEPS = 4000  # of backtracking, after which the gang is not placed
 _DEPTH = 200
 
 
@@ -26,6 +26,7 @@ class NodeShortage:
     batch: Batch
     placed: int  # how many of its seats had room
     alone: bool  # it would not fit even without the gang's other parties
+    unproven: bool = False  # the search gave up, so there may be a way
 
 
 Packing = list[tuple[Batch, Host, int]]
@@ -48,7 +49,8 @@ def pack(batches: Sequence[Batch], outlook: Outlook) -> Packing | NodeShortage:
     second = _greedy(choosiest_first, outlook)
     if not isinstance(second, NodeShortage):
         return second
-    return _Search(choosiest_first, outlook).run() or first
+    search = _Search(choosiest_first, outlook)
+    return search.run() or replace(first, unproven=search.gave_up)
 
 
 def _hosts(batch: Batch, outlook: Outlook) -> Iterator[Host]:
@@ -141,6 +143,7 @@ class _Search:
         self._taken: _Taken = {}
         self._packing: Packing = []
         self._steps = _STEPS
+        self.gave_up = False
 
     def run(self) -> Packing | None:
         return self._packing if self._place(0, 0, self._batches[0].count) else None
@@ -156,6 +159,7 @@ class _Search:
             beyond -= room
             for count in range(room, max(0, left - beyond - 1), -1):
                 if self._steps < 0 or len(self._packing) > _DEPTH:
+                    self.gave_up = True
                     return False
                 _take(hosts[position], batch, count, self._taken)
                 self._packing.append((batch, hosts[position], count))

@@ -9,7 +9,7 @@ from hanse.core.scheduling.outlook import LATER
 from hanse.core.scheduling.packing import Batch
 from hanse.core.scheduling.planning import Obstacle, Part, fit, plan
 from hanse.core.scheduling.trial import Trial, lift, put_back, spare_needless
-from hanse.core.scheduling.victims import Rights, Victim
+from hanse.core.scheduling.victims import Ground, Rights, Victim
 
 
 @dataclass(slots=True)
@@ -48,7 +48,7 @@ def clear_everywhere(
 ) -> Clearance | None:
     """`clear` is given one choice of flavors in one domain, and the victims so far.
 
-    A victim leaves all its domains, which may spare another victim but never takes the place of `clear`.
+    A victim leaves all its domains and flavors, which may spare another victim but never takes the place of `clear`.
     """
     chosen: list[Victim] = []
     for part in parts:
@@ -63,8 +63,11 @@ def clear_everywhere(
     for victim in chosen:
         lift(victim, everywhere=True)
     chosen = [victim for victim in chosen if victim.lifted]
-    if len(parts) > 1:
-        chosen = spare_needless(chosen, lambda _: not isinstance(plan(parts, LATER), Obstacle))
+    if len(parts) > 1 or any(len(ask.options) > 1 for _, ask, _ in parts[0].wants):
+        # Those of its own queue may have to go so that it has the right to reclaim, and not for their room.
+        reclaiming = {victim.domain for victim in chosen if victim.ground is Ground.RECLAIM}
+        own = {ask.account for part in parts if part.domain in reclaiming for _, ask, _ in part.wants}
+        chosen = spare_needless(chosen, lambda v: v.account not in own and not isinstance(plan(parts, LATER), Obstacle))
     berths = plan(parts, LATER)
     for victim in chosen:
         put_back(victim)

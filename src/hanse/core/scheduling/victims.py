@@ -1,8 +1,9 @@
 """Whom a claim has the right to evict in one domain."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from itertools import accumulate
 
 from hanse.core.scheduling.claims import Claim
@@ -90,20 +91,42 @@ class Rights:
                     cell = cell.parent
 
     def extras(self) -> list[Victim]:
-        """Extra seats yield to any minimum, unless a higher priority or their queue's guarantee protects them."""
+        """Extra seats yield to any minimum, unless a higher priority or what is due to their queue protects them."""
         found = []
         for holding in self._domain.elastic.values():
-            for number, berth in self._spare_seats(holding):
+            for number, berth in self._spare_seats(holding) if holding.claim.yields_extras else ():
                 account = self._domain.ledger.account(berth.queue)
                 if berth.queue in self._queues:
                     if holding.claim.priority <= self._claim.priority:
                         found.append(Victim(holding, Ground.EXTRA, self._domain, account, number))
                 elif account.queue.reclaimable:
-                    level = tuple((cell, cell.guarantee) for cell, _ in berth.charges if cell.guarantee is not None)
+                    dues = ((cell, cell.entitlement()) for cell, _ in berth.charges if self.respects(cell.account))
+                    level = tuple((cell, due) for cell, due in dues if due is not None)
                     found.append(
                         Victim(holding, Ground.EXTRA, self._domain, account, number, (level,) if level else ())
                     )
         return found
+
+    def respects(self, account: Account) -> bool:
+        """Must it leave another queue's extras what is due to that queue?
+
+        A guarantee, always. A share by weight only if its own queue has something already and would pass its share.
+        """
+        return not account.by_weight or (self._overreaches and self._account.queue.priority <= account.queue.priority)
+
+    @cached_property
+    def _overreaches(self) -> bool:
+        return any(cell.used_later for cell in self._account.cells.values()) and not self.owes_nothing()
+
+    def _or_their_extras(self, gangs: list[Victim]) -> list[Victim]:
+        """Whoever may evict a gang may take single extras from it instead."""
+        return gangs + [
+            replace(gang, seat=number, lifted=[])
+            for gang in gangs
+            if not gang.holding.claim.yields_extras and gang.holding.claim.id in self._domain.elastic
+            for number, berth in self._spare_seats(gang.holding)
+            if berth.queue == gang.account.queue.name
+        ]
 
     def _spare_seats(self, holding: Holding) -> Iterator[tuple[int, Berth]]:
         """Extras, the newest first, as far as their gang stays whole without them."""
@@ -125,11 +148,12 @@ class Rights:
         lowest = min(self._domain.priorities.get(account.queue.name, ()), default=self._claim.priority + 1)
         if lowest + (policy is Victims.LOWER) > self._claim.priority:
             return []
-        return [
+        gangs = [
             Victim(holding, Ground.PRIORITY, self._domain, account)
             for holding in self._yielding(account, policy)
             if len(self._queues) == 1 or _queues(holding.claim, self._domain) == self._queues
         ]
+        return self._or_their_extras(gangs)
 
     def entitled(self) -> dict[Account, bool]:
         """From the lowest of its queue and that queue's ancestors that would be within its entitlement, upwards.
@@ -165,11 +189,12 @@ class Rights:
         return self._account.queue.reclaims is not Victims.NEVER
 
     def to_reclaim(self, entitled: dict[Account, bool]) -> list[Victim]:
-        return [
+        gangs = [
             Victim(holding, Ground.RECLAIM, self._domain, account, None, excess, gently)
             for account, excess, gently in (self._over_their_due(entitled) if self.reclaims else ())
             for holding in self._yielding(account, self._account.queue.reclaims)
         ]
+        return self._or_their_extras(gangs)
 
     def extras_to_reclaim(self, entitled: dict[Account, bool]) -> list[Victim]:
         """What an extra seat may displace: only extras, and only those that leave their queue its due."""
@@ -199,13 +224,14 @@ class Rights:
         if not self.borrows_by_force:
             return []
         highest, lacking = self._account.queue.preempts_to_borrow_up_to, self._lacking()
-        return [
+        gangs = [
             Victim(holding, Ground.BORROW, self._domain, account, None, excess)
             for ours in self._account.upwards()
             for account, excess in self._borrowers(ours, lacking, gently=False)
             for holding in self._yielding(account, Victims.LOWER)
             if highest is None or holding.claim.priority <= highest
         ]
+        return self._or_their_extras(gangs)
 
     def _borrowers(self, ours: Account, resources: set[str], gently: bool) -> Iterator[tuple[Account, Excess]]:
         """Queues under the siblings of `ours` that use more than their due of one of these resources."""
