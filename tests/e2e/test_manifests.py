@@ -111,6 +111,22 @@ def test_an_indexed_job_runs_each_index_once_and_never_more_than_its_parallelism
     assert shown["status"]["conditions"][-1]["type"] == "Complete"
 
 
+def test_the_status_says_which_indexes_succeeded_and_which_failed(cluster, bench):
+    pod = bench.pod("[ $JOB_COMPLETION_INDEX != 3 ]")
+    name = bench.start(batch_job(pod, completionMode="Indexed", completions=6, parallelism=6, backoffLimitPerIndex=0))
+    cluster.reach(name, "Failed")
+    status = bench.status(name)
+    assert (status["completedIndexes"], status["failedIndexes"]) == ("0-2,4,5", "3")
+
+
+def test_a_later_job_of_equal_priority_takes_no_pod_from_a_parallel_job(cluster, bench):
+    queue = unique("queue")
+    bench.apply(manifest("scheduling.volcano.sh/v1beta1", "Queue", queue, {"capability": {"cpu": "20m"}}))
+    pod, where = bench.needing_room(FOREVER), {"annotations": {"scheduling.volcano.sh/queue-name": queue}}
+    cluster.reach(bench.start(batch_job(pod, metadata=where, parallelism=2)), "Running")
+    assert cluster.job(bench.start(batch_job(pod, metadata=where)))["reason"]["code"] == "QuotaExceeded"
+
+
 def test_a_job_fails_at_its_backoff_limit_with_the_apps_own_cause(cluster, bench):
     pod = bench.pod("echo run >> trace; echo 'no such bucket' > $HANSE_TERMINATION_LOG; exit 1")
     name = bench.start(batch_job(pod, backoffLimit=1))
@@ -165,24 +181,6 @@ def test_a_generated_name_in_a_namespace_reaches_every_container(cluster, bench)
     own = name.removeprefix("team/")
     assert own.startswith("made-")
     assert bench.lines() == [f"I am {own}-0 first", f"I am {own}-0"]
-
-
-def test_a_cron_job_submits_its_job_at_the_next_minute(cluster, bench):
-    name, job = unique("cron"), batch_job(bench.pod("echo $HANSE_JOB >> trace; " + FOREVER))
-    spec = {"schedule": "* * * * *", "concurrencyPolicy": "Forbid", "jobTemplate": {"spec": job["spec"]}}
-    bench.apply(manifest("batch/v1", "CronJob", name, spec))
-    try:
-        (made,) = until(bench.lines, 120)
-        bench.names.append(made)
-        assert cluster.native("GET", f"schedules/{name}/manifest")["status"]["active"][0]["name"] == made
-        shown = cluster.native("GET", f"jobs/{made}/manifest")
-        assert (shown["kind"], shown["spec"]["template"], shown["status"]["active"]) == (
-            "Job",
-            job["spec"]["template"],
-            1,
-        )
-    finally:
-        cluster.native("DELETE", f"schedules/{name}")
 
 
 # Volcano
@@ -297,8 +295,16 @@ def test_a_cluster_queue_admits_a_job_when_its_quota_is_free(cluster, bench):
     status = cluster.native("GET", f"queues/{queue}/manifest")["status"]
     assert (status["admittedWorkloads"], status["pendingWorkloads"]) == (1, 1)
     assert status["flavorsUsage"] == [{"name": queue, "resources": [{"name": "cpu", "total": "10m", "borrowed": "0"}]}]
+    local = cluster.native("GET", f"queuealiases/{queue}/manifest")["status"]
+    assert (local["admittedWorkloads"], local["pendingWorkloads"], local["conditions"][0]["status"]) == (1, 1, "True")
     (bench.folder / "go").touch()
     cluster.reach(second, "Succeeded")
+
+
+def test_a_local_queue_without_its_cluster_queue_is_not_active(cluster, bench):
+    name = bench.apply(kueue("LocalQueue", unique("orphan"), clusterQueue="nowhere"))["name"]
+    (active,) = cluster.native("GET", f"queuealiases/{name}/manifest")["status"]["conditions"]
+    assert (active["status"], active["reason"]) == ("False", "ClusterQueueDoesNotExist")
 
 
 def test_a_job_without_a_label_goes_to_its_namespaces_local_queue_named_default(cluster, bench):
@@ -373,3 +379,26 @@ def test_a_tf_job_succeeds_with_worker_0_and_every_replica_is_told_the_same_clus
 def test_an_image_without_a_command_fails_by_name(cluster, bench):
     name = bench.start(batch_job(template(container(command=[]))))
     assert 'image "tools"' in cluster.reach(name, "Failed")["reason"]["message"]
+
+
+# The calendar. Its schedule is applied before the first test, so that the minute passes while the others run.
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cron_job(cluster):
+    name, job = unique("cron"), batch_job(template(shell(FOREVER)))
+    spec = {"schedule": "* * * * *", "concurrencyPolicy": "Forbid", "jobTemplate": {"spec": job["spec"]}}
+    cluster.native("POST", "apply", content=saved(manifest("batch/v1", "CronJob", name, spec)))
+    yield name, job["spec"]["template"]
+    cluster.native("DELETE", f"schedules/{name}")
+    for made in cluster.native("GET", "jobs")["jobs"]:
+        if made["name"].startswith(f"{name}-"):
+            cluster.native("DELETE", f"jobs/{made['name']}")
+
+
+def test_a_cron_job_submits_its_job_at_the_next_minute(cluster, cron_job):
+    name, pod = cron_job
+    (made,) = until(lambda: cluster.native("GET", f"schedules/{name}/manifest")["status"].get("active"), 120)
+    cluster.reach(made["name"], "Running")
+    shown = cluster.native("GET", f"jobs/{made['name']}/manifest")
+    assert (shown["kind"], shown["spec"]["template"], shown["status"]["active"]) == ("Job", pod, 1)

@@ -1,6 +1,8 @@
 """Translates and shows a batch/v1 Job."""
 
 import re
+from collections.abc import Sequence
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -167,8 +169,7 @@ def show_job(document: Json, detail: JobDetail) -> None:
             conditions = [condition(kind, True, at, reason, message) for kind in ("FailureTarget", "Failed")]
     spec = document["spec"]
     spec["suspend"] = view.phase is Phase.SUSPENDED
-    indexes = detail.spec.tasks[0].parties[0].indexes
-    all_done = spec.get("completionMode") == "Indexed" and party.succeeded == indexes
+    indexed = spec.get("completionMode") == "Indexed"
     document["status"] = present(
         conditions=conditions,
         startTime=timestamp(view.started_at),
@@ -176,8 +177,18 @@ def show_job(document: Json, detail: JobDetail) -> None:
         active=party.active,
         succeeded=party.succeeded,
         failed=party.failed,
-        completedIndexes=all_done and (f"0-{indexes - 1}" if indexes > 2 else ",".join(map(str, range(indexes)))),
+        completedIndexes=indexed and _spans(detail.succeeded),
+        failedIndexes=indexed and _spans(detail.given_up),
     )
+
+
+def _spans(indexes: Sequence[int]) -> str:
+    """Like "1,3-5,7,8": three or more in a row become a range."""
+    words: list[object] = []
+    for _, pairs in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0]):
+        row = [index for _, index in pairs]
+        words += [f"{row[0]}-{row[-1]}"] if len(row) > 2 else row
+    return ",".join(map(str, words))
 
 
 def _failure_reason(detail: JobDetail, code: str) -> str:

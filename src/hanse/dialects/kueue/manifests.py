@@ -27,16 +27,24 @@ def _priority_class(manifest: Manifest) -> PriorityClass:
     return PriorityClass(manifest.domain, manifest.name, manifest.root.integer("value", 0, least=-(2**31)))
 
 
-def _show_local_queue(document: Json, defined: Defined, view: QueueView | None) -> None:
+def _status(defined: Defined, admitted: int, pending: int) -> Json:
     assert isinstance(defined.definition, Queue | QueueAlias)
     active = defined.definition.state is QueueState.OPEN
-    document["status"] = {
-        "conditions": [condition("Active", active, defined.created_at, "Ready" if active else "Stopped")]
+    return {
+        "conditions": [condition("Active", active, defined.created_at, "Ready" if active else "Stopped")],
+        "pendingWorkloads": pending,
+        "reservingWorkloads": admitted,
+        "admittedWorkloads": admitted,
     }
 
 
+def _show_local_queue(document: Json, defined: Defined, view: QueueView | None) -> None:
+    status = document["status"] = _status(defined, *defined.usage)
+    if view is None:
+        status["conditions"] = [condition("Active", False, defined.created_at, "ClusterQueueDoesNotExist")]
+
+
 def _show_cluster_queue(document: Json, defined: Defined, view: QueueView | None) -> None:
-    _show_local_queue(document, defined, view)
     assert isinstance(defined.definition, Queue)
     if view is None:
         return
@@ -51,10 +59,7 @@ def _show_cluster_queue(document: Json, defined: Defined, view: QueueView | None
         }
         for quota in defined.definition.quotas
     ]
-    document["status"] |= {
-        "pendingWorkloads": view.waiting,
-        "reservingWorkloads": view.running,
-        "admittedWorkloads": view.running,
+    document["status"] = _status(defined, view.running, view.waiting) | {
         "flavorsReservation": usage,
         "flavorsUsage": copy.deepcopy(usage),  # or YAML would print an alias
     }
