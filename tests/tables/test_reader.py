@@ -17,6 +17,12 @@ def test_a_missing_column_is_refused_with_those_that_there_are(tmp_path):
         open_table(saved(tmp_path, "id,age\n1,2\n")).column("id1")
 
 
+def test_a_first_row_that_may_be_data_is_not_quoted_as_the_columns(tmp_path):
+    with pytest.raises(HanseError, match=r'has no column "name" .* line 1 may be data') as refused:
+        open_table(saved(tmp_path, "Ann Lee,diabetes\nBo Ek,asthma\n")).column("name")
+    assert "Ann" not in str(refused.value)
+
+
 @pytest.mark.parametrize(("header", "choices"), [("id,id", "id_1, id_2"), ("ID,Id", "ID, Id")])
 def test_a_name_that_fits_two_columns_is_refused(tmp_path, header, choices):
     with pytest.raises(HanseError, match=f"several columns .* choose one of: {choices}"):

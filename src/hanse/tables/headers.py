@@ -38,6 +38,7 @@ class Header:
     places: tuple[int, ...]  # where each of those is in a row
     repeated: frozenset[str]  # names that it has more than once
     warnings: tuple[str, ...]
+    doubtful: bool = False  # nothing in it shows that it is not a row of data
 
 
 def trim(text: str | None) -> str:
@@ -201,7 +202,9 @@ def read_header(rows: Sequence[Row], line: int, verbatim: bool = False) -> Heade
     if skipped := [row.line for row in rows if row.line < line]:
         lines = f"line {skipped[0]} is" if len(skipped) == 1 else f"lines {skipped[0]} to {skipped[-1]} are"
         warnings = (f"{lines} skipped as a title; the header is line {line}", *warnings)
-    return Header(line, cells, names, places, repeated, warnings)
+    row = Row(line, written)
+    doubtful = bool(line) and not (verbatim or _is_labelled(row) or _heads(row, below))
+    return Header(line, cells, names, places, repeated, warnings, doubtful)
 
 
 def check_width(columns: int) -> None:

@@ -85,6 +85,11 @@ class OpenTable:
             return alike[0]
         if alike:
             raise invalid(f'has several columns called "{wanted}"; choose one of: {_listed(alike)}')
+        if header.doubtful:
+            raise invalid(
+                f'has no column "{wanted}" (its columns are left out here, since line {header.line} may be data; '
+                "its owner sees them with `hanse data show`)"
+            )
         raise invalid(f'has no column "{wanted}" (it has: {_listed(self.columns)})')
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
