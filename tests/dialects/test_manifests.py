@@ -93,6 +93,11 @@ def test_a_mistake_is_named_with_its_place(old, new, message):
     assert message in refusal(JOB.replace(old, new).encode())
 
 
+def test_swapped_letters_in_a_short_required_field_are_named():
+    flavor = kueue("ResourceFlavor", "spot", nodeTaints=[{"kye": "spot", "effect": "NoSchedule"}])
+    assert 'spec.nodeTaints[0].kye: unknown field; did you mean "key"?' in refusal(flavor)
+
+
 def test_one_bad_document_refuses_the_file_and_lines_count_from_its_top():
     assert refusal(f"{JOB}---\n{JOB.replace('image', 'imag')}".encode()).startswith("line 27: ")
 

@@ -25,7 +25,9 @@ class FieldError(HanseError):
 
 def closest(word: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
     folded = {name.lower(): name for name in known}
-    matches = difflib.get_close_matches(word[:100].lower(), folded, 1, cutoff)
+    word = word[:100].lower()
+    # In a short word, two swapped letters leave too little in common for difflib.
+    matches = difflib.get_close_matches(word, folded, 1, cutoff) or [n for n in folded if sorted(n) == sorted(word)]
     return folded[matches[0]] if matches else None
 
 
