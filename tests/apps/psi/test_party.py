@@ -200,7 +200,7 @@ def test_the_report_table_has_the_counts(tmp_path):
 
 def test_a_join_that_would_explode_is_refused(tmp_path):
     alice, _ = psi(tmp_path, ids(*["N/A"] * 4000), ids(*["N/A"] * 4000), duplicates="join")
-    assert "would give 16,000,000 rows" in alice.failure.message
+    assert "over 10,000,000 rows for one key" in alice.failure.message
 
 
 def test_parties_with_different_settings_refuse_to_go_on(tmp_path):

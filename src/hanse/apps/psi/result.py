@@ -70,9 +70,10 @@ def _combinations(seat: Seat, work: Workspace) -> tuple[int, str]:
         "FROM matched LEFT JOIN combined USING (digest)"
     )
     if largest > ROWS_OF_A_KEY or total > MOST_ROWS:
+        # A failure may be shown to a party that is no receiver, so the numbers go only to the log.
+        print(f"joining the duplicates would give {total:,} rows, {largest:,} of them for one key", flush=True)
         raise Failure(
-            f"joining the duplicates would give {total:,} rows, {largest:,} of them for one key; "
-            f"the limits are {MOST_ROWS:,} and {ROWS_OF_A_KEY:,}",
+            f"joining the duplicates would give over {ROWS_OF_A_KEY:,} rows for one key, or {MOST_ROWS:,} in all",
             "remove placeholder keys such as N/A, or use --duplicates distinct",
         )
     work.run(

@@ -1,7 +1,7 @@
 """Reads a party's keys into its workspace.
 
-`rows` has every row that takes part: its number `n` from 0, its `key` to sort by, the key's salted `digest`, and a random `luck`
-to shuffle by. `keys` has each key once, with the `n` of its first row and how many `copies` take part.
+`rows` has every row that takes part: its number `n` from 0, its `key` to sort by, the key's salted `digest`, and
+a random `luck` to shuffle by. `keys` has each key once, with the `n` of its first row and how many `copies` take part.
 """
 
 import os
@@ -101,7 +101,7 @@ def _keys(seat: Seat, table: OpenTable, columns: list[str]) -> Iterator[pa.Chunk
             gathered, size = [], 0
     if gathered:
         yield pa.chunked_array(gathered)
-    table.warnings += mangling.warnings()
+    table.warnings[:0] = mangling.warnings()  # they mean lost matches, and a long note is cut
 
 
 def _refusal(name: str, side: Side, work: Workspace) -> Failure:
