@@ -227,3 +227,20 @@ def test_words_that_stay_at_a_site_are_put_back_wherever_they_are_quoted(of, plo
     own = site.restore(story.why("alice"))
     assert any(r.message.endswith(f"{lead}: bad row: Ada") for r in (own.reason, *own.then) if r)
     assert "'key'" not in f"{own} {story.why('bob')} {story.view()}"
+
+
+def test_a_cut_link_is_told_in_the_words_of_the_side_that_knows_why():
+    story = Story(task("main", *DOMAINS))
+    for node, at, words in (("alice/n", 3, "it was cut"), ("bob/n", 3.1, "the agent of bob was restarted")):
+        cut = orders.LinkBroken("id-0-1", story.clock(at), Reason(Code.LINK_BROKEN, words, "bob"))
+        story.tell(Reported(node, cut), at=4)
+    for domain in DOMAINS:
+        story.exits(4, "connection reset", domain=domain)
+    assert story.lines() == ["j failed at bob after 4 s", "the agent of bob was restarted"]
+    assert story.why().reason.next == "hanse restart j"
+
+
+def test_a_job_that_was_given_up_while_suspended_says_so():
+    story = Story(task(), suspended=True)
+    story.do(Verb.CANCEL)
+    assert story.view().reason.message == "cancelled by alice after it was submitted suspended"

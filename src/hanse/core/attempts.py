@@ -173,7 +173,7 @@ def lost_reason(node: str) -> Reason:
         Code.NODE_LOST,
         f"node {node} fell silent and was marked lost",
         party=node.partition("/")[0],
-        next="bring its agent back; with no retry left, also restart the job",
+        next="bring its agent back",
     )
 
 

@@ -1,5 +1,7 @@
 """What people and sites decide about a job. A command in the wrong phase is refused before anything changes."""
 
+from msgspec.structs import replace
+
 from hanse.core import attempts, jobs
 from hanse.core.events import Commanded, Reviewed, Submitted
 from hanse.core.state import Blocked, Ended, Job, JobState, Run, Succeeded, Tally, TaskState
@@ -138,7 +140,11 @@ def _resume(world: World, command: Commanded) -> None:
 def _halt(world: World, command: Commanded, phase: Phase, code: Code, next: str = "") -> None:
     job = command.job
     reason = _reason(command, code, code.lower(), next)
-    if wait := wait_of(world, job):
+    wait = wait_of(world, job)
+    if wait and wait.code is Code.SUSPENDED:
+        message = f"{reason.message} after it was {wait.message.removeprefix('it was ')}"
+        reason = replace(wait, code=code, message=message, next=next)
+    elif wait:
         # Whoever gives up on a waiting job will want to know what it was waiting for.
         reason = wait.retold(f"{reason.message} while it waited", code, next)
     else:

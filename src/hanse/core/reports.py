@@ -31,6 +31,7 @@ def take(world: World, task: TaskOf, node: str, report: Report) -> None:
             attempts.end(world, task, Ending(Next.FAIL, world.now, report.reason, culprit=_party_on(task, node)))
         case LinkBroken():
             suffer(world, task, Setback(Trigger.LOST, min(report.at, world.now), report.reason))
+            _prefer_its_own_account(task, node, report.reason)
         case Started() | Progressed() | Exited():
             known = attempt.replicas.get(report.serial)
             if known is not None and known.live and known.seat.node == node:
@@ -40,9 +41,20 @@ def take(world: World, task: TaskOf, node: str, report: Report) -> None:
                 world.order(node, Stop(report.attempt, (report.serial,), 0))
 
 
+def _prefer_its_own_account(task: TaskOf, node: str, account: Reason) -> None:
+    """A peer sees only that a link was cut. The side at fault knows why."""
+    ending = task.attempt.ending
+    if ending and ending.reason.code is Code.LINK_BROKEN and ending.reason.party == account.party == _domain(node):
+        task.attempt.ending = replace(ending, reason=replace(ending.reason, message=account.message))
+
+
+def _domain(node: str) -> str:
+    return node.partition("/")[0]
+
+
 def forgotten(world: World, task: TaskOf, node: str) -> None:
     """The node came back without its records, so what it had started will never be reported."""
-    reason = Reason(Code.REPLICA_LOST, f"node {node} came back with no record of it", node.partition("/")[0])
+    reason = Reason(Code.REPLICA_LOST, f"node {node} came back with no record of it", _domain(node))
     for replica in list(task.attempt.replicas.values()):
         if replica.live and replica.started_at is not None and replica.seat.node == node:
             exit = Exited(task.attempt_id, replica.serial, world.now, replica.started_at, None, reason)

@@ -82,7 +82,11 @@ def _ending(task: TaskOf, setback: Setback, rule: Rule) -> Ending:
             then = Next.FAIL
         case Action.RESTART_TASK | Action.RESTART_ROLE | Action.RESTART_REPLICA | Action.CARRY_ON:
             then = Next.RETRY if _may_restart(task, rule) else Next.FAIL
-    return Ending(then, setback.at, setback.reason, setback.follows, setback.party, rule.spends_retry)
+    reason = setback.reason
+    if then is Next.FAIL and setback.trigger is Trigger.LOST:  # no fault of the job's, so another run may well succeed
+        steps = (reason.next, f"hanse restart {task.job.spec.full_name}")
+        reason = replace(reason, next=", then ".join(filter(None, steps)))
+    return Ending(then, setback.at, reason, setback.follows, setback.party, rule.spends_retry)
 
 
 def _reconsider(task: TaskOf, setback: Setback, rule: Rule) -> None:

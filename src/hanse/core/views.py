@@ -48,7 +48,7 @@ def job_view(world: World, job: Job, viewer: Viewer, now: float) -> JobView:
         expires_at=_maybe(state.expires_at),
         deleted_at=_maybe(state.deleted_at),
         running_seconds=running_seconds(job, now),
-        progress=sum(task.progress for task in tasks) / len(tasks),
+        progress=round(sum(task.progress for task in tasks) / len(tasks), 6),
         retries=run.retries,
         preemptions=run.preemptions,
         run=run.number,
@@ -114,7 +114,7 @@ def _progress(task: TaskOf) -> float:
     attempt = task.state.placed
     running = sum(replica.progress for replica in attempt.replicas.values() if replica.live) if attempt else 0
     done = sum(len(tally.succeeded) for tally in task.state.tallies)
-    return min(1.0, (running + done) / max(1, sum(party.indexes for party in task.spec.parties)))
+    return min(1.0, round((running + done) / max(1, sum(party.indexes for party in task.spec.parties)), 6))
 
 
 def party_outcome(task: TaskOf, party: int, phase: Phase, reason: Reason | None) -> tuple[Phase, Reason | None]:

@@ -1,5 +1,6 @@
 """The explanation of a job: a headline, the first cause, and what followed from it."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ def explain(world: World, job: Job, viewer: views.Viewer, now: float) -> Why:
     if job.state.run.hold and (unapproved := waits.approval_wait(job)):
         besides.append(unapproved)
     then = dict.fromkeys(reason.seen_by(viewer) for reason in besides)
-    if cause and job.state.deleted_at is not None and cause.next.startswith("hanse "):
+    if cause and job.state.deleted_at is not None and _is_about_the_job(cause.next, job):
         cause = replace(cause, next="")  # no command but `why` knows the job any more
     entries = sorted(job.state.timeline, key=lambda entry: entry.at)
     return Why(
@@ -34,6 +35,10 @@ def explain(world: World, job: Job, viewer: views.Viewer, now: float) -> Why:
         deleted_at=None if job.state.deleted_at is None else views.when(job.state.deleted_at),
         timeline=tuple(Moment(views.when(e.at), e.text, views.seen(e.reason, viewer)) for e in entries),
     )
+
+
+def _is_about_the_job(advice: str, job: Job) -> bool:
+    return bool(re.search(rf"hanse \w+ {re.escape(job.spec.full_name)}(?!\S)", advice))
 
 
 def _headline(world: World, job: Job, cause: Reason | None, now: float) -> str:
