@@ -24,8 +24,8 @@ from hanse.model.jobs import Party, Task
 from hanse.model.nodes import Node
 from hanse.model.orders import Exited, Launch, Place, Route, Start, Work
 from hanse.model.tables import Layout
-from hanse.net.channel import HUB, LINK_PATH, Channel
-from hanse.net.keys import Root
+from hanse.net.channel import LINK_PATH, Channel
+from hanse.net.keys import HUB, Root
 from hanse.net.secure import accept
 
 _jobs = itertools.count(1)

@@ -2,7 +2,9 @@
 
 import pytest
 
-from hanse.agent.cause import read_last_words
+from hanse.agent.cause import failure, read_last_words
+from hanse.agent.runtimes.runtime import State
+from hanse.model.apps import Program
 
 
 @pytest.mark.parametrize(
@@ -21,6 +23,18 @@ def test_what_is_read(tmp_path, content, expected):
     (tmp_path / "last").write_bytes(content.encode())
     found = read_last_words(f"{tmp_path}/last")
     assert (found and found[0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("output", "counted", "code"),
+    [
+        ("RuntimeError: DataLoader worker (pid 7) is killed by signal: Killed.", True, "OutOfMemory"),
+        ("RuntimeError: DataLoader worker (pid 7) is killed by signal: Killed.", False, "AppError"),
+        ("KeyError: 'age'", True, "AppError"),
+    ],
+)
+def test_a_child_ran_out_of_memory_only_if_the_kernel_and_the_app_both_say_so(output, counted, code):
+    assert failure(State("k", status=1, near_out_of_memory=counted, unlogged=output), Program(), None, "").code == code
 
 
 def test_a_link_to_another_file_is_not_read(tmp_path):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from hanse.model.record import Record
 
 _LAST_WORDS_BYTES = 64 * 1024
 _SEARCHED_BYTES = 4 * 2**20
+_CHILD_KILLED = re.compile(r"SIGKILL|\b[Ss]ignal:? 9\b|\bKilled\b|exit ?code ?:? ?-9\b")
+_MORE_MEMORY = "ask for more memory, so that less runs beside it, or use less"
 
 
 class _Fields(Record, frozen=True):
@@ -88,6 +91,9 @@ def failure(state: State, program: Program, words: LastWords | None, log: str) -
 
     lines = clean_lines(output)
     error = find_error(lines)
+    if state.near_out_of_memory and any(map(_CHILD_KILLED.search, lines[-200:])):  # as a data loader's worker is
+        message = f"lost a child process, which the kernel killed for lack of memory (it then {ending.message})"
+        return Cause(Code.OUT_OF_MEMORY, message, _MORE_MEMORY)
     if state.signal or state.out_of_memory:
         # A signal can strike long after an error that the program survived, so both are told.
         if error is None or error.weight < Weight.ERROR:
@@ -111,7 +117,7 @@ def _ending(state: State) -> Cause:
         return Cause(Code.REPLICA_LOST, f"was lost because {state.lost}")
     if state.out_of_memory:
         message = f"was killed by the kernel for lack of memory (status {state.status})"
-        return Cause(Code.OUT_OF_MEMORY, message, "ask for more memory, so that less runs beside it, or use less")
+        return Cause(Code.OUT_OF_MEMORY, message, _MORE_MEMORY)
     if state.signal:
         names = {number.value: number.name for number in signal.Signals}
         name = names.get(state.signal, f"signal {state.signal}")

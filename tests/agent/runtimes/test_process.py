@@ -211,7 +211,8 @@ async def test_out_of_memory_is_said_only_on_evidence(driver):
     scripts["later"] = "kill -9 $$"
     for key, script in scripts.items():
         driver.start(key, "sh", "-c", script)
-        assert (await driver.ended(key)).out_of_memory == (key == "counted")
+        state = await driver.ended(key)
+        assert (state.out_of_memory, state.near_out_of_memory) == (key == "counted", key == "bystander")
 
 
 @pytest.mark.skipif(not LINUX, reason="only Linux can limit another process's file size")

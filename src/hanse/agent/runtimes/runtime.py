@@ -28,6 +28,7 @@ class State(Record, frozen=True):
     status: int | None = None  # 128 plus the number for a signal
     signal: int | None = None
     out_of_memory: bool = False
+    near_out_of_memory: bool = False  # just before it failed, the kernel killed some other process for lack of memory
     errno: int | None = None  # why it could not be started
     lost: str = ""  # why nobody saw its end
     unlogged: str = ""  # the end of the output that the disk had no room for

@@ -33,6 +33,7 @@ class Entry(TypedDict, total=False):
     status: int
     signal: int
     out_of_memory: bool
+    near_out_of_memory: bool
     errno: int
     lost: str
     unlogged: str

@@ -286,6 +286,8 @@ class Keeper:
             entry["signal"] = -code
         if entry["status"] == 128 + signal.SIGKILL and not child.killed and self._kills.take(child.began):
             entry["out_of_memory"] = True
+        elif code > 0 and self._kills.any(child.began):
+            entry["near_out_of_memory"] = True
         # After a stop the others keep their grace: a shell dies at once, while its child writes a checkpoint.
         if "stopped_at" not in entry:
             child.kill_at = time.monotonic()

@@ -30,10 +30,14 @@ class OomKills:
                 self._seen_at.extend([time.monotonic()] * min(count - self._count, 1000))
                 self._count = count
 
-    def take(self, since: float) -> bool:
-        """Whether a kill was counted just now and after `since`. Each explains one death."""
+    def any(self, since: float) -> bool:
+        """Whether a kill was counted just now and after `since`, and has explained no death yet."""
         self.sample()
-        if self._seen_at and self._seen_at[-1] > max(since, time.monotonic() - _FRESH):
+        return bool(self._seen_at) and self._seen_at[-1] > max(since, time.monotonic() - _FRESH)
+
+    def take(self, since: float) -> bool:
+        """Each kill explains one death."""
+        if self.any(since):
             self._seen_at.pop()
             return True
         return False
