@@ -20,8 +20,7 @@ from hanse.model.calls import Call, Caller
 from hanse.model.errors import HanseError, Problem
 from hanse.model.settings import HubSettings
 from hanse.model.views import DomainView
-from hanse.net.channel import HUB
-from hanse.net.keys import Root, token_matches
+from hanse.net.keys import HUB, Root, token_matches
 from hanse.store.hub import HubStore
 
 R = TypeVar("R")

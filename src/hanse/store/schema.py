@@ -29,7 +29,7 @@ jobs = sa.Table(
 )
 for _column in (jobs.c.deleted_at, jobs.c.expires_at):
     _set = _column.is_not(None)
-    sa.Index(f"ix_jobs_{_column.name}", _column, sqlite_where=_set, postgresql_where=_set)
+    sa.Index(f"ix_jobs_{_column.name}", _column, sqlite_where=_set)
 
 # Apart from the state, which is rewritten at every step.
 specs = sa.Table(

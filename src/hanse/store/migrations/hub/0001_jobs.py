@@ -27,7 +27,7 @@ def upgrade() -> None:
     )
     for column in ("deleted_at", "expires_at"):
         is_set = sa.text(f"{column} IS NOT NULL")
-        op.create_index(f"ix_jobs_{column}", "jobs", [column], sqlite_where=is_set, postgresql_where=is_set)
+        op.create_index(f"ix_jobs_{column}", "jobs", [column], sqlite_where=is_set)
     op.create_table(
         "specs",
         sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
