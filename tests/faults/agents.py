@@ -20,12 +20,16 @@ class Process:
     def place(self):
         return (self.work.job_id, self.work.task.name, self.start.party, self.start.index)
 
+    @property
+    def words(self):
+        return f"status {self.status} of {self.work.attempt}.{self.start.serial}"
+
     def started(self):
         return orders.Started(self.work.attempt, self.start.serial, self.started_at)
 
     def exited(self):
         failed = self.status and not self.stopped
-        reason = Reason(Code.EXIT_STATUS, f"status {self.status}", self.node.split("/")[0]) if failed else None
+        reason = Reason(Code.EXIT_STATUS, self.words, self.node.split("/")[0]) if failed else None
         serial = self.start.serial
         return orders.Exited(
             self.work.attempt, serial, self.ends_at, self.started_at, self.status, reason, self.stopped
@@ -41,6 +45,8 @@ class Held:
 
 
 class Agent:
+    STATUSES = (0,) * 6 + (1, 137)
+
     def __init__(self, node, rng, witness):
         self.node = node
         self.linked = False
@@ -59,6 +65,13 @@ class Agent:
         self.linked = True
         self.outbox = [report for held in self.held.values() for report in held.said]
 
+    def lose_its_disk(self, now):
+        self.unlink()
+        self._witness.given_up(self.node.id, self.held)
+        for process in self.running:
+            process.ends_at, process.stopped = now, True
+        self.held, self.running = {}, []
+
     def _say(self, attempt, report):
         if held := self.held.get(attempt):
             held.said.append(report)
@@ -74,6 +87,7 @@ class Agent:
         if joint := [process for process in self.running if len(process.work.task.domains) > 1]:
             attempt = self._rng.choice(joint).work.attempt
             self._say(attempt, orders.LinkBroken(attempt, now, Reason(Code.LINK_BROKEN, "cut", self.node.domain)))
+        return bool(joint)
 
     def obey(self, order, now):
         if isinstance(order, orders.Forget):
@@ -111,7 +125,7 @@ class Agent:
         self._witness.ordered(work, start, self.node.id)
         if start.serial in held.processes or start.serial in held.barred:
             return
-        status = self._rng.choice((0,) * 6 + (1, 137)) if self.flaky else 0
+        status = self._rng.choice(self.STATUSES) if self.flaky else 0
         process = Process(work, start, self.node.id, now, now + self._rng.choice((0.01, 1, 4, 12)), status)
         self._witness.started(process, now)
         held.processes[start.serial] = process

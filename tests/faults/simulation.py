@@ -6,6 +6,7 @@ import random
 from collections import Counter
 
 from hanse.core import events
+from hanse.core.world import tasks_of
 from hanse.hub.ledger import Ledger, Timing
 from hanse.model.calls import Verb, Verdict
 from hanse.model.errors import HanseError
@@ -33,6 +34,7 @@ class Simulation:
         self.agents = {node.id: Agent(node, self.rng, self.witness) for node in workload.nodes()}
         self.names = []
         self.old_orders, self.old_reports = [], []
+        self.watched = seed % 10 == 0  # it doubles the time of a step
         self.pooled = self.rng.random() < 0.5
         self.ledger.ensure_default_queues(workload.DOMAINS, self.now)
         for domain in workload.DOMAINS:
@@ -54,8 +56,9 @@ class Simulation:
             self.cut_link: 2,
             self.edit_quota: 2,
             self.drain: 1,
-            self.break_tunnel: 1,
+            self.break_tunnel: 3,
             self.silence: 1,
+            self.wipe: 0.5,
         }
         for _ in range(steps):
             for action in self.rng.choices(list(weights), list(weights.values()), k=self.rng.choice((1, 1, 3))):
@@ -72,12 +75,14 @@ class Simulation:
         self.calm_down()
 
     def commit(self, act=True):
-        live = list(self.ledger.world.jobs.values())
+        live = [task.attempt_id for job in self.ledger.world.jobs.values() for task in tasks_of(job)]
         effects = self.ledger.commit(self.now)
         for node, state in effects.nodes.items():
             if state.lost:
-                self.witness.lost(node, live)
+                self.witness.given_up(node, live)
         self.witness.committed(self.ledger, effects, self.now)
+        if self.watched:
+            self.witness.watch(self.ledger, self.now)
         for node, order in effects.orders if act else ():
             if self.agents[node].linked:
                 self.agents[node].inbox.append(order)
@@ -148,8 +153,14 @@ class Simulation:
         self.cut_link()
         self.pass_time(TIMING.lost_after + 1)
 
+    def wipe(self):
+        agent = self.any_agent()
+        agent.lose_its_disk(self.now)
+        self.old_orders, self.old_reports = [], []  # their links are gone, and so is what would tell them from new ones
+        self.apply(events.Unlinked(agent.node.id))
+
     def break_tunnel(self):
-        self.any_agent().break_tunnel(self.now)
+        any(agent.break_tunnel(self.now) for agent in self.rng.sample(list(self.agents.values()), len(self.agents)))
 
     def exchange(self):
         for agent in self.agents.values():

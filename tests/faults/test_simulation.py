@@ -1,11 +1,16 @@
+import re
+
 import pytest
 from msgspec.structs import replace
 
-from hanse.core import reports, seating
+from hanse.core import reports, seating, setbacks
 from hanse.core.machine import Machine
 from hanse.core.scheduling.scheduler import Scheduler
 from hanse.core.world import tasks_of
+from hanse.model.jobs import JobSpec, Party, Task
 from hanse.store.hub import HubStore
+from tests.faults import workload
+from tests.faults.agents import Agent
 from tests.faults.simulation import simulate
 
 STEPS = 30
@@ -46,18 +51,33 @@ def one_write_of_a_batch_is_dropped(patch):
     patch.setattr(HubStore, "write", lambda self, c, writes: right(self, c, writes[:-1] if writes[2:] else writes))
 
 
+def the_first_failure_heard_is_the_cause(patch):
+    patch.setattr(setbacks, "_reconsider", lambda task, setback, rule: None)
+
+
+def failing_pairs(rng, name):
+    """Some bugs take two failures to show, which the usual mix of jobs brings only after many seeds."""
+    parties = tuple(Party(domain, resources={"cpu": 500}) for domain in workload.DOMAINS)
+    return JobSpec(name, "alice", (Task("t", parties, retries=rng.choice((0, 3)), back_off=0),))
+
+
 @pytest.mark.parametrize(
-    ("plant", "symptom"),
+    ("plant", "jobs"),
     [
-        (late_reports_count_for_the_newest_attempt, "left holding on"),
-        (a_restart_forgets_a_seat, "usage differs"),
-        (a_clean_exit_on_sigterm_is_success, "did not succeed"),
-        (lost_orders_are_not_repeated, "stuck"),
-        (one_write_of_a_batch_is_dropped, "a restart changed a job"),
+        (late_reports_count_for_the_newest_attempt, failing_pairs),
+        (the_first_failure_heard_is_the_cause, failing_pairs),
+        (a_restart_forgets_a_seat, None),
+        (a_clean_exit_on_sigterm_is_success, None),
+        (lost_orders_are_not_repeated, None),
+        (one_write_of_a_batch_is_dropped, None),
     ],
 )
-def test_a_planted_bug_is_caught_with_its_seed(plant, symptom, monkeypatch):
-    plant(monkeypatch)
-    with pytest.raises(AssertionError, match=symptom) as caught:
-        simulate(range(100), 150)
-    assert "--seed" in caught.value.__notes__[0]
+def test_a_planted_bug_is_caught_with_a_seed_that_passes_without_it(plant, jobs, monkeypatch):
+    if jobs:
+        monkeypatch.setattr(workload, "job", jobs)
+        monkeypatch.setattr(Agent, "STATUSES", (0, 1, 1))
+    with monkeypatch.context() as patch:
+        plant(patch)
+        with pytest.raises(AssertionError) as caught:
+            simulate(range(100), 150)
+    simulate([int(re.search(r"--seed (\d+)", caught.value.__notes__[0])[1])], 150)

@@ -6,6 +6,7 @@ import msgspec
 
 from hanse.core.state import Succeeded
 from hanse.core.views import job_view
+from hanse.core.waits import phase_of
 from hanse.core.why import explain
 from hanse.core.world import tasks_of
 from hanse.model.jobs import Action, Trigger
@@ -25,9 +26,11 @@ class Witness:
         self._runs = {}  # (job id, run) -> the finished run
         self._approved = set()
         self._succeeded = set()
-        self._given_up = set()  # processes whose node the hub called lost
+        self._given_up = set()  # attempts on a node that the hub called lost, or that lost its disk
         self._interrupted = set()  # jobs that had a reason to run an index again
         self._used = {}
+        self._cursor = "0"
+        self._told = {}  # job id -> the phase that a watcher heard last
 
     # What agents do
 
@@ -58,7 +61,24 @@ class Witness:
         assert len(processes) == 2, "published though a party never ran"
         assert all(p.status == 0 and not p.stopped for p in processes), "published though a party failed"
 
+    def given_up(self, node, attempts):
+        self._given_up.update((attempt, node) for attempt in attempts)
+
     # What the hub does
+
+    def watch(self, ledger, now):
+        """Every state that a watcher gets can be shown, and it is never left behind."""
+        more = True
+        while more:
+            changes, self._cursor, more = ledger.feed.read(self._cursor, None)
+            for _, job in changes:
+                viewer = job.spec.domains[-1]
+                view, why = job_view(ledger.world, job, viewer, now), explain(ledger.world, job, viewer, now)
+                reasons = (view.reason, view.stopping, why.reason, *why.then, *(m.reason for m in why.timeline))
+                assert not any(r and r.detail and r.party != viewer for r in reasons), "another domain's detail"
+                self._told[job.id] = view.phase
+        for job in ledger.world.jobs.values():
+            assert job.state.deleted_at or self._told[job.id] is phase_of(job), "a watcher missed a change"
 
     def committed(self, ledger, effects, now):
         for job in effects.jobs.values():
@@ -78,10 +98,6 @@ class Witness:
         self._interrupted.update(job.id for entry in job.state.timeline if entry.text.startswith("suspended"))
         self.seen.update(causes)
 
-    def lost(self, node, jobs):
-        for job in jobs:
-            self._given_up.update((f"{job.id}-{n}-{t.attempts}", node) for n, t in enumerate(job.state.tasks))
-
     def _check_job(self, ledger, job, now):
         for run in (*job.state.earlier_runs, job.state.run):
             if run.outcome or (job.id, run.number) in self._runs:
@@ -99,6 +115,21 @@ class Witness:
                 assert all(t.tolerable or (job.id, t.name) in self._succeeded for t in job.spec.tasks)
             cause = explain(ledger.world, job, None, now).reason
             assert (cause and cause.message) == (view.reason and view.reason.message)
+
+            if view.reason and view.reason.code is Code.EXIT_STATUS and job.id not in self._interrupted:
+                self._check_first_cause(job, view.reason)
+
+    def _check_first_cause(self, job, reason):
+        """Against every failure that the hub could hear of, and that nothing could make good."""
+        processes = self.processes[job.id]
+        blamed = next(process for process in processes if process.words == reason.message)
+        assert reason.party == blamed.node.partition("/")[0], "the wrong party"
+        for process in processes:
+            task = process.work.task
+            forgiven = task.retries or task.tolerable or any(party.rules for party in task.parties)
+            unheard = (process.work.attempt, process.node) in self._given_up
+            if process.status and not (process.stopped or forgiven or unheard or task.min_succeeded):
+                assert blamed.ends_at <= process.ends_at, "not the first cause"
 
     def _check_success(self, task):
         spec = task.spec

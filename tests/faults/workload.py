@@ -98,6 +98,7 @@ def _task(rng, name, initiator, after):
         deadline=rng.choice((None, None, None, 8)),
         start_timeout=rng.choice((None, None, None, None, 15)),
         grace=2,
+        back_off=rng.choice((1, 1, 0)),
         **options,
     )
 
