@@ -222,3 +222,12 @@ def test_one_large_job_ending_starts_small_ones_in_every_queue():
     bench.submit(*(job(name).needs(cpu=1).in_queue(name) for name in "abc"), job("next").needs(cpu=3).in_queue("big"))
     bench.finish("large")
     assert bench.running == {"a", "b", "c"}
+
+
+def test_a_joint_job_that_another_domain_holds_up_for_good_stops_blocking_a_strict_queue():
+    bench = Bench(node(cpu=4), node(domain="bob", cpu=4), queue("default", strict_order=True))
+    bench.submit(job("at-bob").needs(cpu=4, at="bob"))
+    bench.submit(job("joint").needs(cpu=1).needs(cpu=1, at="bob"), job("behind").needs(cpu=1))
+    assert bench.why("behind").code is Code.BEHIND
+    bench.apply(queue("default", domain="bob", state=QueueState.HELD))
+    assert bench.running == {"at-bob", "behind"}

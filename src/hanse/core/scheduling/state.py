@@ -76,6 +76,8 @@ class State:
                     group = self.enqueue(claim)
                 group.parts, group.judged, group.hopeless = None, False, None
                 self.waiting.wake(group)
+                for line in group.lines:  # it may now be hopeless, and so block nobody in its other domains
+                    self.waiting.signal(line)
             domain.asks.clear()
             if domain.redefined:
                 domain.rebuild_ledger()
