@@ -176,3 +176,24 @@ def test_a_name_that_a_partner_has_taken_is_not_for_the_submitter_to_delete(hub)
     joint = JobSpec("a", "alice", (Task("main", (Party("alice"), Party("bob"))),))
     with pytest.raises(HanseError, match='the name "a" is taken at bob; use another name'):
         hub.ledger.submit("joint", joint, {}, "", hub.now)
+
+
+def test_after_a_restart_nothing_is_evicted_or_timed_out_before_the_nodes_have_dialled_in(hub):
+    def one_cpu(name, priority, **options):
+        task = Task("main", (Party("alice", resources={"cpu": 1000}),), **options)
+        hub.ledger.submit(name, JobSpec(name, "alice", (task,), priority=priority), {}, "", hub.now)
+
+    first, second = (Node("alice", name, {"cpu": 1000}) for name in ("n", "o"))
+    for node in (first, second):
+        hub.ledger.apply(Linked(node), hub.now)
+    one_cpu("low", 0)
+    hub.commit()
+    assert hub.ledger.job("low").state.nodes == ["alice/n"]
+    hub.ledger = Ledger(hub.store, Timing(), hub.now)
+    one_cpu("high", 9, start_timeout=0.1)
+    hub.ledger.apply(Linked(first), hub.now)
+    hub.commit(after=1)
+    hub.ledger.apply(Linked(second), hub.now)
+    hub.commit()
+    assert hub.ledger.job("high").state.nodes == ["alice/o"]
+    assert hub.ledger.job("low").state.run.preemptions == 0

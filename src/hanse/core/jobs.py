@@ -77,7 +77,7 @@ def _keep_time(world: World, task: TaskOf) -> None:
 def time_out(world: World, job: Job) -> None:
     """Fails tasks that waited too long. It runs after the scheduler, which may have had room for them."""
     for task in tasks_of(job):
-        if (limit := _start_limit(task)) is not None and limit <= world.now:
+        if (limit := _start_limit(world, task)) is not None and limit <= world.now:
             wait = world.scheduler.standing(task.claim_id).reason
             lead = f"it did not start within {describe_duration(task.spec.start_timeout or 0)}"
             _give_up(world, task, Ended(world.now, Phase.FAILED, wait.retold(lead, Code.START_TIMEOUT)))
@@ -97,17 +97,17 @@ def _deadline(task: TaskOf) -> float | None:
     return state.timed_from + task.spec.deadline if counts else None
 
 
-def _start_limit(task: TaskOf) -> float | None:
+def _start_limit(world: World, task: TaskOf) -> float | None:
     status = task.state.status
     if task.spec.start_timeout is None or not isinstance(status, Waiting):
         return None
-    return status.since + task.spec.start_timeout
+    return max(status.since + task.spec.start_timeout, world.roll_call_ends)
 
 
-def next_wake(job: Job, now: float) -> float | None:
+def next_wake(world: World, job: Job, now: float) -> float | None:
     times: list[float | None] = []
     for task in tasks_of(job):
-        times += (_deadline(task), _start_limit(task))
+        times += (_deadline(task), _start_limit(world, task))
         if isinstance(task.state.status, BackingOff):
             times.append(task.state.status.until)
         elif task.state.placed and task.attempt.lingers_until is not None:

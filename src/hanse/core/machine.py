@@ -30,6 +30,8 @@ from hanse.model.orders import Release
 
 LOST_AFTER = 30.0
 DEFAULT_TTL = 30 * 86_400.0
+# After a restart nodes come back one by one. Scheduling on the first few would evict and refuse for nothing.
+_ROLL_CALL = 3.0
 _MOST_ROUNDS = 100  # of decisions in one batch: whatever the scheduler does, the hub must go on answering
 
 
@@ -47,15 +49,17 @@ class Machine:
         self.busy_with: str | None = None  # after an exception: the job that the core was working on, if any
         self._placed: dict[str, Job] = {}
         self._restless = False  # the scheduler had more to decide when its turn was up
+        self._awaited: set[str] = set()  # nodes that the roll call after a restart is waiting for
         self._wakes: dict[str, float] = {}
         self._alarms: list[tuple[float, str]] = []  # a heap; an entry counts only if `_wakes` agrees
 
     def restore(self, nodes: Iterable[NodeState], unfinished: Iterable[Job], now: float) -> None:
         """After a restart. Every node has its whole time-out, from now, to come back."""
         world = self.world
-        world.now = now
+        world.now, world.roll_call_ends = now, now + _ROLL_CALL
         for node in nodes:
             world.nodes[node.node.id], world.silent[node.node.id] = node, now
+            self._awaited.update(() if node.lost else (node.node.id,))
             self._offer(node.node.id)
         for job in unfinished:
             world.jobs[job.id] = job
@@ -134,6 +138,10 @@ class Machine:
         for node, since in list(world.silent.items()):
             if not world.nodes[node].lost and since + self._lost_after <= world.now:
                 self._lose(node)
+        if self._awaited and (world.roll_call_ends <= world.now or self._awaited.isdisjoint(world.silent)):
+            self._awaited.clear()
+            for node in world.nodes:
+                self._offer(node)
         woken = list(self._due())
         for job in woken:
             self._step(job)
@@ -157,6 +165,7 @@ class Machine:
         times = [since + self._lost_after for node, since in world.silent.items() if not world.nodes[node].lost]
         times += [self._alarms[0][0]] if self._alarms else []
         times += [world.now + 0.1] if self._restless else []
+        times += [world.roll_call_ends] if self._awaited else []
         if (scheduler := world.scheduler.next_wake()) is not None:
             times.append(scheduler)
         return min(times, default=None)
@@ -206,7 +215,7 @@ class Machine:
             self._placed[job.id] = job
         else:
             self._placed.pop(job.id, None)
-        wake = None if job.finished else jobs.next_wake(job, since)
+        wake = None if job.finished else jobs.next_wake(self.world, job, since)
         if wake is None:
             self._wakes.pop(job.id, None)
         elif self._wakes.get(job.id) != wake:
@@ -273,7 +282,8 @@ class Machine:
 
     def _offer(self, node: str) -> None:
         state = self.world.nodes[node]
-        why_not = "lost" if state.lost else "offline" if node in self.world.silent else "drained" * state.drained
+        offline = node in self.world.silent or self._awaited
+        why_not = "lost" if state.lost else "offline" if offline else "drained" * state.drained
         self.world.scheduler.set_node(state.node, not why_not, why_not)
 
     def check(self) -> None:

@@ -17,6 +17,7 @@ class World:
         self.jobs: dict[str, Job] = {}  # the unfinished ones
         self.nodes: dict[str, NodeState] = {}
         self.silent: dict[str, float] = {}  # nodes without a link, and since when
+        self.roll_call_ends = 0.0  # until then, after a restart, a silent node may just not have dialled yet
         self.effects = Effects()
 
     def order(self, node: str, order: Order) -> None:

@@ -12,8 +12,7 @@ import msgspec
 from hanse.model.calls import Call
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.orders import Holding, Order, Report
-from hanse.net.keys import HUB as HUB
-from hanse.net.keys import Identity
+from hanse.net.keys import HUB, Identity
 from hanse.net.secure import MESSAGE_BYTES, Broken, SecureStream, connect
 
 log = logging.getLogger(__name__)

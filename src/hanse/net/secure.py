@@ -9,7 +9,7 @@ import msgspec
 from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.client import connect as open_websocket
-from websockets.exceptions import WebSocketException
+from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from hanse import __version__
 from hanse.net.keys import Identity, holder_of, owner_of
@@ -179,6 +179,8 @@ def _broken(error: BaseException) -> Broken:
         return Broken(f"TLS failed ({error.reason})")
     if isinstance(error, TimeoutError):
         return Broken("the peer did not answer in time")
+    if isinstance(error, ConnectionClosed | ConnectionResetError):
+        return Broken("the other end went away")
     return Broken(str(error) or "the connection was closed")
 
 
