@@ -2,6 +2,8 @@
 
 import itertools
 import tempfile
+import threading
+import time
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +15,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from hanse.apps.psi.plan import Duplicates, Engine, Join, Normalisation, Protocol, Side
-from tests.apps.psi.parties import ENGINES, NAMES, ids, installed_engines, psi, run, seats
+from tests.apps.psi.parties import ENGINES, NAMES, Tunnel, ids, installed_engines, psi, run, seats
 
 each_engine = pytest.mark.parametrize("engine", ENGINES)
 
@@ -266,3 +268,18 @@ def test_every_mode_agrees_with_a_plain_join(tmp_path, engine, join, random):
             assert party.report.written == len(tags)
         else:
             assert not party.output.exists()
+
+
+@pytest.mark.spu
+@pytest.mark.timeout(30)
+def test_spu_goes_on_when_the_answer_to_one_partys_greeting_is_late(tmp_path, monkeypatch):
+    copy, first = Tunnel._copy, threading.Lock()
+
+    def slow_once(source, target):
+        if threading.current_thread().name.endswith("(slow_once)") and first.acquire(blocking=False):
+            time.sleep(1.5)  # the way back, of one tunnel
+        copy(source, target)
+
+    monkeypatch.setattr(Tunnel, "_copy", staticmethod(slow_once))
+    alice, bob = psi(tmp_path, ids(1, 2), ids(2, 3), engine=Engine.SPU)
+    assert alice.keys == bob.keys == ["2"]

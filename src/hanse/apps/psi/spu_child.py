@@ -72,6 +72,8 @@ def _serve(rank: int, addresses: list[str]) -> None:
     description.connect_retry_times = 3000
     description.recv_timeout_ms = description.http_timeout_ms = PATIENCE * 1000
     context = link.create_brpc(description, rank)
+    # Connecting and intersecting open with the same message. Without this, an early second one is lost, and both hang.
+    context.barrier()
     while True:
         _intersect(psi, context, *orders.get().split())
         print(FINISHED, flush=True)
