@@ -45,9 +45,7 @@ def get(
         prefix = f"{namespace}/" if namespace and kind in _NAMESPACED else ""
         views = [_one(client, kind, name if "/" in name else prefix + name) for name in names]
     elif kind == "job":
-        views = [
-            job for job in _jobs(client, namespace, _PHASES.get(phase or "")) if is_job_of(word, job["kind"])
-        ]
+        views = [job for job in _jobs(client, namespace, _PHASES.get(phase or "")) if is_job_of(word, job["kind"])]
     else:
         views = client.get(f"/{plural(kind)}", dict[str, Any])[plural(kind)]
         views = [view for view in views if namespace in (None, view.get("namespace", namespace))]
