@@ -13,7 +13,8 @@ from tests.e2e.jobs import gated, started, starts, submit
 @pytest.mark.disk
 def test_a_full_disk_refuses_new_work_and_corrupts_nothing(tmp_path):
     (tmp_path / "disk").mkdir()
-    inside = f"mount -t tmpfs -o size=96m none {tmp_path}/disk && exec {sys.executable} -m tests.e2e.test_full_disk {tmp_path}"
+    mount = f"mount -t tmpfs -o size=96m none {tmp_path}/disk"
+    inside = f"{mount} && exec {sys.executable} -m tests.e2e.test_full_disk {tmp_path}"
     subprocess.run(
         ["unshare", "--map-root-user", "--mount", "sh", "-c", inside], check=True, cwd=Path(__file__).parents[2]
     )
