@@ -3,8 +3,9 @@ PYTHON3 ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-# The markers of tests that need more than Python. scripts/real/MARKER.sh installs what each needs.
-REAL := $(basename $(notdir $(wildcard scripts/real/*.sh)))
+# The markers of tests that need more than Python, or more time. scripts/real/MARKER.sh installs what each needs.
+INSTALLED := $(basename $(notdir $(wildcard scripts/real/*.sh)))
+REAL := $(INSTALLED) long
 ONLY ?= $(REAL)
 empty :=
 any = $(subst $(empty) $(empty), or ,$(strip $(1)))
@@ -25,8 +26,8 @@ lint: .venv/installed-dev
 
 test-real: .venv/installed-dev
 	$(if $(filter-out $(REAL),$(ONLY)),$(error ONLY must be among: $(REAL)))
-	for marker in $(ONLY); do PYTHON=$(CURDIR)/$(BIN)/python bash scripts/real/$$marker.sh || exit; done
-	$(BIN)/pytest -q -m "$(call any,$(ONLY))"
+	for marker in $(filter $(INSTALLED),$(ONLY)); do PYTHON=$(CURDIR)/$(BIN)/python bash scripts/real/$$marker.sh || exit; done
+	$(BIN)/pytest -q -n 3 --dist loadfile -m "$(call any,$(ONLY))"
 
 STEPS ?= 100000
 SEED ?= 1000

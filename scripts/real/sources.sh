@@ -12,12 +12,8 @@ packages=
 ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || packages="postgresql"
 # The core packages hold the programs, and set up no service.
 command -v mariadb-install-db >/dev/null || packages="$packages mariadb-server-core mariadb-client-core"
-if [ -n "$packages" ]; then
-    sudo=$([ "$(id -u)" = 0 ] || echo sudo)
-    $sudo apt-get update -qq
-    # shellcheck disable=SC2086
-    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $packages
-fi
+# shellcheck disable=SC2086
+scripts/install.sh $packages
 
 if [ ! -x .cache/seaweedfs/bin/weed ] && ! command -v weed >/dev/null; then
     command -v micromamba >/dev/null || { echo "Install micromamba, or put SeaweedFS's weed on PATH." >&2; exit 1; }
