@@ -225,3 +225,28 @@ class OfferNode(Call[None], frozen=True):
     """An agent's first call on every new link."""
 
     node: Node
+
+
+# Routes between domains. A hub passes these on to the site or agent, or to the peer hub that has it.
+
+
+class SiteAddress(Record, frozen=True):
+    root: str  # as the hubs tell it, which a site believes only if it is the one that it has pinned
+    gateway: str = ""  # empty: it is reached through the relay
+
+
+class FindSite(Call[SiteAddress], frozen=True):
+    domain: str
+
+
+class OpenRelay(Call[str], frozen=True):
+    """Asks for a stream. The end of the link that cannot dial makes a ticket, which the other end dials.
+
+    So the ticket is either here or in the answer.
+    """
+
+    origin: str  # the domain that asks
+    domain: str
+    name: str  # of its site or agent
+    attempt: str = ""  # for an agent
+    ticket: str = ""

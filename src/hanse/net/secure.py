@@ -37,7 +37,9 @@ class _Greeting(msgspec.Struct):
     release: str
 
 
-class _Wire(Protocol):
+class Wire(Protocol):
+    """An open WebSocket. A cut raises one of CUTS, or Broken."""
+
     async def send(self, data: bytes) -> None: ...
     async def receive(self) -> bytes: ...
     async def close(self) -> None: ...
@@ -75,13 +77,13 @@ class _Accepted:
 
 
 # Starlette and uvicorn raise RuntimeError for a socket that has closed.
-_CUTS = (OSError, WebSocketException, WebSocketDisconnect, RuntimeError)
+CUTS = (OSError, WebSocketException, WebSocketDisconnect, RuntimeError)
 
 
 class SecureStream:
     """Carries whole messages. An empty one ends a direction, so a clean end differs from a cut."""
 
-    def __init__(self, wire: _Wire, context: ssl.SSLContext, *, server: bool) -> None:
+    def __init__(self, wire: Wire, context: ssl.SSLContext, *, server: bool) -> None:
         self._wire = wire
         self._incoming = ssl.MemoryBIO()
         self._outgoing = ssl.MemoryBIO()
@@ -98,7 +100,7 @@ class SecureStream:
                 for start in range(0, len(framed), _FRAME_BYTES):
                     self._tls.write(framed[start : start + _FRAME_BYTES])
                     await self._wire.send(self._outgoing.read())
-            except _CUTS as error:
+            except CUTS as error:
                 raise _broken(error) from error
 
     async def finish(self) -> None:
@@ -116,7 +118,7 @@ class SecureStream:
         return message
 
     async def close(self) -> None:
-        with contextlib.suppress(*_CUTS):
+        with contextlib.suppress(*CUTS):
             await self._wire.close()
 
     async def _fill(self, size: int) -> None:
@@ -130,7 +132,7 @@ class SecureStream:
                 if not record:
                     raise Broken("the connection was closed")
                 self._plain += record
-        except _CUTS as error:
+        except CUTS as error:
             raise _broken(error) from error
 
     async def _open(self, root: str | None) -> "SecureStream":
@@ -142,7 +144,7 @@ class SecureStream:
                 await self._agree_on_version()
         except BaseException as error:
             await self.close()
-            if isinstance(error, _CUTS):
+            if isinstance(error, CUTS):
                 raise _broken(error) from error
             raise
         return self
@@ -184,8 +186,8 @@ def _broken(error: BaseException) -> Broken:
     return Broken(str(error) or "the connection was closed")
 
 
-async def connect(url: str, identity: Identity, root: str) -> SecureStream:
-    """Dials `url`, where the peer must hold a certificate from `root`. Raises Broken."""
+async def dial(url: str) -> Wire:
+    """Raises Broken."""
     try:
         socket = await open_websocket(
             url,
@@ -196,15 +198,30 @@ async def connect(url: str, identity: Identity, root: str) -> SecureStream:
             close_timeout=2,
             max_size=2 * _FRAME_BYTES,
         )
-    except _CUTS as error:
+    except CUTS as error:
         raise _broken(error) from error
-    return await SecureStream(_Dialled(socket), identity.context(server=False, root=root), server=False)._open(root)
+    return _Dialled(socket)
+
+
+async def take(websocket: WebSocket) -> Wire:
+    """Raises Broken."""
+    try:
+        await websocket.accept()
+    except CUTS as error:
+        raise _broken(error) from error
+    return _Accepted(websocket)
+
+
+async def secure(wire: Wire, identity: Identity, root: str | None, *, server: bool) -> SecureStream:
+    """Through a relay both ends have dialled, so which is the server does not follow from the wire."""
+    return await SecureStream(wire, identity.context(server=server, root=root), server=server)._open(root)
+
+
+async def connect(url: str, identity: Identity, root: str) -> SecureStream:
+    """Dials `url`, where the peer must hold a certificate from `root`. Raises Broken."""
+    return await secure(await dial(url), identity, root, server=False)
 
 
 async def accept(websocket: WebSocket, identity: Identity, root: str | None) -> SecureStream:
     """Accepts a WebSocket whose peer must hold a certificate from `root`, if one is given. Raises Broken."""
-    try:
-        await websocket.accept()
-    except _CUTS as error:
-        raise _broken(error) from error
-    return await SecureStream(_Accepted(websocket), identity.context(server=True, root=root), server=True)._open(root)
+    return await secure(await take(websocket), identity, root, server=True)
