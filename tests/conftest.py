@@ -48,3 +48,40 @@ def own_cluster(tmp_path_factory):
     yield start
     for running in started:
         running.close()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.tables.sources.servers import postgresql
+
+    with postgresql() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """Of an empty store."""
+    from tests.store.postgres import empty_store
+
+    return empty_store(postgres)
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def backend(request, tmp_path):
+    """`backend()` reaches one hub store, in each database in turn."""
+    from hanse.store.postgres import Postgres
+    from hanse.store.sqlite import SqliteFile
+    from tests.store.postgres import await_no_leader
+
+    url = request.getfixturevalue("postgres_url") if request.param == "postgres" else None
+    opened = []
+
+    def reach():
+        if url:
+            await_no_leader(url)
+        opened.append(Postgres(url) if url else SqliteFile(tmp_path / "store.db", "hub"))
+        return opened[-1]
+
+    yield reach
+    for one in opened:
+        one.close()

@@ -7,13 +7,9 @@ PYTHON=${PYTHON:-.venv/bin/python}
 
 "$PYTHON" -c 'import boto3, psycopg, pymysql' 2>/dev/null || "$PYTHON" -m pip install --quiet --constraint constraints.txt -e '.[s3,postgresql,mysql]'
 
-packages=
-# Debian has no PostgreSQL package without the system service. The tests do not use that service.
-ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || packages="postgresql"
+sh scripts/real/postgres.sh
 # The core packages hold the programs, and set up no service.
-command -v mariadb-install-db >/dev/null || packages="$packages mariadb-server-core mariadb-client-core"
-# shellcheck disable=SC2086
-scripts/install.sh $packages
+command -v mariadb-install-db >/dev/null || scripts/install.sh mariadb-server-core mariadb-client-core
 
 if [ ! -x .cache/seaweedfs/bin/weed ] && ! command -v weed >/dev/null; then
     command -v micromamba >/dev/null || { echo "Install micromamba, or put SeaweedFS's weed on PATH." >&2; exit 1; }

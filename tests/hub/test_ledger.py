@@ -24,8 +24,8 @@ def spec(name, domain="alice"):
 
 
 class Hub:
-    def __init__(self):
-        self.store, self.now, self.attempts = HubStore(None), NOON + 1, {}
+    def __init__(self, backend=None):
+        self.store, self.now, self.attempts = HubStore(None, backend), NOON + 1, {}
         self.restart()
 
     def restart(self):
@@ -63,8 +63,8 @@ class Hub:
 
 
 @pytest.fixture
-def hub():
-    return Hub()
+def hub(backend):
+    return Hub(backend())
 
 
 def hourly(hub, **options):

@@ -10,7 +10,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from hanse.store.database import HEADS
+from hanse.store.formats import HEADS
 from tests.cluster import Cluster
 from tests.e2e.jobs import act, start_psi, submit
 

@@ -16,9 +16,11 @@ from hanse.model.definitions import KINDS
 from hanse.model.record import digest
 from hanse.site.catalogue import Catalogue
 from hanse.site.withheld import Withheld
-from hanse.store.database import HEADS
+from hanse.store.database import copy_store
+from hanse.store.formats import HEADS
 from hanse.store.hub import HubStore
 from hanse.store.site import SiteStore
+from hanse.store.sqlite import SqliteFile
 from tests.store.record_release import RELEASES
 
 # These follow the clock or the nodes' links while a job is unfinished.
@@ -48,10 +50,12 @@ def test_todays_formats_are_recorded():
 
 
 @pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
-def test_its_stores_open_whole(release, tmp_path):
+def test_its_stores_open_whole(release, tmp_path, backend):
     read = json.loads((release / "read.json").read_text())
     now = datetime.fromisoformat(read["gone"]["deleted_at"]).timestamp()
-    hub = HubStore(restored(release / "hub.sql", tmp_path / "hub.db"))
+    with closing(backend()) as target:
+        copy_store(SqliteFile(restored(release / "hub.sql", tmp_path / "hub.db"), "hub"), target, "hub")
+    hub = HubStore(None, backend())
     site = SiteStore(restored(release / "site.sql", tmp_path / "site.db"))
     ledger = Ledger(hub, Timing(), now)
 

@@ -45,6 +45,8 @@ class Feed:
 
     def read(self, cursor: str, domain: str | None) -> Page:
         """A cursor is a revision; during the first listing, also the number of the last job listed."""
+        if cursor == "now":
+            return Page([], str(self.revision), more=False)
         parts = (cursor or f"{self.revision}-0").split("-")
         if len(parts) > 2 or not all(part.isascii() and part.isdigit() and len(part) < 19 for part in parts):
             raise invalid(f"{cursor[:40]!r} is not a cursor that a watch has given")

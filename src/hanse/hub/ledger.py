@@ -195,6 +195,8 @@ class Ledger:
         purging = self._first_deletion + self._timing.keep_deleted <= now or self._deleted > limits.DELETED_JOBS_KEPT
         if writes or effects.nodes or self.registry.unwritten or purging:
             self._with_room(lambda: self._write(writes, effects, now if purging else None))
+        elif effects.orders:
+            self.store.confirm()  # a hub that a standby has replaced must order nothing
         self.feed.publish(self._snapshots)
         self.registry.unwritten.clear()
         self._begin_batch()

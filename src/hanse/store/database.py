@@ -1,141 +1,142 @@
-"""Opening a store: its connection, its migrations, and its behaviour on a full disk."""
+"""An open store, in SQLite or PostgreSQL: its one connection, its transactions, and the migration on opening."""
 
 import contextlib
-import os
-import sqlite3
+import logging
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 
-from hanse import __version__
 from hanse.model.errors import HanseError, Problem, invalid
-from hanse.model.resources import MEMORY, describe_amount
+from hanse.model.reasons import one_line
+from hanse.store import formats
+from hanse.store.formats import HEADS, StoreKind
+from hanse.store.sqlite import SqliteFile
 
-# The newest migration of each kind of store. It versions the tables and the records inside them.
-HEADS = {"hub": "0001", "site": "0001"}
+log = logging.getLogger(__name__)
 
-_MIGRATIONS = Path(__file__).parent / "migrations"
-_BALLAST_BYTES = 4 * 2**20
-_ROOM_BYTES = 8 * 2**20  # with less free, new work is refused, so that accepted work can still be recorded
+
+class Backend(Protocol):
+    title: str  # names it in messages, without credentials
+    begin: str
+
+    def connect(self) -> sa.Connection:
+        """The one connection that may write."""
+
+    def snapshot(self) -> sa.Connection:
+        """A reading connection that sees one moment, while another process writes."""
+
+    def confirm(self, connection: sa.Connection) -> None:
+        """Raises unless this process is still the one writer."""
+
+    def refusal(self, error: sa.exc.DBAPIError) -> HanseError | None:
+        """None for what is a bug of the caller's."""
+
+    def make_room(self, connection: sa.Connection) -> bool: ...
+
+    def require_room(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Database:
-    def __init__(self, path: Path | None, kind: Literal["hub", "site"]) -> None:
-        """Without a path it lives in memory."""
-        self._path = path
-        self._kind = kind
+    def __init__(self, path: Path | None, kind: StoreKind, backend: Backend | None = None) -> None:
+        """It lives in `backend`, else at `path`, else in memory. A copy is left beside `path` before a migration."""
+        self._backend = backend or SqliteFile(path, kind)
         self._lock = threading.RLock()
-        self._ballast = path.with_suffix(".ballast") if path else None
-        if path:
-            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            path.touch(mode=0o600)
-        self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.StaticPool)
         try:
-            self._connection = self._open()
-        except sa.exc.DatabaseError as error:
-            raise invalid(f"the store {path} cannot be opened: {error.orig}") from error
-        self._lay_ballast()
+            self._connection = self._backend.connect()
+            self._migrate(path, kind)
+        except BaseException as error:
+            self._backend.close()
+            if isinstance(error, sa.exc.DBAPIError):
+                raise invalid(f"{self._backend.title} cannot be opened: {one_line(str(error.orig))}") from error
+            raise
 
-    def _connect(self) -> sqlite3.Connection:
-        # Transactions are begun by hand: left alone, the driver would run a migration's DDL outside any.
-        connection = sqlite3.connect(self._path or ":memory:", check_same_thread=False, isolation_level=None)
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "wal_autocheckpoint=400"):
-            connection.execute(f"PRAGMA {pragma}")
-        return connection
-
-    def _open(self) -> sa.Connection:
-        try:
-            self._connection = self._engine.connect()
-            self._migrate()
-        except sa.exc.OperationalError:
-            if not self._drop_ballast():
-                raise
-            return self._open()
-        return self._connection
-
-    def _migrate(self) -> None:
-        found = None
-        if sa.inspect(self._connection).has_table("alembic_version"):
-            found = self._connection.execute(sa.text("SELECT version_num FROM alembic_version")).scalar()
-        if found == HEADS[self._kind]:
+    def _migrate(self, path: Path | None, kind: StoreKind) -> None:
+        found = formats.format_of(self._connection, kind, self._backend.title)
+        if found == HEADS[kind]:
             return
-        if found is not None and found > HEADS[self._kind]:
-            raise invalid(f"the store {self._path} has format {found}, from a newer hanse than this {__version__}")
-        from alembic import command, config  # slow to import, and needed once per upgrade
-
-        settings = config.Config(attributes={"connection": self._connection})
-        settings.set_main_option("path_separator", "newline")
-        for option, folder in (("script_location", _MIGRATIONS), ("version_locations", _MIGRATIONS / self._kind)):
-            settings.set_main_option(option, str(folder).replace("%", "%%"))
-        with self.transaction():
-            command.upgrade(settings, HEADS[self._kind])
+        if found is not None and path is not None:
+            kept = path.with_name(f"{path.stem}-format-{found}.db")
+            copy_to_file(self._backend, kept, kind)
+            log.info("migrating %s from format %s; it is kept as it was in %s", self._backend.title, found, kept)
+        with self.transaction() as connection:
+            formats.migrate(connection, kind, HEADS[kind])
 
     def read(self, statement: sa.Executable, **values: Any) -> list[sa.Row[Any]]:
         with self._lock:
-            return list(self._connection.execute(statement, values))
+            try:
+                return list(self._connection.execute(statement, values))
+            except sa.exc.DBAPIError as error:
+                raise self._backend.refusal(error) or error from error
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        """Durable on leaving. Otherwise nothing was written, and it raises HanseError."""
+        """Durable on leaving. Otherwise it raises HanseError, and all or nothing was written."""
         with self._lock:
+            self.confirm()
             try:
-                self._connection.exec_driver_sql("BEGIN IMMEDIATE")
+                self._connection.exec_driver_sql(self._backend.begin)
                 yield self._connection
                 self._connection.commit()
             except BaseException as error:
-                self._connection.rollback()
-                self._connection.connection.rollback()
-                if isinstance(error, sa.exc.OperationalError):
-                    raise self._refusal(error) from error
+                refusal = self._backend.refusal(error) if isinstance(error, sa.exc.DBAPIError) else None
+                if not self._connection.invalidated:
+                    self._connection.rollback()
+                    self._connection.connection.rollback()
+                if refusal:
+                    raise refusal from error
                 raise
 
-    def _refusal(self, error: sa.exc.OperationalError) -> HanseError:
-        if "full" in str(error.orig) or self._free() < _BALLAST_BYTES:
-            return HanseError(
-                Problem.DISK_FULL, f"the disk of the {self._kind}'s store is full, so nothing was changed"
-            )
-        return HanseError(Problem.UNAVAILABLE, f"the {self._kind}'s store cannot be written: {error.orig}")
+    def confirm(self) -> None:
+        """Before acting on what is in memory: raises if another process may have written since."""
+        with self._lock:
+            try:
+                self._backend.confirm(self._connection)
+            except sa.exc.DBAPIError as error:
+                raise self._backend.refusal(error) or error from error
 
     def make_room(self) -> bool:
         """After a write failed on a full disk: whether it is worth trying again."""
-        dropped = self._drop_ballast()
-        with self._lock, contextlib.suppress(sa.exc.OperationalError):
-            # Once the log is folded in, it is written over from its start and needs no more space.
-            return self._connection.exec_driver_sql("PRAGMA wal_checkpoint(RESTART)").scalar() == 0
-        return dropped
+        with self._lock:
+            return self._backend.make_room(self._connection)
 
     def require_room(self) -> None:
         """Before taking new work."""
-        if self._free() >= _ROOM_BYTES:
-            self._lay_ballast()
-            return
-        raise HanseError(
-            Problem.DISK_FULL,
-            f"the disk of the {self._kind}'s store is full ({describe_amount(MEMORY, self._free())} free), "
-            "so it takes no new work; delete finished jobs or free some space",
-        )
-
-    def _free(self) -> int:
-        if self._path is None:
-            return 2**63
-        disk = os.statvfs(self._path)
-        return disk.f_bavail * disk.f_frsize
-
-    def _lay_ballast(self) -> None:
-        """Space set aside, so that jobs can finish and be deleted when something else fills the disk."""
-        if self._ballast and not self._ballast.exists() and self._free() >= _ROOM_BYTES + _BALLAST_BYTES:
-            with contextlib.suppress(OSError):
-                self._ballast.write_bytes(os.urandom(_BALLAST_BYTES))  # zeros would be compressed away
-
-    def _drop_ballast(self) -> bool:
-        if self._ballast is None or not self._ballast.exists():
-            return False
-        self._ballast.unlink(missing_ok=True)
-        return True
+        self._backend.require_room()
 
     def close(self) -> None:
-        self._connection.close()
-        self._engine.dispose()
+        with self._lock:
+            self._backend.close()
+
+
+def copy_to_file(source: Backend, path: Path, kind: StoreKind) -> None:
+    """One moment of a store that may be in use, in its own format, as an SQLite file that appears when it is whole."""
+    partial = path.with_suffix(".partial")
+    partial.unlink(missing_ok=True)
+    try:
+        with contextlib.closing(SqliteFile(partial, kind)) as target:
+            copy_store(source, target, kind)
+        partial.replace(path)
+    finally:
+        for leftover in (partial, partial.with_suffix(".ballast")):
+            leftover.unlink(missing_ok=True)
+
+
+def copy_store(source: Backend, target: Backend, kind: StoreKind) -> None:
+    """All or nothing, into an empty store."""
+    try:
+        with source.snapshot() as reading:
+            if (found := formats.format_of(reading, kind, source.title)) is None:
+                raise HanseError(Problem.NOT_FOUND, f"{source.title} is empty")
+            writing = target.connect()
+            if sa.inspect(writing).get_table_names():
+                raise HanseError(Problem.EXISTS, f"{target.title} is not empty")
+            writing.exec_driver_sql(target.begin)
+            formats.copy(reading, writing, kind, found)
+            writing.commit()
+    except sa.exc.DBAPIError as error:
+        raise invalid(one_line(f"{source.title} cannot be copied to {target.title}: {error.orig}")) from error

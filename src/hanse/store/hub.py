@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from hanse.core.state import Job, JobState
 from hanse.model.jobs import JobSpec
 from hanse.model.views import Phase
-from hanse.store.database import Database
+from hanse.store.database import Backend, Database
 from hanse.store.schema import jobs, names, specs
 from hanse.store.shelf import Shelf
 
@@ -37,8 +37,8 @@ class Write(NamedTuple):
 
 
 class HubStore(Database):
-    def __init__(self, path: Path | None) -> None:
-        super().__init__(path, "hub")
+    def __init__(self, path: Path | None, backend: Backend | None = None) -> None:
+        super().__init__(path, "hub", backend)
         self._marks: Shelf[int] = Shelf(self, "marks", int)
 
     def write(self, connection: sa.Connection, writes: Sequence[Write]) -> None:

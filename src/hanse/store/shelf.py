@@ -15,7 +15,7 @@ T = TypeVar("T")
 _ON_SHELF = records.c.shelf == sa.bindparam("on")
 _AT_KEY = records.c.key == sa.bindparam("at")
 _GET = sa.select(records.c.body).where(_ON_SHELF, _AT_KEY)
-_ITEMS = sa.select(records.c.key, records.c.body).where(_ON_SHELF).order_by(records.c.key)
+_ITEMS = sa.select(records.c.key, records.c.body).where(_ON_SHELF)
 _DELETE = records.delete().where(_ON_SHELF, _AT_KEY)
 _INSERT = records.insert()
 
@@ -31,7 +31,8 @@ class Shelf(Generic[T]):
         return self._decode(rows[0].body) if rows else None
 
     def items(self) -> list[tuple[str, T]]:
-        return [(row.key, self._decode(row.body)) for row in self._database.read(_ITEMS, on=self._name)]
+        """In the keys' order, whatever the database's collation."""
+        return [(key, self._decode(body)) for key, body in sorted(self._database.read(_ITEMS, on=self._name))]
 
     def put(self, key: str, value: T) -> None:
         self.update({key: value})
