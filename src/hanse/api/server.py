@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from websockets.exceptions import InvalidState
 
 from hanse import __version__
@@ -21,6 +22,7 @@ from hanse.api.requests import PREFIX, SERVICE, error_body, error_response, json
 from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.reasons import one_line
+from hanse.net.https import Https
 
 Authenticate = Callable[[str, str | None], Service]
 
@@ -30,6 +32,7 @@ HEALTH_PATHS = frozenset({f"{PREFIX}/health", "/healthZ"})
 # repeat. So it all but never does, and TCP keep-alive finds the clients that have gone.
 _IDLE_SECONDS = 86_400
 _LAST_ANSWERS_SECONDS = 0.25
+_UNCERTIFIED = "hanse.uncertified"
 
 _log = logging.getLogger(__name__)
 
@@ -66,6 +69,8 @@ class _Gate:
             await send(message)
 
         try:
+            if scope.get("state", {}).get(_UNCERTIFIED) and scope["path"] not in HEALTH_PATHS:
+                raise HanseError(Problem.FORBIDDEN, "this server uses mutual TLS: send a client certificate")
             if scope["path"] not in HEALTH_PATHS:
                 scope[SERVICE] = self._authenticate(_token(scope), _domain(scope))
             await self._router(scope, receive, answer)
@@ -114,7 +119,7 @@ def _refusal(error: Exception, scope: Scope) -> Response:
             return json_response({"error": {"code": "Internal", "message": message}}, 500)
 
 
-async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event) -> None:
+async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event, https: Https | None = None) -> None:
     """Serves on a bound socket until `stop` is set, and then closes it."""
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # accepted sockets inherit both
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -122,7 +127,7 @@ async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event) -> None:
     config = uvicorn.Config(
         app,
         interface="asgi3",
-        http="httptools",
+        http=_Certifying if https and https.mutual else "httptools",
         ws="websockets-sansio",
         ws_per_message_deflate=False,
         ws_max_size=2**20,
@@ -137,7 +142,22 @@ async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event) -> None:
         timeout_keep_alive=_IDLE_SECONDS,
         workers=1,  # else it reads $WEB_CONCURRENCY
     )
-    await _Server(config, stop).serve([sock])
+    config.load()
+    config.ssl = https.context if https else None
+    renewing = asyncio.create_task(https.keep_fresh()) if https else None
+    try:
+        await _Server(config, stop).serve([sock])
+    finally:
+        if renewing:
+            renewing.cancel()
+
+
+class _Certifying(HttpToolsProtocol):
+    """Marks the requests of a caller without a certificate. One with a bad certificate fails the handshake."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.app_state = {**self.app_state, _UNCERTIFIED: not transport.get_extra_info("peercert")}
 
 
 def _is_a_fault(record: logging.LogRecord) -> bool:

@@ -3,6 +3,20 @@
 from hanse.model.nodes import Node
 from hanse.model.record import Record
 
+CERTIFICATE_SECONDS = 30 * 86_400
+
+
+class Tls(Record, frozen=True):
+    """For a server's port."""
+
+    folder: str  # for its own authority and certificates
+    hosts: tuple[str, ...] = ()  # that its own certificate names, besides loopback
+    certificate: str = ""  # the operator's files, in place of its own
+    key: str = ""
+    mutual: bool = False  # callers of the API need a certificate as well as a token
+    client_ca: str = ""  # who certifies them, in place of its own authority
+    lifetime: float = CERTIFICATE_SECONDS
+
 
 class HubSettings(Record, frozen=True):
     folder: str
@@ -11,6 +25,9 @@ class HubSettings(Record, frozen=True):
     lost_after: float
     keep_finished: float
     keep_deleted: float
+    urls: tuple[str, ...] = ()  # at which sites reach it, for join strings
+    tls: Tls | None = None
+    certificate_lifetime: float = CERTIFICATE_SECONDS
 
 
 class Policy(Record, frozen=True):
@@ -29,3 +46,7 @@ class SiteSettings(Record, frozen=True):
     enrolment_token: str
     nodes: tuple[Node, ...]
     policy: Policy
+    spare_hub_urls: tuple[str, ...] = ()  # tried in turn when `hub_url` does not answer
+    url: str = ""  # at which the domain's people and further agents reach it
+    tls: Tls | None = None
+    certificate_lifetime: float = CERTIFICATE_SECONDS

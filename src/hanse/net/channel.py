@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
 from typing import Any, NoReturn, TypeVar, Union, cast, get_args
 
@@ -12,7 +12,8 @@ import msgspec
 from hanse.model.calls import Call
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.orders import Holding, Order, Report
-from hanse.net.keys import HUB, Identity
+from hanse.net.addresses import socket_url
+from hanse.net.keys import HUB, Identity, owner_of
 from hanse.net.secure import MESSAGE_BYTES, Broken, SecureStream, connect
 
 log = logging.getLogger(__name__)
@@ -59,9 +60,11 @@ def _answers(call: Any) -> msgspec.msgpack.Decoder[Any]:
 
 
 class Channel:
-    def __init__(self, stream: SecureStream, silence: float = 30) -> None:
+    def __init__(self, stream: SecureStream, silence: float = 30, url: str = "") -> None:
         """The link counts as cut after `silence` seconds without a word from the peer."""
         self.peer = stream.peer
+        self.membership = stream.membership
+        self.url = url  # of the server, at the end that dialled
         self._stream = stream
         self._silence = silence
         self._heard = False
@@ -189,28 +192,34 @@ class Channel:
 
 
 async def stay_linked(
-    hub_url: str, identity: Identity, hub_root: str, session: Callable[[Channel], Awaitable[None]]
+    urls: str | Sequence[str], identity: Identity, root: str, session: Callable[[Channel], Awaitable[None]]
 ) -> NoReturn:
-    """Dials the hub, runs `session` until it returns, and dials again. The session must `run` its channel."""
-    pause, complaint = 0.0, ""
+    """Dials the owner of `root`, runs `session` until it returns, and dials again. It must `run` its channel.
+
+    Of several URLs, the next is tried when one fails.
+    """
+    turns = itertools.cycle([urls] if isinstance(urls, str) else urls)
+    url, pause, complaints = next(turns), 0.0, dict[str, str]()
+    whom, me = "the hub" if owner_of(root) == HUB else "its site", f"{identity.domain}/{identity.name}"
     loop = asyncio.get_running_loop()
     while True:
         dialled_at = loop.time()
         try:
-            stream = await connect(link_url(hub_url, identity.domain), identity, hub_root)
-            complaint = ""
+            stream = await connect(link_url(url, identity.domain), identity, root)
             try:
-                await session(Channel(stream))
+                if complaints:
+                    log.info("%s has a link to %s at %s", me, whom, url)
+                await session(Channel(stream, url=url))
+                complaints.clear()
             finally:
                 await stream.close()
         except (Broken, HanseError) as error:
-            if str(error) != complaint:
-                log.warning("%s/%s has no link to the hub: %s", identity.domain, identity.name, error)
-            complaint = str(error)
+            if str(error) != complaints.get(url):
+                log.warning("%s has no link to %s at %s: %s", me, whom, url, error)
+            complaints[url], url = str(error), next(turns)
         pause = 0.05 if loop.time() - dialled_at > 1 else min(2 * pause + 0.05, 2)
         await asyncio.sleep(pause)
 
 
 def link_url(hub_url: str, domain: str) -> str:
-    scheme, _, rest = hub_url.rstrip("/").partition("://")
-    return f"{scheme.replace('http', 'ws')}://{rest}{LINK_PATH}/{domain}"
+    return socket_url(hub_url, f"{LINK_PATH}/{domain}")

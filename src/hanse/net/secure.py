@@ -3,21 +3,25 @@
 import asyncio
 import contextlib
 import ssl
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import msgspec
 from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.client import connect as open_websocket
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidProxy, InvalidStatus, ProxyError, WebSocketException
 
 from hanse import __version__
-from hanse.net.keys import Identity, holder_of, owner_of
+from hanse.model.reasons import one_line
+from hanse.net.keys import Identity, holder_of, membership_of, owner_of
+from hanse.net.proxies import proxy_for, without_password
 
 MESSAGE_BYTES = 64 * 2**20
 _STRANGER_BYTES = 64 * 2**10  # the longest message from a peer without a certificate
 _FRAME_BYTES = 256 * 2**10
 _HANDSHAKE_SECONDS = 20
+_REFUSED = 1008  # the code with which a WebSocket is closed on a caller that is not welcome
 _PROTOCOL = 1
 _OLDEST_PROTOCOL = 1  # adjacent releases work together
 
@@ -91,6 +95,7 @@ class SecureStream:
         self._sending = asyncio.Lock()
         self._plain = bytearray()
         self.peer = Peer("", "")
+        self.membership = ""  # of an agent that joined its site; see Root.certify
 
     async def send(self, message: bytes) -> None:
         """Waits while the peer is not reading."""
@@ -140,7 +145,9 @@ class SecureStream:
             async with asyncio.timeout(_HANDSHAKE_SECONDS):
                 await self._shake_hands()
                 if root is not None:
-                    self.peer = Peer(owner_of(root), holder_of(self._tls.getpeercert(binary_form=True) or b""))
+                    certificate = self._tls.getpeercert(binary_form=True) or b""
+                    self.peer = Peer(owner_of(root), holder_of(certificate))
+                    self.membership = membership_of(certificate)
                 await self._agree_on_version()
         except BaseException as error:
             await self.close()
@@ -174,11 +181,35 @@ class SecureStream:
             )
 
 
+_TLS_FAULTS = {
+    "TLSV1_ALERT_UNKNOWN_CA": "the peer knows this domain by another key",
+    "TLSV1_ALERT_DECRYPT_ERROR": "the peer knows this domain by another key",
+    "SSLV3_ALERT_CERTIFICATE_EXPIRED": "by the peer's clock, this side's certificate has expired",
+    "WRONG_VERSION_NUMBER": "the address says https, and the server speaks plain HTTP",
+}
+
+
+@cache
+def carrier_context() -> ssl.SSLContext:
+    """For wss. It checks no certificate: the TLS inside proves the peer, whichever proxies end this one."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context
+
+
 def _broken(error: BaseException) -> Broken:
     if isinstance(error, ssl.SSLCertVerificationError):
+        if error.verify_code in (9, 10):  # not yet valid, expired
+            return Broken(f"the peer's {error.verify_message}, or one of the two clocks is wrong")
         return Broken(f"the peer's certificate is not from the expected root ({error.verify_message})")
     if isinstance(error, ssl.SSLError):
-        return Broken(f"TLS failed ({error.reason})")
+        meaning = _TLS_FAULTS.get(error.reason or "")
+        return Broken(f"TLS failed ({error.reason})" + (f": {meaning}" if meaning else ""))
+    if isinstance(error, ConnectionClosed) and error.rcvd and error.rcvd.code == _REFUSED:
+        return Broken(one_line(error.rcvd.reason))
+    if isinstance(error, InvalidStatus):
+        return Broken(f"the server answered with HTTP status {error.response.status_code} instead of a WebSocket")
     if isinstance(error, TimeoutError):
         return Broken("the peer did not answer in time")
     if isinstance(error, ConnectionClosed | ConnectionResetError):
@@ -188,19 +219,33 @@ def _broken(error: BaseException) -> Broken:
 
 async def dial(url: str) -> Wire:
     """Raises Broken."""
+    proxy = proxy_for(url)
     try:
         socket = await open_websocket(
             url,
+            ssl=carrier_context() if url.startswith("wss:") else None,
             compression=None,
-            proxy=None,
+            proxy=proxy,
             ping_interval=None,  # a peer that is slow to read would fail them
             open_timeout=_HANDSHAKE_SECONDS,
             close_timeout=2,
             max_size=2 * _FRAME_BYTES,
         )
-    except CUTS as error:
-        raise _broken(error) from error
+    except InvalidProxy:  # its text would show the password
+        raise Broken("the proxy's URL is not valid") from None
+    except (*CUTS, ValueError, ImportError) as error:  # the last for a SOCKS proxy
+        if proxy is None:
+            raise _broken(error) from error
+        where = "at" if isinstance(error, ProxyError) else "through"
+        raise Broken(f"{_broken(error)}, {where} the proxy {without_password(proxy)}") from error
     return _Dialled(socket)
+
+
+async def refuse(websocket: WebSocket, why: str) -> None:
+    """The caller's Broken then says `why`, which anyone may read and which is cut at 120 bytes."""
+    with contextlib.suppress(*CUTS):
+        await websocket.accept()
+        await websocket.close(_REFUSED, why.encode()[:120].decode(errors="ignore"))
 
 
 async def take(websocket: WebSocket) -> Wire:
