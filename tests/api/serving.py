@@ -21,11 +21,11 @@ def _authenticate(token, domain):
 
 
 @contextmanager
-def serving(routes: Sequence[BaseRoute]) -> Iterator[str]:
+def serving(routes: Sequence[BaseRoute], authenticate=_authenticate) -> Iterator[str]:
     sock = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{sock.getsockname()[1]}"
     loop, stop = asyncio.new_event_loop(), asyncio.Event()
-    served = loop.create_task(serve(build_app(_authenticate, routes), sock, stop))
+    served = loop.create_task(serve(build_app(authenticate, routes), sock, stop))
     thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([served])])
     thread.start()
     try:

@@ -8,8 +8,10 @@ from hanse.model.errors import HanseError
 from hanse.model.jobs import Party, Task
 from hanse.model.orders import Work
 from hanse.model.settings import Policy
+from hanse.site.audit import Audit
 from hanse.site.catalogue import Catalogue
 from hanse.site.gate import Gate
+from hanse.site.policy import PolicyFile
 from hanse.site.withheld import Withheld
 from hanse.store.site import SiteStore
 
@@ -20,7 +22,9 @@ KNOWN, OTHER = Program(command=("count",)), Program(command=("upload",))
 def gate(tmp_path):
     store = SiteStore(None)
     policy = Policy(images={"lab/torch": "/envs/any", "lab/torch:2": "/envs/two"})
-    return Gate("bob", policy, store, Catalogue("bob", tmp_path, store), Withheld(store))
+    return Gate(
+        "bob", PolicyFile(tmp_path, policy, Audit(tmp_path)), store, Catalogue("bob", tmp_path, store), Withheld(store)
+    )
 
 
 def from_alice(party, run=1):

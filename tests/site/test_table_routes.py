@@ -6,7 +6,10 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
+from hanse.model.calls import Caller
 from hanse.site import table_routes as routes
+from hanse.site.audit import Audit
+from hanse.site.session import Session
 from tests.api.serving import TOKEN, serving
 from tests.site.shelves import Shelves
 
@@ -14,8 +17,9 @@ from tests.site.shelves import Shelves
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     site = Shelves(tmp_path_factory.mktemp("routes"))
+    session = Session(lambda: Caller("alice", person="ann"), None, Audit(tmp_path_factory.mktemp("audit")))
     with (
-        serving(routes.table_routes(site.catalogue)) as url,
+        serving(routes.table_routes(site.catalogue), lambda *_: session) as url,
         httpx.Client(base_url=f"{url}/hanse/v1", headers={"Token": TOKEN}, trust_env=False) as client,
     ):
         yield site, client

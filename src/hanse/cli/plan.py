@@ -98,7 +98,14 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
             hub_root=Root.open(home / "hub", HUB).certificate,
             enrolment_token=self.enrolment_tokens[domain],
             nodes=self._nodes(domain),
-            policy=Policy(self.approve == "auto", self.app_errors == "share", self.images),
+            policy=Policy(
+                trusts_hub=True,
+                pins_first_seen=True,
+                approves=self.approve == "auto",
+                highest_priority=2**31,
+                shares_app_text=self.app_errors == "share",
+                images=self.images,
+            ),
         )
 
     def _nodes(self, domain: str) -> tuple[Node, ...]:

@@ -2,11 +2,13 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Generic, Literal, Protocol, TypeVar
+from typing import ClassVar, Generic, Literal, Protocol, TypeVar
 
 from hanse.model.definitions import Definition, Kind
+from hanse.model.errors import HanseError, Problem
 from hanse.model.jobs import JobSpec
 from hanse.model.nodes import Node
+from hanse.model.people import Role
 from hanse.model.reasons import Reason
 from hanse.model.record import Record
 from hanse.model.tables import Table
@@ -18,12 +20,22 @@ R = TypeVar("R")
 class Call(Record, Generic[R], frozen=True, tag=True):
     """A request whose answer is an R."""
 
+    needs: ClassVar[Role] = Role.ADMIN  # at a site, which audits every call that needs more than a viewer
+
 
 class Caller(Record, frozen=True):
     """A domain's token gives that domain. The operator may name a domain to act for, or none."""
 
     domain: str | None
     operator: bool = False
+    # Known at a site only:
+    person: str = ""
+    role: Role = Role.ADMIN
+
+    def require(self, role: Role, action: str) -> None:
+        if not self.role.covers(role):
+            message = f"{self.person} has the role {self.role} at {self.domain}, and {action} needs the role {role}"
+            raise HanseError(Problem.FORBIDDEN, message)
 
 
 class Service(Protocol):
@@ -47,6 +59,8 @@ class Applied(Record, frozen=True, omit_defaults=False):
 
 
 class SubmitJob(Call[Applied], frozen=True):
+    needs: ClassVar[Role] = Role.SUBMITTER
+
     spec: JobSpec
     generate_name: bool = False  # the spec's name is a prefix
     # If the job exists and differs in `suspended` at most, follow that instead of refusing with EXISTS.
@@ -62,6 +76,8 @@ class JobDetail(Record, frozen=True):
 
 
 class GetJob(Call[JobDetail], frozen=True):
+    needs: ClassVar[Role] = Role.VIEWER
+
     name: str
 
 
@@ -71,6 +87,8 @@ class JobPage(Record, frozen=True, omit_defaults=False):
 
 
 class ListJobs(Call[JobPage], frozen=True):
+    needs: ClassVar[Role] = Role.VIEWER
+
     limit: int = 500
     before: int | None = None
     namespace: str | None = None
@@ -80,11 +98,15 @@ class ListJobs(Call[JobPage], frozen=True):
 class ExplainJob(Call[Why], frozen=True):
     """Also answers for a deleted job."""
 
+    needs: ClassVar[Role] = Role.VIEWER
+
     name: str
 
 
 class WaitForJob(Call[JobView], frozen=True):
     """Answers when the job has finished or the time is up, whichever is first. Follows a job being deleted."""
+
+    needs: ClassVar[Role] = Role.VIEWER
 
     name: str
     timeout: float
@@ -103,6 +125,8 @@ class Verb(StrEnum):
 
 class ActOnJob(Call[JobView], frozen=True):
     """CONFLICT in the wrong phase. The operator without a domain approves or rejects for all that have not."""
+
+    needs: ClassVar[Role] = Role.SUBMITTER
 
     name: str
     verb: Verb
@@ -125,6 +149,8 @@ class WatchJobs(Call[Changes], frozen=True):
 
     A cursor outlives a restart of the hub. One that is far behind gets each changed job's latest state.
     """
+
+    needs: ClassVar[Role] = Role.VIEWER
 
     cursor: str = ""
     timeout: float = 0
@@ -153,15 +179,17 @@ class Defined(Record, frozen=True):
 
 
 class ListDefinitions(Call[tuple[Defined, ...]], frozen=True):
+    needs: ClassVar[Role] = Role.VIEWER
+
     kind: Kind
 
 
 class ListQueues(Call[tuple[QueueView, ...]], frozen=True):
-    pass
+    needs: ClassVar[Role] = Role.VIEWER
 
 
 class ListNodes(Call[tuple[NodeView, ...]], frozen=True):
-    pass
+    needs: ClassVar[Role] = Role.VIEWER
 
 
 class DrainNode(Call[NodeView], frozen=True):
@@ -177,7 +205,7 @@ class RetireNode(Call[None], frozen=True):
 
 
 class ListDomains(Call[tuple[DomainView, ...]], frozen=True):
-    pass
+    needs: ClassVar[Role] = Role.VIEWER
 
 
 # A site's catalogue. The hub passes the operator's calls on to that site.
@@ -186,15 +214,21 @@ class ListDomains(Call[tuple[DomainView, ...]], frozen=True):
 class PutTable(Call[Table], frozen=True):
     """Registers a table that is, or will be, in its source. Replaces a record of the same name."""
 
+    needs: ClassVar[Role] = Role.SUBMITTER
+
     table: Table
 
 
 class GetTable(Call[Table], frozen=True):
+    needs: ClassVar[Role] = Role.VIEWER
+
     domain: str
     name: str
 
 
 class ListTables(Call[tuple[Table, ...]], frozen=True):
+    needs: ClassVar[Role] = Role.VIEWER
+
     domain: str
 
 

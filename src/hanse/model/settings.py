@@ -1,5 +1,9 @@
 """What a hub or a site process is started with."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from hanse.model.nodes import Node
 from hanse.model.record import Record
 
@@ -30,8 +34,26 @@ class HubSettings(Record, frozen=True):
     certificate_lifetime: float = CERTIFICATE_SECONDS
 
 
+class Allowance(Record, frozen=True, forbid_unknown_fields=True):
+    """One `[[allow]]` of a policy. Initiators, tables and queues are shell patterns."""
+
+    apps: tuple[str, ...]  # the name of an app that is built in or was applied at the site, or "sha256:…" of a program
+    initiators: tuple[str, ...]
+    tables: tuple[str, ...] = ()
+    queues: tuple[str, ...] = ("*",)
+    approves: bool | None = None  # None: as the policy does
+
+
 class Policy(Record, frozen=True):
+    """Each field is also a key of the site's policy.toml."""
+
+    trusts_hub: bool = False  # its operator may act for this domain, and its word on who submitted what is believed
+    pins_first_seen: bool = False  # a partner's key, on the hub's word; else an admin must confirm it
     approves: bool = False  # other domains' jobs, without asking a person
+    allow: tuple[Allowance, ...] | None = None  # what other domains' jobs may do. None: any allowed app on any table
+    highest_priority: int = 0  # that another domain's job has in this domain's queues
+    approval_days: Annotated[float, Meta(gt=0, le=3650)] = 7  # within which an approved run must begin
+    spare_starts: Annotated[int, Meta(ge=0)] = 20  # of a joint task beyond its retries, as after a preemption
     shares_app_text: bool = False
     images: dict[str, str] = {}  # image name, with or without its tag -> the folder of an environment
 

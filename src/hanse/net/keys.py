@@ -106,6 +106,10 @@ class Root:
         except ValueError as error:
             raise invalid(f"{path} is not a root key with its certificate; restore it from a backup") from error
 
+    def sign(self, statement: bytes) -> str:
+        """In hexadecimal. A statement begins with a line that names its purpose."""
+        return self._key.sign(statement, ec.ECDSA(hashes.SHA256())).hex()
+
     def issue(self, name: str) -> Identity:
         """Its key lives in memory, and renews itself."""
 
@@ -150,6 +154,17 @@ def fingerprint(root: str) -> str:
     except ValueError as error:
         raise invalid("that is not a root certificate of a domain") from error
     return hashlib.sha256(key.public_bytes(serialization.Encoding.DER, _PUBLIC)).hexdigest()
+
+
+def has_signed(root: str, statement: bytes, signature: str) -> bool:
+    try:
+        key = x509.load_pem_x509_certificate(root.encode()).public_key()
+        if not isinstance(key, ec.EllipticCurvePublicKey):
+            return False
+        key.verify(bytes.fromhex(signature), statement, ec.ECDSA(hashes.SHA256()))
+    except (ValueError, InvalidSignature):
+        return False
+    return True
 
 
 def owner_of(root: str) -> str:

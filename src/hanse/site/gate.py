@@ -17,6 +17,7 @@ from hanse.model.record import digest
 from hanse.model.settings import Policy
 from hanse.model.tables import Layout
 from hanse.site.catalogue import Catalogue
+from hanse.site.policy import PolicyFile
 from hanse.site.withheld import Withheld
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
@@ -25,15 +26,24 @@ from hanse.store.site import SiteStore
 class Gate:
     """Also the Authority of the site's agents."""
 
-    def __init__(self, domain: str, policy: Policy, store: SiteStore, catalogue: Catalogue, withheld: Withheld) -> None:
+    def __init__(
+        self, domain: str, policy: PolicyFile, store: SiteStore, catalogue: Catalogue, withheld: Withheld
+    ) -> None:
         self._domain = domain
-        self._policy = policy
+        self._file = policy
         self._catalogue = catalogue
         self._apps: Shelf[App] = store.shelf("apps", App)  # by digest: a job keeps the version that it was given
         self._approvals: Shelf[float] = store.shelf("approvals", float)
         self._roots: Shelf[str] = store.shelf("roots", str)
-        self.shares_app_text = policy.shares_app_text
         self.withhold = withheld.keep
+
+    @property
+    def policy(self) -> Policy:
+        return self._file.current
+
+    @property
+    def shares_app_text(self) -> bool:
+        return self.policy.shares_app_text
 
     def allow(self, app: App) -> str | None:
         """Returns its digest if that was not allowed before."""
@@ -65,11 +75,11 @@ class Gate:
                 await self._catalogue.review_outputs(inputs, [o for o in task.outputs if o.domain == self._domain])
         except HanseError as error:
             refusal = Reason(code, error.message, self._domain)
-        return Verdict(self._policy.approves or call.opened_by == self._domain, tables, refusal)
+        return Verdict(self.policy.approves or call.opened_by == self._domain, tables, refusal)
 
     def admit(self, work: Work) -> None:
         self._check_programs(work.task, work.initiator)
-        if self._policy.approves or work.opened_by == self._domain:
+        if self.policy.approves or work.opened_by == self._domain:
             return
         if self._approvals.get(f"{work.job_id}/{work.run}") is None:
             raise HanseError(Problem.FORBIDDEN, f"nobody at {self._domain} has approved this run of the job")
@@ -101,7 +111,7 @@ class Gate:
 
     def environment(self, image: str) -> Path | None:
         path, slash, last = image.partition("@")[0].rpartition("/")
-        folder = self._policy.images.get(image) or self._policy.images.get(path + slash + last.partition(":")[0])
+        folder = self.policy.images.get(image) or self.policy.images.get(path + slash + last.partition(":")[0])
         return Path(folder) if folder else None
 
     async def stage(self, table: str, folder: Path) -> tuple[Path, Layout]:

@@ -17,7 +17,9 @@ from hanse.api.requests import PREFIX, InNamespace, job_name, read_query, servic
 from hanse.model.calls import GetJob, JobDetail, Service, WaitForJob
 from hanse.model.errors import HanseError, Problem
 from hanse.model.jobs import JobSpec
+from hanse.model.people import Role
 from hanse.model.views import FINAL
+from hanse.site.session import guarded
 
 _LONGEST_LINE = 2**20  # held back while waiting for its end
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
@@ -34,6 +36,7 @@ class _Query(InNamespace, frozen=True):
 
 
 def log_routes(agents: Sequence[Agent]) -> list[Route]:
+    @guarded(Role.VIEWER, "logs.read")
     async def logs(request: Request) -> Response:
         query, name, service = read_query(request, _Query), job_name(request), service_of(request)
         job = await service.call(GetJob(name))

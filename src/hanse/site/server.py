@@ -4,23 +4,33 @@ import asyncio
 import contextlib
 import socket
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from hanse.agent.agent import Agent
 from hanse.api import kuscia
+from hanse.api.admin_token import AdminToken
 from hanse.api.server import build_app, serve
 from hanse.model import calls
 from hanse.model.apps import App
+from hanse.model.audit import SITE
 from hanse.model.calls import Call, Caller, Verb
 from hanse.model.checks import check_definition
 from hanse.model.errors import HanseError, Problem
+from hanse.model.grants import DeleteGrant, ListGrants, PutGrant
 from hanse.model.settings import SiteSettings
 from hanse.model.views import FINAL, Approval
-from hanse.net.keys import Root, token_matches
+from hanse.net.keys import Root, hash_token
+from hanse.site.access_routes import access_routes
+from hanse.site.audit import Audit, Head
 from hanse.site.catalogue import Catalogue
 from hanse.site.gate import Gate
+from hanse.site.grants import Grants
 from hanse.site.log_routes import log_routes
+from hanse.site.people import People
+from hanse.site.policy import PolicyFile
+from hanse.site.session import Session
 from hanse.site.table_routes import table_routes
 from hanse.site.uplink import Uplink
 from hanse.site.withheld import Withheld
@@ -31,23 +41,28 @@ _EXPLAINING = (calls.GetJob, calls.ListJobs, calls.ExplainJob, calls.WaitForJob,
 
 
 class Site:
-    """It is also the Service of its domain's people."""
+    """It is also the Service of its own parts. People reach it through a Session."""
 
     def __init__(self, settings: SiteSettings) -> None:
         folder, domain = Path(settings.folder), settings.domain
-        self.caller = Caller(domain)
+        self.caller = Caller(domain, person=SITE)
         self._settings = settings
         root, store = Root.open(folder, domain), SiteStore(folder / "site.db")
         (folder / "data").mkdir(exist_ok=True)
         self._catalogue = Catalogue(domain, folder / "data", store, private=Path(settings.home))
         self._withheld = Withheld(store)
-        self._gate = Gate(domain, settings.policy, store, self._catalogue, self._withheld)
+        self.audit = Audit(folder, store.shelf("audit", Head))
+        self.policy = PolicyFile(folder, settings.policy, self.audit)
+        self.grants = Grants(domain, store, root.sign)
+        self._people = People(domain, store, AdminToken(folder, settings.token_hash))
+        self._gate = Gate(domain, self.policy, store, self._catalogue, self._withheld)
         self._uplink = Uplink(settings, root, store)
         self._agents = [Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._gate) for n in settings.nodes]
 
     async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None]) -> None:
         gateways = [route for agent in self._agents for route in agent.routes]
         routes = [*gateways, *log_routes(self._agents), *table_routes(self._catalogue), *kuscia.ROUTES]
+        routes += access_routes(self._people, self.audit, self.policy)
         serving = asyncio.create_task(serve(build_app(self._authenticate, routes), sock, stop))
         linking = asyncio.create_task(self._link(ready))
         await asyncio.wait([serving, linking], return_when=asyncio.FIRST_COMPLETED)
@@ -74,11 +89,10 @@ class Site:
             return False
         return {node.name for node in self._settings.nodes} <= {node.name for node in nodes if node.state == "Ready"}
 
-    def _authenticate(self, token: str, domain: str | None) -> "Site":
-        if not token_matches(token, self._settings.token_hash):
-            raise HanseError(Problem.UNAUTHENTICATED, f"the token is not one of {self._settings.domain}'s")
+    def _authenticate(self, token: str, domain: str | None) -> Session:
+        session = Session(partial(self._people.caller, hash_token(token)), self._answer, self.audit)
         self._require_own(domain or self._settings.domain)
-        return self
+        return session
 
     def _require_own(self, domain: str) -> None:
         if domain != self._settings.domain:
@@ -87,7 +101,18 @@ class Site:
             )
 
     async def call(self, call: Call[R]) -> R:
+        return await self._answer(call, self.caller)
+
+    async def _answer(self, call: Call[R], caller: Caller) -> R:
         match call:
+            case PutGrant():
+                self._catalogue.get(call.grant.table)
+                return cast(R, self.grants.put(call.grant, call.replace))
+            case ListGrants():
+                return cast(R, self.grants.all())
+            case DeleteGrant():
+                self.grants.delete(call.name)
+                return cast(R, None)
             case calls.PutTable() | calls.GetTable() | calls.ListTables():
                 return cast(R, await self._answer_hub(call))
             case calls.Define(definition=App() as app):

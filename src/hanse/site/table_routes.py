@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from hanse.api.requests import PREFIX, NoQuery, json_response, read_json, read_query
 from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.people import Role
 from hanse.model.tables import (
     DEFAULT_SOURCE,
     AddedTable,
@@ -25,6 +26,7 @@ from hanse.model.tables import (
     TableView,
 )
 from hanse.site.catalogue import Catalogue, reading
+from hanse.site.session import guarded
 from hanse.tables.sources.storage import disk_faults_named
 
 _SPARE_BYTES = 32 * 2**20  # an upload leaves this much, so that the stores can still record running jobs
@@ -86,6 +88,7 @@ def table_routes(catalogue: Catalogue) -> list[Route]:
         catalogue.check_new(table, q.replace)
         return table, q.replace
 
+    @guarded(Role.SUBMITTER, "table.register")
     async def register(request: Request) -> Response:
         table, replace = described(request)
         if not table.uri:
@@ -93,6 +96,7 @@ def table_routes(catalogue: Catalogue) -> list[Route]:
         table, found = await catalogue.add(table, None, replace)
         return json_response(AddedTable(TableView.of(table), found), 201)
 
+    @guarded(Role.SUBMITTER, "table.write")
     async def upload(request: Request) -> Response:
         table, replace = described(request)
         cleanup = ExitStack()
@@ -105,6 +109,7 @@ def table_routes(catalogue: Catalogue) -> list[Route]:
             await asyncio.to_thread(cleanup.close)
         return json_response(AddedTable(TableView.of(table), found), 201)
 
+    @guarded(Role.SUBMITTER, "table.read")
     async def download(request: Request) -> Response:
         read_query(request, NoQuery)
         table = catalogue.get(request.path_params["name"])
@@ -115,6 +120,7 @@ def table_routes(catalogue: Catalogue) -> list[Route]:
             blocks = await asyncio.to_thread(_as_csv, table.name, path, layout)
             return _Download(_in_thread(blocks), "text/csv; charset=utf-8", cleanup.pop_all())
 
+    @guarded(Role.SUBMITTER, "table.delete")
     async def delete_table(request: Request) -> Response:
         read_query(request, NoQuery)
         return json_response({"content_removed": await catalogue.delete(request.path_params["name"])})
@@ -123,6 +129,7 @@ def table_routes(catalogue: Catalogue) -> list[Route]:
         read_query(request, NoQuery)
         return json_response({"sources": catalogue.sources.all()})
 
+    @guarded(Role.ADMIN, "source.add")
     async def add_source(request: Request) -> Response:
         read_query(request, NoQuery)
         new = await read_json(request, _NewSource)
@@ -130,6 +137,7 @@ def table_routes(catalogue: Catalogue) -> list[Route]:
         await asyncio.to_thread(catalogue.sources.add, source, Credentials(new.user, new.password), new.replace)
         return json_response(source, 201)
 
+    @guarded(Role.ADMIN, "source.delete")
     async def delete_source(request: Request) -> Response:
         read_query(request, NoQuery)
         await asyncio.to_thread(catalogue.delete_source, request.path_params["name"])
