@@ -17,7 +17,7 @@ from hanse.agent.refusals import Refusal, disclose
 from hanse.agent.runtimes.runtime import Command, State
 from hanse.model.apps import Program
 from hanse.model.jobs import Task
-from hanse.model.orders import Exited, Progressed, Report, Start, Started
+from hanse.model.orders import Evicted, Exited, Held, Progressed, Report, Start, Started
 from hanse.model.reasons import Code, Reason
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,10 @@ class Replica:
         self._program = Program()
         self._prefix = ""
         self._command: Command | None = None  # kept only for the probe
+        self._is_probed_here = True
+        self._held: Held | None = None
         self._started: Started | None = None
+        self._evicted: Evicted | None = None
         self._progress: Progressed | None = None
         self._exited: Exited | None = None
         self._throttle: asyncio.TimerHandle | None = None
@@ -72,20 +75,32 @@ class Replica:
         self._command = command if self._program.readiness else None
 
     def reports(self) -> Iterator[Report]:
-        yield from filter(None, (self._started, self._progress, self._exited))
+        yield from filter(None, (self._started or self._held, self._evicted, self._progress, self._exited))
 
     def changed(self, state: State) -> None:
         self.is_claimed = True
-        if state.started_at is not None and self._started is None:
-            ready = self._program.readiness is None
+        self._is_probed_here = state.ready is None
+        if state.held and state.started_at is None:
+            held = Held(self._attempt, self.serial, self._own(state.held))
+            if held != self._held:
+                self._held = held
+                self._report(held)
+        if state.started_at is not None and (self._started is None or (state.ready and not self._started.ready)):
+            ready = self._program.readiness is None or bool(state.ready)
             self._started = Started(self._attempt, self.serial, state.started_at, self.ports, ready)
             self._report(self._started)
-            if self._command:
+            if self._command and self._is_probed_here:
                 self.watch_readiness(self._command)
+        if state.evicted and self._evicted is None:
+            self._evicted = Evicted(self._attempt, self.serial, state.evicted_at, self._own(state.evicted))
+            self._report(self._evicted)
         if state.ended_at is not None:
             self.has_ended = True
             self.close()
             self._end(state, state.ended_at)
+
+    def _own(self, reason: Reason) -> Reason:
+        return replace(reason, message=self._prefix + reason.message, party=self._domain)
 
     def close(self) -> None:
         for pending in (self._task, self._throttle):
@@ -96,7 +111,7 @@ class Replica:
 
     @property
     def awaits_probe(self) -> bool:
-        return self._started is not None and not self._started.ready and not self.has_ended
+        return self._is_probed_here and self._started is not None and not self._started.ready and not self.has_ended
 
     def watch_readiness(self, command: Command) -> None:
         self._task = asyncio.create_task(self._probe(command))
@@ -128,8 +143,11 @@ class Replica:
 
     def _end(self, state: State, at: float) -> None:
         exited = Exited(self._attempt, self.serial, at, state.started_at, state.status)
-        if state.stopped_at is not None and not (state.spoke_first and state.status != 0):
+        if state.evicted or (state.stopped_at is not None and not (state.spoke_first and state.status != 0)):
             self._announce(replace(exited, stopped=True), None)
+            return
+        if known := state.failure:
+            self._announce(exited, Cause(known.code, known.message, known.next))
             return
         words, written_at = read_last_words(self._folders.last_words(self.key)) or (None, None)
         if state.status == 0 and not state.lost:

@@ -1,7 +1,7 @@
 """A job's task graph: which tasks may ask for room, when time is up, and how the run ends."""
 
 from hanse.core import attempts
-from hanse.core.state import BackingOff, Blocked, Ended, Ending, Job, Next, Outcome, Placed, Succeeded, Waiting
+from hanse.core.state import BackingOff, Blocked, Ended, Ending, Job, Next, Outcome, Placed, Stage, Succeeded, Waiting
 from hanse.core.world import TaskOf, World, record, tasks_of
 from hanse.model.orders import Forget, Release
 from hanse.model.reasons import ASKED_FOR, Code, Reason
@@ -78,9 +78,14 @@ def time_out(world: World, job: Job) -> None:
     """Fails tasks that waited too long. It runs after the scheduler, which may have had room for them."""
     for task in tasks_of(job):
         if (limit := _start_limit(world, task)) is not None and limit <= world.now:
-            wait = world.scheduler.standing(task.claim_id).reason
+            held = task.attempt.held if task.state.placed else None
+            wait = held or world.scheduler.standing(task.claim_id).reason
             lead = f"it did not start within {describe_duration(task.spec.start_timeout or 0)}"
-            _give_up(world, task, Ended(world.now, Phase.FAILED, wait.retold(lead, Code.START_TIMEOUT)))
+            reason = wait.retold(lead, Code.START_TIMEOUT)
+            if held:
+                attempts.end(world, task, Ending(Next.FAIL, world.now, reason))
+            else:
+                _give_up(world, task, Ended(world.now, Phase.FAILED, reason))
 
 
 def _give_up(world: World, task: TaskOf, outcome: Ended) -> None:
@@ -99,9 +104,14 @@ def _deadline(task: TaskOf) -> float | None:
 
 def _start_limit(world: World, task: TaskOf) -> float | None:
     status = task.state.status
-    if task.spec.start_timeout is None or not isinstance(status, Waiting):
+    if task.spec.start_timeout is None:
         return None
-    return max(status.since + task.spec.start_timeout, world.roll_call_ends)
+    if isinstance(status, Waiting):
+        return max(status.since + task.spec.start_timeout, world.roll_call_ends)
+    attempt = task.state.placed
+    if attempt and attempt.stage is Stage.LAUNCHING and attempt.held and attempt.held.code is not Code.STARTING:
+        return max(attempt.admitted_at + task.spec.start_timeout, world.roll_call_ends)
+    return None
 
 
 def next_wake(world: World, job: Job, now: float) -> float | None:

@@ -3,11 +3,23 @@
 from msgspec.structs import replace
 
 from hanse.core import attempts, seating
-from hanse.core.setbacks import Setback, suffer
+from hanse.core.setbacks import Setback, suffer, take_away
 from hanse.core.state import Ending, Next, Replica, Stage
 from hanse.core.world import TaskOf, World
 from hanse.model.jobs import Trigger
-from hanse.model.orders import Exited, LinkBroken, Prepared, Progressed, Published, Refused, Report, Started, Stop
+from hanse.model.orders import (
+    Evicted,
+    Exited,
+    Held,
+    LinkBroken,
+    Prepared,
+    Progressed,
+    Published,
+    Refused,
+    Report,
+    Started,
+    Stop,
+)
 from hanse.model.reasons import Code, Reason
 
 
@@ -32,7 +44,7 @@ def take(world: World, task: TaskOf, node: str, report: Report) -> None:
         case LinkBroken():
             suffer(world, task, Setback(Trigger.LOST, min(report.at, world.now), report.reason))
             _prefer_its_own_account(task, node, report.reason)
-        case Started() | Progressed() | Exited():
+        case Held() | Started() | Evicted() | Progressed() | Exited():
             known = attempt.replicas.get(report.serial)
             if known is not None and known.live and known.seat.node == node:
                 _of_replica(world, task, known, report)
@@ -65,8 +77,23 @@ def _party_on(task: TaskOf, node: str) -> int | None:
     return next((replica.seat.party for replica in task.attempt.replicas.values() if replica.seat.node == node), None)
 
 
-def _of_replica(world: World, task: TaskOf, replica: Replica, report: Started | Progressed | Exited) -> None:
+def _hold(world: World, task: TaskOf, replica: Replica, reason: Reason) -> None:
+    if replica.started_at is not None:
+        return
+    known = {other.held.code for other in task.attempt.replicas.values() if other.held}
+    if reason.code is not Code.STARTING and reason.code not in known:
+        task.record(world.now, "is held back", reason)
+    replica.held = reason
+
+
+def _of_replica(
+    world: World, task: TaskOf, replica: Replica, report: Held | Started | Evicted | Progressed | Exited
+) -> None:
     match report:
+        case Held():
+            _hold(world, task, replica, report.reason)
+        case Evicted():
+            take_away(world, task, replica, _true_time(world, task, report.at), report.reason)
         case Started():
             _started(world, task, replica, report.at)
             replica.ports = report.ports or replica.ports
@@ -88,6 +115,7 @@ def _started(world: World, task: TaskOf, replica: Replica, at: float) -> None:
     if replica.started_at is not None:
         return
     at = replica.started_at = _true_time(world, task, at)
+    replica.held = None
     attempt, state, run = task.attempt, task.state, task.job.state.run
     if attempt.started_at is None:
         task.record(at, "started")

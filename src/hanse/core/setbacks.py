@@ -120,7 +120,7 @@ def _suspend(world: World, task: TaskOf, cause: Reason) -> None:
     record(job, world.now, "suspended", hold)
 
 
-def evict(world: World, task: TaskOf, reason: Reason, seats: tuple[int, ...] | None) -> None:
+def evict(world: World, task: TaskOf, reason: Reason, seats: tuple[int, ...] | None, at: float | None = None) -> None:
     if not attempts.is_open(task):
         if task.attempt.lingers_until is not None:
             attempts.stop_all(world, task)
@@ -131,12 +131,29 @@ def evict(world: World, task: TaskOf, reason: Reason, seats: tuple[int, ...] | N
     if reason.code is Code.PREEMPTED:
         task.job.state.run.preemptions += 1
     task.record(world.now, "preempted" if reason.code is Code.PREEMPTED else "evicted", reason)
+    attempts.end(world, task, _after_eviction(world, task, at or world.now, reason))
+
+
+def _after_eviction(world: World, task: TaskOf, at: float, reason: Reason) -> Ending:
     rules = (attempts.rule_for(task, party, Trigger.EVICTED) for party in range(len(task.spec.parties)))
     rule = next((r for r in rules if r and r.action in (Action.FAIL, Action.SUCCEED, Action.SUSPEND)), None)
     if rule and rule.action is Action.SUSPEND:
         _suspend(world, task, reason)
-    setback = Setback(Trigger.EVICTED, world.now, reason)
-    attempts.end(world, task, _ending(task, setback, rule) if rule else Ending(Next.REQUEUE, world.now, reason))
+    return _ending(task, Setback(Trigger.EVICTED, at, reason), rule) if rule else Ending(Next.REQUEUE, at, reason)
+
+
+def take_away(world: World, task: TaskOf, replica: Replica, at: float, reason: Reason) -> None:
+    """Its runtime evicts a replica. That spends no retry, even if a peer's failure over it is heard of first."""
+    attempt = task.attempt
+    if replica.recalled:
+        return
+    if attempts.is_open(task):
+        evict(world, task, reason, (replica.seat.number,) if replica.seat.extra else None, at)
+    elif attempt.stage is Stage.STOPPING and (ending := attempt.ending) and ending.next in (Next.FAIL, Next.RETRY):
+        is_effect = ending.follows or ending.at >= at
+        if is_effect and ending.reason.code not in (Code.DEADLINE, Code.START_TIMEOUT, Code.EVICTED):
+            task.record(at, "evicted", reason)
+            attempt.ending = _after_eviction(world, task, at, reason)
 
 
 def note_victim(world: World, preemptor: TaskOf, victim: TaskOf, eviction: Evict) -> None:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from hanse.model.jobs import JobSpec
 from hanse.model.nodes import Node, Seat
 from hanse.model.orders import Exited
-from hanse.model.reasons import Reason
+from hanse.model.reasons import Code, Reason
 from hanse.model.record import Record
 from hanse.model.views import Approval, Phase
 
@@ -55,6 +55,7 @@ class Replica(Struct, omit_defaults=True):
     not_before: float = 0
     after: Reason | None = None  # the failure that it makes good
     launched: bool = False
+    held: Reason | None = None  # why its runtime has not started it
     started_at: float | None = None
     ready: bool = False
     ports: dict[str, int] = {}
@@ -108,6 +109,12 @@ class Attempt(Struct, omit_defaults=True):
     last_exit: float = 0
     ending: Ending | None = None
     lingers_until: float | None = None  # its end is decided, but its replicas have not been told to stop
+
+    @property
+    def held(self) -> Reason | None:
+        """Why a runtime has not started one of its replicas. An obstacle comes before mere slowness."""
+        reasons = (r.held for r in self.replicas.values() if r.held and r.live)
+        return min(reasons, key=lambda reason: reason.code is Code.STARTING, default=None)
 
 
 class Tally(Struct, omit_defaults=True):

@@ -29,7 +29,8 @@ def attempt_phase(attempt: Attempt) -> Phase:
         case Stage.LAUNCHING | Stage.RUNNING if not any(replica.live for replica in attempt.replicas.values()):
             return Phase.QUEUED  # in back-off
         case Stage.LAUNCHING:
-            return Phase.STARTING
+            held = attempt.held if attempt.started_at is None else None
+            return Phase.QUEUED if held and held.code is not Code.STARTING else Phase.STARTING
         case Stage.RUNNING:
             return Phase.RUNNING
         case Stage.STOPPING | Stage.PUBLISHING | Stage.OVER:
@@ -108,7 +109,9 @@ def _attempt_wait(world: World, task: TaskOf) -> Reason | None:
     replicas = attempt.replicas.values()
     match attempt_phase(attempt):
         case Phase.QUEUED:
-            return replica_back_off(task)
+            return attempt.held or replica_back_off(task)
+        case Phase.STARTING if attempt.held and not attempt.ending:
+            return attempt.held
         case Phase.STARTING:
             unstarted = (replica.seat.node for replica in replicas if replica.live and replica.started_at is None)
             nodes = attempt.awaited or list(unstarted) or attempt.nodes

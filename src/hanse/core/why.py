@@ -67,6 +67,8 @@ def _headline(world: World, job: Job, cause: Reason | None, now: float) -> str:
             return f"has been suspended for {describe_duration(now - run.held_at)}{before}"
         case Phase.STARTING:
             return f"has been starting{of_task.removeprefix(' for')} for {waited}"
+        case _ if task.state.placed and task.attempt.held:
+            return f"has been held back for {describe_duration(now - task.attempt.admitted_at)}{of_task}"
         case _:
             return f"has waited {waited} to try again{of_task}"
 
@@ -130,6 +132,8 @@ def _besides(world: World, task: TaskOf, cause: Reason | None) -> Iterator[Reaso
         if attempts.is_open(task):
             if own is None and (resting := waits.replica_back_off(task)):
                 yield resting.retold(who) if who != "it" else resting
+            if own is None and attempt.held:
+                yield attempt.held.retold(f"{who} has a replica that has not started")
             if task.state.failure:
                 yield task.state.failure.retold(f"{who} carries on after a failure")
             yield from waits.role_waits(task)

@@ -2,6 +2,7 @@
 
 from hanse.core.events import Effects
 from hanse.core.scheduling.claims import Claim, Need
+from hanse.core.scheduling.matching import placement_of
 from hanse.core.scheduling.scheduler import Scheduler
 from hanse.core.state import Attempt, Entry, Job, NodeState, Replica
 from hanse.model import limits
@@ -88,7 +89,7 @@ class TaskOf:
         if any(maxima) and not any(minima):
             minima[next(n for n, most in enumerate(maxima) if most)] = 1
         needs = tuple(
-            Need(party.domain, party.queue, party.resources, least, most, party.placement, party.queue_alias)
+            Need(party.domain, party.queue, party.resources, least, most, placement_of(party), party.queue_alias)
             for party, least, most in zip(task.parties, minima, maxima, strict=True)
         )
         rank = sum((-other.priority, n) < (-task.priority, self.index) for n, other in enumerate(job.tasks))

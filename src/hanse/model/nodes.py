@@ -6,6 +6,9 @@ from hanse.model.record import Record
 from hanse.model.resources import Resources
 
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+RuntimeName = Literal["process", "container", "kubernetes"]
+
+RUNTIME_LABEL = "hanse/runtime"  # on the nodes that do not run processes
 
 
 class Taint(Record, frozen=True):
@@ -46,6 +49,8 @@ class Node(Record, frozen=True):
     host: str = "127.0.0.1"  # where the domain's other nodes reach its replicas
     gateway: str = ""  # the URL at which other domains' agents open tunnels
     version: str = ""
+    runtime: RuntimeName = "process"
+    options: dict[str, str] = {}  # the runtime's settings, which the agent keeps from the hub
 
     @property
     def id(self) -> str:

@@ -108,6 +108,23 @@ class Started(Record, frozen=True, tag=True):
     ready: bool = True  # False until its probe passes; then it is sent again
 
 
+class Held(Record, frozen=True, tag=True):
+    """It was launched, but what runs it has not started it yet."""
+
+    attempt: str
+    serial: int
+    reason: Reason
+
+
+class Evicted(Record, frozen=True, tag=True):
+    """What runs it is taking it away, through no fault of its own. Its Exited follows."""
+
+    attempt: str
+    serial: int
+    at: float
+    reason: Reason
+
+
 class Progressed(Record, frozen=True, tag=True):
     attempt: str
     serial: int
@@ -140,7 +157,7 @@ class Published(Record, frozen=True, tag=True):
     attempt: str
 
 
-Report = Prepared | Refused | Started | Progressed | Exited | LinkBroken | Published
+Report = Prepared | Refused | Held | Started | Evicted | Progressed | Exited | LinkBroken | Published
 
 
 class Holding(Record, frozen=True, tag=True):

@@ -27,10 +27,19 @@ class Code(StrEnum):
     QUEUE_UNUSABLE = "QueueUnusable"  # it, its parent or its flavor is missing
     BEHIND = "BehindOtherJobs"  # strict order, or room that is reserved for another job
     PREEMPTING = "WaitingForVictims"
+    # Held back by the Kubernetes cluster or container engine that is to run it
+    UNSCHEDULABLE = "Unschedulable"
+    GATED = "SchedulingGated"
+    IMAGE = "ImageUnavailable"
+    CLUSTER_QUOTA = "ResourceQuotaExceeded"
+    PERMISSION = "PermissionDenied"
+    CLUSTER_UNREACHABLE = "ClusterUnreachable"
+    POD_SETUP = "PodSetupFailed"  # a volume, Secret or network of the pod cannot be set up
     # Interrupted, to be queued again without spending a retry
     PREEMPTED = "Preempted"
     DRAINED = "NodeDrained"
     START_ABORTED = "StartAborted"
+    EVICTED = "Evicted"  # by a Kubernetes cluster
     # Failed
     APP_ERROR = "AppError"  # a termination message, or an error line in the output
     EXIT_STATUS = "ExitStatus"
@@ -39,6 +48,7 @@ class Code(StrEnum):
     PROGRAM_MISSING = "ProgramNotFound"
     START_FAILED = "StartFailed"
     NOT_ALLOWED = "NotAllowed"
+    ADMISSION = "AdmissionDenied"  # a Kubernetes cluster refused its pod
     TABLE = "TableUnavailable"
     OUTPUT = "OutputFailed"
     DISK_FULL = "DiskFull"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from hanse.model.reasons import Reason
 from hanse.model.record import Record
 
 
@@ -32,6 +33,11 @@ class State(Record, frozen=True):
     errno: int | None = None  # why it could not be started
     lost: str = ""  # why nobody saw its end
     unlogged: str = ""  # the end of the output that the disk had no room for
+    ready: bool | None = None  # None: the runtime leaves the readiness probe to the agent
+    held: Reason | None = None  # why it has not started yet
+    failure: Reason | None = None  # why it failed, where the runtime knows better than its output does
+    evicted: Reason | None = None  # why it is being taken away, since `evicted_at`
+    evicted_at: float = 0
 
 
 class Recovered(Record, frozen=True):

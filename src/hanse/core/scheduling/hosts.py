@@ -4,7 +4,14 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from hanse.core.scheduling.matching import barring, describe_selector, describe_taint, selects, untolerated
+from hanse.core.scheduling.matching import (
+    barring,
+    describe_selector,
+    describe_taint,
+    ours_to_judge,
+    selects,
+    untolerated,
+)
 from hanse.core.scheduling.outlook import FREE, LATER, WHOLE, Outlook
 from hanse.model.nodes import Node, Placement
 from hanse.model.queues import Flavor
@@ -104,7 +111,7 @@ class Fleet:
         tolerations = placement.tolerations + tuple(t for flavor in flavors for t in flavor.tolerations)
         for host in (self.hosts[name] for name in sorted(self.hosts) if self.hosts[name].declared):
             labels, taints = host.node.labels, host.node.taints
-            if not selects(placement.selector, labels):
+            if not selects(ours_to_judge(placement.selector, host.node), labels):
                 cause = f"without {describe_selector(placement.selector)}"
             elif other := next((f for f in flavors if not f.labels.items() <= labels.items()), None):
                 cause = f"not of flavor {other.name} ({', '.join(f'{k}={v}' for k, v in other.labels.items())})"

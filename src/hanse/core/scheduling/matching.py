@@ -2,7 +2,27 @@
 
 from collections.abc import Iterable, Mapping
 
-from hanse.model.nodes import Requirement, Taint, Toleration
+from msgspec.structs import replace
+
+from hanse.model.jobs import Party
+from hanse.model.nodes import RUNTIME_LABEL, Node, Placement, Requirement, Taint, Toleration
+
+Selector = tuple[tuple[Requirement, ...], ...]
+
+_IN_A_POD = Requirement(RUNTIME_LABEL, "In", ("kubernetes",))
+
+
+def placement_of(party: Party) -> Placement:
+    if not party.program.needs_pod:
+        return party.placement
+    return replace(party.placement, selector=tuple((_IN_A_POD, *group) for group in party.placement.selector or ((),)))
+
+
+def ours_to_judge(selector: Selector, node: Node) -> Selector:
+    """A Kubernetes node stands for many machines, so the labels that it does not declare are left to its cluster."""
+    if node.runtime != "kubernetes":
+        return selector
+    return tuple(tuple(each for each in group if each.key in node.labels) for group in selector)
 
 
 def meets(labels: Mapping[str, str], requirement: Requirement) -> bool:
