@@ -16,6 +16,7 @@ def _own_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HANSE_HOME", str(tmp_path_factory.mktemp("no-home")))
         patch.setenv("HANSE_ENGINES", str(tmp_path_factory.mktemp("no-engines")))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("no-config")))
         yield
 
 

@@ -3,6 +3,7 @@
 import click
 
 from hanse.cli.client import Client, locate, locate_node
+from hanse.cli.completion import complete_kind, complete_name
 from hanse.cli.kinds import kind_named, plural
 from hanse.cli.options import chosen_domain, pass_client
 from hanse.cli.remote_job import RemoteJob
@@ -11,8 +12,8 @@ from hanse.model.views import FINAL, JobView
 
 
 @click.command()
-@click.argument("kind")
-@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@click.argument("kind", shell_complete=complete_kind)
+@click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=complete_name)
 @pass_client
 def delete(client: Client, kind: str, names: tuple[str, ...]) -> None:
     """Delete jobs, tables or definitions. A running job is stopped first.

@@ -1,34 +1,46 @@
 """`hanse get`."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
+import msgspec
 
 from hanse.cli.client import Client, locate, locate_node
 from hanse.cli.columns import COLUMNS, PARTY_COLUMNS, Columns, Json
+from hanse.cli.completion import complete_kind, complete_name
 from hanse.cli.kinds import is_job_of, kind_named, namespace_named, plural
 from hanse.cli.options import pass_client
 from hanse.cli.output import output_option, print_json, print_yaml
 from hanse.cli.remote_job import RemoteJob
-from hanse.cli.terminal import print_table, tell
+from hanse.cli.terminal import GrowingTable, print_table, tell
+from hanse.cli.watching import watch_jobs, watch_others
 from hanse.model.errors import HanseError, Problem
+from hanse.model.names import split
 from hanse.model.views import Phase
 
 _PHASES = {phase.lower(): phase for phase in Phase}
 
 
 @click.command()
-@click.argument("word", metavar="KIND")
-@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.argument("word", metavar="KIND", shell_complete=complete_kind)
+@click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=complete_name)
 @output_option
 @click.option("-n", "--namespace", metavar="NAME", help="Only this namespace.  [default: all]")
 @click.option(
     "--phase", type=click.Choice(list(_PHASES), case_sensitive=False), metavar="PHASE", help="Only jobs in this phase."
 )
+@click.option("-w", "--watch", is_flag=True, help="Then print each again when it changes.")
 @pass_client
 def get(
-    client: Client, word: str, names: tuple[str, ...], output: str | None, namespace: str | None, phase: str | None
+    client: Client,
+    word: str,
+    names: tuple[str, ...],
+    output: str | None,
+    namespace: str | None,
+    phase: str | None,
+    watch: bool,
 ) -> None:
     """List things of one kind, or show those that are named.
 
@@ -37,19 +49,35 @@ def get(
     lists only the jobs of that kind.
 
     With -o yaml, what came from a manifest is shown in that manifest's dialect, with its status.
+    With --watch, -o json prints one object a line.
     """
     kind, namespace = kind_named(word), namespace_named(word, namespace)
     if phase and (kind != "job" or names):
         raise click.UsageError("--phase is for listing jobs.")
-    if names:
-        prefix = f"{namespace}/" if namespace and kind in _NAMESPACED else ""
-        views = [_one(client, kind, name if "/" in name else prefix + name) for name in names]
-    elif kind == "job":
-        views = [job for job in _jobs(client, namespace, _PHASES.get(phase or "")) if is_job_of(word, job["kind"])]
-    else:
-        views = client.get(f"/{plural(kind)}", dict[str, Any])[plural(kind)]
-        views = [view for view in views if namespace in (None, view.get("namespace", namespace))]
+    prefix = f"{namespace}/" if namespace and kind in _NAMESPACED else ""
+    names, wanted_phase = tuple(name if "/" in name else prefix + name for name in names), _PHASES.get(phase or "")
 
+    def look() -> list[dict[str, Any]]:
+        if names:
+            return [_one(client, kind, name) for name in names]
+        if kind == "job":
+            return [job for job in _jobs(client, namespace, wanted_phase) if is_job_of(word, job["kind"])]
+        views = client.get(f"/{plural(kind)}", dict[str, Any])[plural(kind)]
+        return [view for view in views if namespace in (None, view.get("namespace", namespace))]
+
+    def is_wanted(job: Json) -> bool:
+        if names:
+            return (job["namespace"], job["name"]) in map(split, names)
+        return (
+            namespace in (None, job["namespace"])
+            and wanted_phase in (None, job["phase"])
+            and is_job_of(word, job["kind"])
+        )
+
+    if watch:
+        _follow(client, kind, output, watch_jobs(client, look, is_wanted) if kind == "job" else watch_others(look))
+        return
+    views = look()
     if output == "json":
         print_json(views[0] if len(names) == 1 else views)
     elif output == "yaml":
@@ -69,6 +97,23 @@ _NAMESPACED = ("job", "queuealias", "template", "schedule")
 
 def _print(columns: Columns, views: Sequence[Json]) -> None:
     print_table(list(columns), ([cell(view) for cell in columns.values()] for view in views))
+
+
+def _follow(client: Client, kind: str, output: str | None, batches: Iterator[Sequence[Json]]) -> None:
+    columns = COLUMNS[kind]
+    if kind == "job":
+        columns = {**columns, "PHASE": lambda job: "Deleted" if job["deleted_at"] else job["phase"]}
+    table = GrowingTable(list(columns), {"NAME": 20, "PHASE": max(map(len, Phase)), "DOMAINS": 12, "AGE": 8, "RAN": 8})
+    for views in filter(None, batches):
+        if output == "json":
+            sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(views))
+        elif output == "yaml":
+            for view in views:
+                click.echo("---")
+                print_yaml([_manifest(client, kind, view)])
+        else:
+            table.add([cell(view) for cell in columns.values()] for view in views)
+        sys.stdout.flush()
 
 
 def _jobs(client: Client, namespace: str | None, phase: Phase | None) -> Iterator[dict[str, Any]]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 import click
 
 from hanse.cli.client import Client
+from hanse.cli.completion import complete_name
 from hanse.cli.explanation import explain, timeline
 from hanse.cli.log_stream import print_logs
 from hanse.cli.options import pass_client
@@ -20,7 +21,7 @@ TIMED_OUT = 124  # as timeout(1)
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=complete_name)
 @output_option
 @pass_client
 def why(client: Client, name: str, output: str | None) -> None:
@@ -39,7 +40,7 @@ def why(client: Client, name: str, output: str | None) -> None:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=complete_name)
 @click.option("--timeout", metavar="TIME", help="Give up after this long, such as 90 or 10m.  [default: never]")
 @pass_client
 def wait(client: Client, name: str, timeout: str | None) -> None:
@@ -68,7 +69,7 @@ def fail_with_reason(job: RemoteJob, phase: Phase | None) -> None:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=complete_name)
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job has ended.")
 @click.option("--tail", type=click.IntRange(0), metavar="N", help="Only the last N lines of each replica.")
 @click.option("--task", metavar="NAME", help="Only this task.")

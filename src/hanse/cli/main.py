@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from hanse import __version__
-from hanse.cli.options import place_options
+from hanse.cli.options import COMPLETING, place_options
 from hanse.model.errors import HanseError
 
 # Section -> command -> its module and summary. The summaries are here so that `--help` imports no command.
@@ -45,6 +45,8 @@ COMMANDS = {
         "source": ("data", "Connect folders, S3 buckets and databases."),
         "engine": ("engine", "Install and list PSI engines."),
         "simulate": ("simulate", "Try the scheduler on a described workload."),
+        "context": ("context", "Name several hubs and sites, and switch between them."),
+        "completion": ("completion", "Print the script that completes commands in a shell."),
     },
 }
 _ALL = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
@@ -125,6 +127,10 @@ def _place_of(error: Exception) -> str:
 
 
 def _dispatch() -> None:
+    if asked := os.environ.get(COMPLETING):
+        from click.shell_completion import shell_complete
+
+        sys.exit(shell_complete(hanse, {}, "hanse", COMPLETING, asked))
     # Not `hanse.main`, which turns a closed pipe into status 1, the status of a failed job.
     with hanse.make_context("hanse", sys.argv[1:]) as context:
         hanse.invoke(context)

@@ -1,4 +1,4 @@
-"""`--home` and `--domain`, which may stand before or after a subcommand."""
+"""`--home`, `--context` and `--domain`, which may stand before or after a subcommand."""
 
 import functools
 from collections.abc import Callable
@@ -9,6 +9,10 @@ import click
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from hanse.cli.client import Client
+    from hanse.cli.contexts import Context
+
+COMPLETING = "_HANSE_COMPLETE"  # the variable through which a shell asks what may follow
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -26,31 +30,50 @@ def home_option(command: F) -> F:
 
 
 def place_options(command: F) -> F:
-    """`--home` and `--domain`, for a command or a group."""
+    """`--home`, `--context` and `--domain`, for a command or a group."""
+    text = "Use this context.  [default: see hanse context]"
+    context = click.option("--context", metavar="NAME", expose_value=False, callback=_remember, help=text)
     text = "Act as this domain.  [default: the first]"
     domain = click.option("--domain", metavar="NAME", expose_value=False, callback=_remember, help=text)
-    return home_option(domain(command))
+    return home_option(context(domain(command)))
+
+
+def _chosen_context() -> "Context":
+    """A command without `--context` is a server, which contexts never steer."""
+    from hanse.cli.contexts import Context, resolve
+    from hanse.cli.home import home_dir
+
+    line = click.get_current_context()
+    home, name = line.meta.get("hanse.home"), line.meta.get("hanse.context")
+    if any(option.name == "context" for option in line.command.params):
+        return resolve(home, name)
+    if name:
+        raise click.UsageError("This command takes no --context; give it --home.")
+    return Context(str(home_dir(home)))
 
 
 def chosen_home() -> "Path":
-    from hanse.cli.home import home_dir
+    from pathlib import Path
 
-    return home_dir(click.get_current_context().meta.get("hanse.home"))
+    return Path(_chosen_context().home)
 
 
 def chosen_domain() -> str | None:
-    domain: str | None = click.get_current_context().meta.get("hanse.domain")
-    return domain
+    return click.get_current_context().meta.get("hanse.domain") or _chosen_context().domain
+
+
+def chosen_client() -> "Client":
+    from hanse.cli.client import Endpoints
+
+    return Endpoints.read(chosen_home()).site(chosen_domain())
 
 
 def pass_client(function: Callable[..., None]) -> Callable[..., None]:
-    """Adds both options, and passes a Client of the chosen domain's site as the first argument."""
+    """Adds the options, and passes a Client of the chosen domain's site as the first argument."""
 
     @place_options
     @functools.wraps(function)
     def with_client(*arguments: Any, **options: Any) -> None:
-        from hanse.cli.client import Endpoints
-
-        function(Endpoints.read(chosen_home()).site(chosen_domain()), *arguments, **options)
+        function(chosen_client(), *arguments, **options)
 
     return with_client

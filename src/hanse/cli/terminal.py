@@ -3,7 +3,7 @@
 import os
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TextIO
 
 import click
@@ -42,11 +42,25 @@ def _lines(message: str) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """An empty cell shows as "-", so that the columns can be counted."""
-    cells = [list(header), *([plain(str(cell)) or "-" for cell in row] for row in rows)]
-    widths = [max(_width(row[column]) for row in cells) for column in range(len(header))]
-    padded = ((cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)) for row in cells)
-    click.echo("\n".join("  ".join(row).rstrip() for row in padded))
+    GrowingTable(header, {}).add(rows)
+
+
+class GrowingTable:
+    """Rows that come over time, under one header. A column widens when it must."""
+
+    def __init__(self, header: Sequence[str], least_widths: Mapping[str, int]) -> None:
+        self._unprinted = [list(header)]
+        self._widths = [least_widths.get(title, 0) for title in header]
+
+    def add(self, rows: Iterable[Sequence[object]]) -> None:
+        """An empty cell shows as "-", so that the columns can be counted."""
+        cells = [*self._unprinted, *([plain(str(cell)) or "-" for cell in row] for row in rows)]
+        widths = [max(least, *(_width(row[column]) for row in cells)) for column, least in enumerate(self._widths)]
+        padded = (
+            (text + " " * (width - _width(text)) for text, width in zip(row, widths, strict=True)) for row in cells
+        )
+        click.echo("\n".join("  ".join(row).rstrip() for row in padded))
+        self._unprinted, self._widths = [], widths
 
 
 def _width(text: str) -> int:

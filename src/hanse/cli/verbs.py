@@ -7,6 +7,7 @@ from contextlib import suppress
 import click
 
 from hanse.cli.client import Client, locate_node
+from hanse.cli.completion import complete_name
 from hanse.cli.options import pass_client
 from hanse.cli.remote_job import RemoteJob
 from hanse.cli.terminal import complain, plain
@@ -56,7 +57,7 @@ def outcome(job: RemoteJob, done: str, view: JobView) -> str:
 
 def _verb(verb: str, done: str, summary: str, *, takes_note: bool = False) -> click.Command:
     @click.command(verb, help=summary)
-    @click.argument("names", metavar="NAME...", nargs=-1, required=True)
+    @click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=complete_name)
     @pass_client
     def command(client: Client, names: tuple[str, ...], note: str = "") -> None:
         acted: list[tuple[RemoteJob, JobView]] = []
