@@ -15,6 +15,7 @@ from hanse.core.machine import DEFAULT_TTL, LOST_AFTER, Machine
 from hanse.core.state import Job, NodeState
 from hanse.core.waits import phase_of
 from hanse.hub.feed import Feed, Snapshot
+from hanse.hub.meters import Meters
 from hanse.hub.registry import Kept, Registry, key_of
 from hanse.model import limits
 from hanse.model.calls import Verb
@@ -42,6 +43,7 @@ class Ledger:
     def __init__(self, store: HubStore, timing: Timing, now: float) -> None:
         self.store = store
         self.feed = Feed(store)
+        self.meters = Meters()
         self._timing = timing
         self._nodes: Shelf[NodeState] = Shelf(store, "nodes", NodeState)
         self._definitions: Shelf[Kept] = Shelf(store, "definitions", Kept)
@@ -84,6 +86,7 @@ class Ledger:
         self._new_names: dict[tuple[str, str, str], Job] = {}
         self._new: set[str] = set()
         self._deleting: set[str] = set()
+        self._ended: list[Job] = []
         self._snapshots: list[Snapshot] = []
         self._current: dict[str, bytes] = {}  # jobs whose last snapshot is still their state
 
@@ -166,6 +169,8 @@ class Ledger:
         self._touched[job.id] = job
         self._current.pop(job.id, None)
         if self._phases.get(job.id) is not (phase := phase_of(job)):
+            if job.finished and (job.id in self._phases or job.id in self._new):
+                self._ended.append(job)
             self._phases[job.id] = phase
             self._snapshot(job)
 
@@ -198,6 +203,7 @@ class Ledger:
         elif effects.orders:
             self.store.confirm()  # a hub that a standby has replaced must order nothing
         self.feed.publish(self._snapshots)
+        self.meters.count_ended(self._ended, now)
         self.registry.unwritten.clear()
         self._begin_batch()
         if collecting or purging:

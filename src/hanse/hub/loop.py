@@ -80,6 +80,7 @@ class Loop:
             answers = [self._recover(error, now)] * len(batch)
             self._set_alarm(now + 1, now)
         else:
+            self.ledger.meters.time_commit(time.time() - now)
             self._act(effects)
             self._set_alarm(min(self.ledger.next_wake(), self._timetable_at), now)
         for (_, future), answer in zip(batch, answers, strict=True):
