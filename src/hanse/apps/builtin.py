@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from hanse.apps.psi.config import read_plan
 from hanse.apps.psi.plan import check_plan
+from hanse.apps.sql import job as sql
 from hanse.model import apps
 from hanse.model.apps import App, ConfigFile, Port, Program, Role, Scope
 from hanse.model.errors import invalid
@@ -22,10 +23,10 @@ _CONFIG = ConfigFile(
 )
 
 
-def _psi(name: str, *more_ports: Port) -> App:
+def _app(name: str, module: str, *more_ports: Port) -> App:
     program = Program(
         # -P: nothing in the working directory can stand in for a module.
-        command=("$(HANSE_PYTHON)", "-P", "-m", "hanse.apps.psi", _CONFIG.path),
+        command=("$(HANSE_PYTHON)", "-P", "-m", f"hanse.apps.{module}", _CONFIG.path),
         expands=True,
         ports=(Port("spu", Scope.CLUSTER, "GRPC"), Port("fed", Scope.CLUSTER, "GRPC"), *more_ports),
         configs=(_CONFIG,),
@@ -35,12 +36,19 @@ def _psi(name: str, *more_ports: Port) -> App:
 
 # Nothing listens on `global`. Callers of KusciaAPI expect to find it among a party's endpoints.
 BUILT_IN: dict[str, App] = {
-    app.name: app for app in (_psi("psi"), _psi("secretflow-image", Port("global", Scope.DOMAIN, "GRPC")))
+    app.name: app
+    for app in (
+        _app("psi", "psi"),
+        _app("secretflow-image", "psi", Port("global", Scope.DOMAIN, "GRPC")),
+        _app(sql.APP, "sql"),
+    )
 }
 
 
 def bind(app_name: str, task: Task) -> Task:
     """The task as the built-in app will run it. Raises HanseError for what that app cannot do."""
+    if app_name == sql.APP:
+        return sql.bind(task)
     plan = read_plan(task.config)
     domains = [party.domain for party in task.parties]
     check_plan(plan, domains)
