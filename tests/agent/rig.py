@@ -23,6 +23,7 @@ from hanse.model.errors import HanseError, Problem
 from hanse.model.jobs import Party, Task
 from hanse.model.nodes import Node
 from hanse.model.orders import Exited, Launch, Place, Route, Start, Work
+from hanse.model.routes import DomainRoute
 from hanse.model.tables import Layout
 from hanse.net.channel import LINK_PATH, Channel
 from hanse.net.keys import HUB, Root
@@ -91,6 +92,9 @@ class Policy:
     def check_root(self, domain, root):
         if domain == self.distrusted:
             raise HanseError(Problem.FORBIDDEN, f"the root of {domain} has changed")
+
+    async def passage(self, source, destination):
+        return DomainRoute(source, destination)
 
     def environment(self, image):
         return self.environments.get(image)

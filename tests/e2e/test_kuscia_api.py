@@ -167,7 +167,7 @@ def test_a_query_echoes_the_request_and_what_was_not_honoured_is_said(hub, app):
     status = hub.send("job/create", body, {"Content-Type": "application/x-www-form-urlencoded"}).json()["status"]
 
     assert status["code"] == 0, status
-    for path in ("priorty", "parties[0].bandwidth_limits", "parties[0].resources.bandwidth"):
+    for path in ("priorty", "parties[0].bandwidth_limits[0].destination_id", "parties[0].resources.bandwidth"):
         assert f"warning: tasks[0].{path}: " in status["message"]
     data = hub.ok("job/query", job_id=request["job_id"])
     assert (data["initiator"], data["max_parallelism"], data["custom_fields"]) == ("bob", 1, {"team": "risk"})

@@ -49,13 +49,6 @@ def test_it_runs_an_allowed_app_unchanged_in_an_approved_run_and_nothing_else(ga
         gate.admit(from_alice(party))
 
 
-def test_a_partners_root_is_pinned_at_first_sight(gate):
-    gate.check_root("alice", "first")
-    gate.check_root("alice", "first")
-    with pytest.raises(HanseError, match="root key of alice"):
-        gate.check_root("alice", "second")
-
-
 def test_an_image_is_mapped_by_its_tag_or_else_by_its_name(gate):
     found = [gate.environment(image) for image in ("lab/torch:2", "lab/torch:3", "lab/torch@sha256:0", "torch")]
     assert [path and path.name for path in found] == ["two", "any", "any", None]

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from starlette.routing import BaseRoute, WebSocketRoute
 from starlette.websockets import WebSocket
@@ -21,12 +22,16 @@ from hanse.agent.progress import ProgressServer
 from hanse.agent.runtimes.process import ProcessRuntime
 from hanse.agent.runtimes.runtime import Runtime, State
 from hanse.agent.tunnels.links import PATIENCE
-from hanse.model.calls import OfferNode
+from hanse.agent.tunnels.ways import TUNNEL_PATH, Ways
+from hanse.model.calls import Call, OfferNode, OpenRelay
+from hanse.model.errors import HanseError, Problem
 from hanse.model.nodes import Node
 from hanse.model.orders import Forget, Holding, Launch, Prepare, Publish, Release, Report, Stop, job_of
+from hanse.model.routes import Way
 from hanse.net.channel import Channel, Message, stay_linked
 from hanse.net.keys import Identity
-from hanse.net.secure import Broken, accept
+from hanse.net.relaying import Pickup
+from hanse.net.secure import Broken, Wire, secure, take
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +53,7 @@ class Agent:
         self.node = node
         self.folders = Folders(folder)
         self.routes: list[BaseRoute] = [
-            WebSocketRoute(f"/hanse/v1/tunnel/{node.name}/{{attempt}}/{{domain}}", self._gateway)
+            WebSocketRoute(f"{TUNNEL_PATH}/{node.name}/{{attempt}}/{{domain}}", self._gateway)
         ]
         self._identity = identity
         self._authority = authority
@@ -59,6 +64,7 @@ class Agent:
         self._releases: dict[str, asyncio.Task[None]] = {}
         self._chores: set[asyncio.Task[None]] = set()
         self._channel: Channel | None = None
+        self._pickup = Pickup()
 
     async def run(self, hub_url: str, hub_root: str) -> None:
         """Until it is cancelled, which leaves the replicas running."""
@@ -81,6 +87,7 @@ class Agent:
                 self._runtime,
                 self._report,
                 self._patience,
+                Ways(self.node.domain, self._authority, lambda: self._channel),
             )
             self._adopt(recovered.states, recovered.abandoned_at)
             loops.append(asyncio.create_task(stay_linked(hub_url, self._identity, hub_root, self._session)))
@@ -92,6 +99,7 @@ class Agent:
                 task.cancel()
             await asyncio.wait([*loops, *self._chores])
             await asyncio.gather(*(attempt.close() for attempt in self._attempts.values()))
+            await self._pickup.close()
             ports.close()
 
     def _adopt(self, states: tuple[State, ...], abandoned_at: float | None) -> None:
@@ -106,7 +114,7 @@ class Agent:
     async def _session(self, channel: Channel) -> None:
         # Taken before any order of this link can open an attempt, so that the hub can tell which this node has lost.
         held = Holding(attempts=tuple(self._attempts))
-        running = asyncio.create_task(channel.run(self._obey))
+        running = asyncio.create_task(channel.run(self._obey, lambda call: self._pick_up(channel.url, call)))
         try:
             await channel.call(OfferNode(self.node))
             self._channel = channel
@@ -192,18 +200,40 @@ class Agent:
         if attempt := self._attempts.get(name):
             attempt.progressed(int(serial), fraction)
 
+    def cut(self, domain: str) -> None:
+        """Ends every tunnel to or from a partner."""
+        for attempt in self._attempts.values():
+            if attempt.links:
+                attempt.links.cut(domain)
+
+    def _shared(self, name: str, domain: str) -> Attempt | None:
+        attempt = self._attempts.get(name)
+        return attempt if attempt and attempt.links and domain in attempt.roots else None
+
     async def _gateway(self, websocket: WebSocket) -> None:
-        """The path only says which root to demand. What the caller is, its key proves."""
         domain = websocket.path_params["domain"]
-        attempt = self._attempts.get(websocket.path_params["attempt"])
-        if attempt is None or attempt.links is None or domain not in attempt.roots:
+        if attempt := self._shared(websocket.path_params["attempt"], domain):
+            with suppress(Broken):
+                await self._serve(await take(websocket), attempt, domain, "direct")
+        else:
             await websocket.close()
+
+    async def _pick_up(self, hub_url: str, call: Call[Any]) -> str:
+        if not isinstance(call, OpenRelay):
+            raise HanseError(Problem.FORBIDDEN, f"an agent does not take {type(call).__name__} from the hub")
+        if not (attempt := self._shared(call.attempt, call.origin)):
+            raise HanseError(Problem.NOT_FOUND, f"node {self.node.id} runs no such task with {call.origin[:63]}")
+        return await self._pickup.answer(hub_url, call, lambda wire: self._serve(wire, attempt, call.origin, "relayed"))
+
+    async def _serve(self, wire: Wire, attempt: Attempt, domain: str, way: Way) -> None:
+        """`domain` only says which root to demand. What the caller is, its key proves."""
+        if (root := attempt.roots.get(domain)) is None:
             return
         with suppress(Broken):
-            stream = await accept(websocket, self._identity, attempt.roots[domain])
+            stream = await secure(wire, self._identity, root, server=True)
             try:
-                if stream.peer.domain == domain:
-                    await attempt.links.serve(stream)
+                if stream.peer.domain == domain and attempt.links:
+                    await attempt.links.serve(stream, way)
             finally:
                 await stream.close()
 

@@ -19,13 +19,14 @@ from hanse.agent.authority import Authority
 from hanse.agent.folders import Folders, key_of, make, remove
 from hanse.agent.launch import Launcher
 from hanse.agent.ledger import Began, Forwarded, InUse, Ledger, Opened, Reserved, Target
-from hanse.agent.peers import is_open_to_domain, peers_of
+from hanse.agent.peers import is_open_to_domain, peers_of, rate_to
 from hanse.agent.ports import Ports
 from hanse.agent.refusals import Refusal, disclose, disk_full, refusing
 from hanse.agent.replica import Replica, prefix_of
 from hanse.agent.retention import Retention
 from hanse.agent.runtimes.runtime import Command, Runtime, State
 from hanse.agent.tunnels.links import Links, domain_of
+from hanse.agent.tunnels.ways import Ways
 from hanse.model import limits
 from hanse.model.nodes import Node
 from hanse.model.orders import (
@@ -64,6 +65,7 @@ class Station:
     runtime: Runtime
     report: Callable[[Report], None]
     patience: float
+    ways: Ways
 
 
 class Attempt:
@@ -226,8 +228,8 @@ class Attempt:
         self.roots = {domain_of(node): route.root for node, route in work.routes.items()}
         self.roots.pop(station.node.domain, None)
         if self.links is None and len(work.task.domains) > 1:
-            host, patience = station.node.host, station.patience
-            self.links = Links(self.name, self, station.identity, host, station.ports, self._ledger, patience)
+            host, patience, ways = station.node.host, station.patience, station.ways
+            self.links = Links(self.name, self, station.identity, host, station.ports, self._ledger, patience, ways)
 
     def _carry_out(self, order: Prepare | Launch) -> None:
         work, station = order.work, self._station
@@ -374,6 +376,9 @@ class Attempt:
         if place and self.work and is_open_to_domain(self.work.task, target, domain):
             return place.ports.get(target.port)
         return None
+
+    def rate_to(self, domain: str) -> float | None:
+        return rate_to(domain, self.work, self._station.node) if self.work else None
 
     def has_ended(self, party: int, index: int) -> bool:
         return any(latest.has_ended for latest in self._starts.get((party, index), [])[-1:])

@@ -7,6 +7,7 @@ from typing import Protocol
 from hanse.model.jobs import Output
 from hanse.model.orders import Work
 from hanse.model.reasons import Reason
+from hanse.model.routes import DomainRoute
 from hanse.model.tables import Layout
 
 
@@ -21,7 +22,10 @@ class Authority(Protocol):
         """Refuses an attempt whose app or run this domain has not allowed."""
 
     def check_root(self, domain: str, root: str) -> None:
-        """Pins a partner's root certificate on first sight, and refuses a different one."""
+        """Refuses a root certificate other than the one that the site has pinned for that partner."""
+
+    async def passage(self, source: str, destination: str) -> DomainRoute:
+        """How streams pass between this domain and another. Refuses a closed route or a removed partner."""
 
     def environment(self, image: str) -> Path | None:
         """The folder that stands for an image; its `bin` goes first on PATH."""

@@ -43,3 +43,11 @@ def peers_of(
             peer = Peer("127.0.0.1", {target.port: links.forwarder(target, route) for target in targets})
         peers[place.party][place.index] = peer
     return peers
+
+
+def rate_to(domain: str, work: Work, node: Node) -> float | None:
+    """Bytes a second. The lowest limit of this domain's parties holds, and its nodes get equal shares."""
+    own = (party for party in work.task.parties if party.domain == node.domain)
+    limit = min((party.bandwidth[domain] for party in own if domain in party.bandwidth), default=0)
+    nodes = {node.id, *(each for each in work.routes if domain_of(each) == node.domain)}
+    return limit * 1024 / len(nodes) or None

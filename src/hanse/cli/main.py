@@ -43,6 +43,7 @@ COMMANDS = {
     "Data and tools": {
         "data": ("data", "Add, show and delete tables."),
         "source": ("data", "Connect folders, S3 buckets and databases."),
+        "partner": ("partner", "Confirm other domains' keys, and set and check routes."),
         "engine": ("engine", "Install and list PSI engines."),
         "simulate": ("simulate", "Try the scheduler on a described workload."),
         "context": ("context", "Name several hubs and sites, and switch between them."),

@@ -98,6 +98,7 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
             hub_root=Root.open(home / "hub", HUB).certificate,
             enrolment_token=self.enrolment_tokens[domain],
             nodes=self._nodes(domain),
+            gateway=self.url(domain),
             policy=Policy(
                 trusts_hub=True,
                 pins_first_seen=True,

@@ -9,13 +9,15 @@ from starlette.websockets import WebSocket
 from hanse.core.events import Linked, Listed, Reported, Unlinked
 from hanse.hub.domains import Domains
 from hanse.hub.loop import Loop
-from hanse.model.calls import Call, OfferNode
+from hanse.hub.relay import Relay
+from hanse.model.calls import Call, FindSite, OfferNode, OpenRelay
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import check_name
 from hanse.model.orders import Forget, Holding, Order, Report
 from hanse.net.channel import LINK_PATH, SITE, Channel, Message
 from hanse.net.enrolment import hear_application
 from hanse.net.keys import Identity
+from hanse.net.relaying import Link
 from hanse.net.secure import Broken, accept
 
 
@@ -27,6 +29,7 @@ class Links:
         self._domains = domains
         self._identity = identity
         self._silence = silence
+        self.relay = Relay(self)
         loop.send, loop.on_reload = self._send, self._drop_agents
 
     def routes(
@@ -46,8 +49,14 @@ class Links:
                 return await self._serve_agent(channel, root)
             _replace(self.sites, domain, channel)
             on_site(domain)
+
+            async def on_call(call: Call[Any]) -> object:
+                if isinstance(call, FindSite | OpenRelay):
+                    return await self.relay.answer(call, Link(channel), (domain,))
+                return await answer(domain, call)
+
             try:
-                await channel.run(on_call=lambda call: answer(domain, call))
+                await channel.run(on_call=on_call)
             finally:
                 if self.sites.get(domain) is channel:
                     del self.sites[domain]
@@ -58,7 +67,14 @@ class Links:
 
             await hear_application(websocket, self._identity, decide)
 
-        return [WebSocketRoute(LINK_PATH + "/{domain}", link), WebSocketRoute(LINK_PATH + "/{domain}/enrol", enrol)]
+        own = [WebSocketRoute(LINK_PATH + "/{domain}", link), WebSocketRoute(LINK_PATH + "/{domain}/enrol", enrol)]
+        return [*own, *self.relay.routes]
+
+    def root(self, domain: str) -> str:
+        return self._domains.root(domain)
+
+    def channel(self, domain: str, name: str) -> Channel | None:
+        return self.sites.get(domain) if name == SITE else self._agents.get(f"{domain}/{name}")
 
     def site(self, domain: str) -> Channel:
         if domain not in self._domains.names:
@@ -70,12 +86,15 @@ class Links:
     async def _serve_agent(self, channel: Channel, root: str) -> None:
         node_id, loop, listed = "/".join(channel.peer), self._loop, False
 
-        async def on_call(call: Call[Any]) -> None:
+        async def on_call(call: Call[Any]) -> object:
+            if isinstance(call, OpenRelay):
+                return await self.relay.answer(call, Link(channel), (channel.peer.domain,))
             if not isinstance(call, OfferNode) or call.node.id != node_id:
                 raise HanseError(Problem.FORBIDDEN, f"agent {node_id} may only offer its own node")
             check_name("the node's name", call.node.name, 63)
             _replace(self._agents, node_id, channel)
             await loop.change(lambda now: loop.ledger.apply(Linked(call.node, root), now))
+            return None
 
         def on_message(message: Message) -> None:
             nonlocal listed
@@ -107,6 +126,7 @@ class Links:
         self._agents.clear()
 
     def close(self) -> None:
+        self.relay.close()
         for channel in self.sites.values():
             channel.close()
         self._drop_agents()

@@ -15,6 +15,7 @@ from hanse.hub.job_calls import JobCalls
 from hanse.hub.ledger import Ledger, Timing
 from hanse.hub.links import Links
 from hanse.hub.loop import Loop
+from hanse.hub.route_calls import pass_on
 from hanse.model import calls
 from hanse.model.calls import Call, Caller
 from hanse.model.errors import HanseError, Problem
@@ -91,6 +92,8 @@ class Hub:
                 return None
             case calls.ListDomains():
                 return tuple(self._domain_view(caller, name) for name in sorted(self._domains.names))
+            case calls.PutRoute() | calls.ListRoutes() | calls.CheckRoute() if caller.operator:
+                return await pass_on(call, caller, self._links, self._domains.names)
             case calls.PutTable() if caller.operator:
                 return await self._links.site(call.table.domain).call(call)
             case calls.GetTable() | calls.ListTables() if caller.operator:

@@ -11,6 +11,7 @@ from hanse.model.nodes import Node
 from hanse.model.people import Role
 from hanse.model.reasons import Reason
 from hanse.model.record import Record
+from hanse.model.routes import DomainRoute, PartnerView, RouteCheck
 from hanse.model.tables import Table
 from hanse.model.views import DomainView, JobView, NodeView, Phase, QueueView, Why
 
@@ -284,3 +285,48 @@ class OpenRelay(Call[str], frozen=True):
     name: str  # of its site or agent
     attempt: str = ""  # for an agent
     ticket: str = ""
+
+
+# A site's partners and routes. The hub passes the operator's calls about routes on to the sites.
+
+
+class PartnerList(Record, frozen=True, omit_defaults=False):
+    fingerprint: str  # the site's own, as is the gateway
+    gateway: str
+    partners: tuple[PartnerView, ...]
+
+
+class ListPartners(Call[PartnerList], frozen=True):
+    needs: ClassVar[Role] = Role.VIEWER
+
+
+class ConfirmPartner(Call[PartnerView], frozen=True):
+    name: str
+    fingerprint: str
+
+
+class RemovePartner(Call[None], frozen=True):
+    name: str
+
+
+class CheckRoute(Call[RouteCheck], frozen=True):
+    """To the partner `name`. Its refusal says what failed."""
+
+    needs: ClassVar[Role] = Role.SUBMITTER
+    name: str
+    size: int = 0
+    source: str = ""  # at the hub, the site that checks
+
+
+class ListRoutes(Call[tuple[DomainRoute, ...]], frozen=True):
+    needs: ClassVar[Role] = Role.VIEWER
+
+
+class PutRoute(Call[None], frozen=True):
+    """Replaces the record of the same two ends."""
+
+    route: DomainRoute
+
+    @property
+    def name(self) -> str:
+        return self.route.name

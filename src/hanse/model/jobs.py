@@ -59,6 +59,7 @@ class Party(Record, frozen=True):
     queue: str = DEFAULT
     queue_alias: str = ""  # the namespace's name for it; the hub then fills in `queue`
     placement: Placement = Placement()
+    bandwidth: dict[str, int] = {}  # another domain -> KiB a second
     rules: tuple[Rule, ...] = ()
 
     @property

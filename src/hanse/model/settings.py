@@ -68,6 +68,7 @@ class SiteSettings(Record, frozen=True):
     enrolment_token: str
     nodes: tuple[Node, ...]
     policy: Policy
+    gateway: str = ""  # at which partners dial it; empty: they go through the hub's relay
     spare_hub_urls: tuple[str, ...] = ()  # tried in turn when `hub_url` does not answer
     url: str = ""  # at which the domain's people and further agents reach it
     tls: Tls | None = None

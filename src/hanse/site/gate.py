@@ -14,9 +14,11 @@ from hanse.model.jobs import Output, Party, Task
 from hanse.model.orders import Work
 from hanse.model.reasons import Code, Reason
 from hanse.model.record import digest
+from hanse.model.routes import DomainRoute
 from hanse.model.settings import Policy
 from hanse.model.tables import Layout
 from hanse.site.catalogue import Catalogue
+from hanse.site.partners import Partners
 from hanse.site.policy import PolicyFile
 from hanse.site.withheld import Withheld
 from hanse.store.shelf import Shelf
@@ -34,7 +36,7 @@ class Gate:
         self._catalogue = catalogue
         self._apps: Shelf[App] = store.shelf("apps", App)  # by digest: a job keeps the version that it was given
         self._approvals: Shelf[float] = store.shelf("approvals", float)
-        self._roots: Shelf[str] = store.shelf("roots", str)
+        self.partners = Partners(domain, store, lambda: self.policy.pins_first_seen)
         self.withhold = withheld.keep
 
     @property
@@ -103,11 +105,10 @@ class Gate:
         return app is not None and app.role(party.role).program == party.program
 
     def check_root(self, domain: str, root: str) -> None:
-        pinned = self._roots.get(domain)
-        if pinned is None:
-            self._roots.put(domain, root)
-        elif pinned != root:
-            raise HanseError(Problem.FORBIDDEN, f"the root key of {domain} is not the one that {self._domain} knows")
+        self.partners.check_root(domain, root)
+
+    async def passage(self, source: str, destination: str) -> DomainRoute:
+        return self.partners.passage(source, destination)
 
     def environment(self, image: str) -> Path | None:
         path, slash, last = image.partition("@")[0].rpartition("/")

@@ -21,7 +21,9 @@ from hanse.model.errors import HanseError, Problem
 from hanse.model.grants import DeleteGrant, ListGrants, PutGrant
 from hanse.model.settings import SiteSettings
 from hanse.model.views import FINAL, Approval
+from hanse.net.channel import SITE as SITE_NAME
 from hanse.net.keys import Root, hash_token
+from hanse.site import routing
 from hanse.site.access_routes import access_routes
 from hanse.site.audit import Audit, Head
 from hanse.site.catalogue import Catalogue
@@ -58,16 +60,24 @@ class Site:
         self._gate = Gate(domain, self.policy, store, self._catalogue, self._withheld)
         self._uplink = Uplink(settings, root, store)
         self._agents = [Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._gate) for n in settings.nodes]
+        self.partners = self._gate.partners
+        self.partners.on_cut += [agent.cut for agent in self._agents]
+        self.partners.on_removal.append(lambda partner: self.grants.drop(to=partner))
+        own = calls.SiteAddress(root.certificate, settings.gateway)
+        self._routing = routing.Routing(own, root.issue(SITE_NAME), self.partners, self._uplink, self.audit)
+        self.exchange = self._routing.exchange
 
     async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None]) -> None:
         gateways = [route for agent in self._agents for route in agent.routes]
         routes = [*gateways, *log_routes(self._agents), *table_routes(self._catalogue), *kuscia.ROUTES]
         routes += access_routes(self._people, self.audit, self.policy)
+        routes += self._routing.routes
         serving = asyncio.create_task(serve(build_app(self._authenticate, routes), sock, stop))
         linking = asyncio.create_task(self._link(ready))
         await asyncio.wait([serving, linking], return_when=asyncio.FIRST_COMPLETED)
         stop.set()
         linking.cancel()
+        await self.exchange.close()
         await serving
         with contextlib.suppress(asyncio.CancelledError):
             await linking
@@ -105,6 +115,8 @@ class Site:
 
     async def _answer(self, call: Call[R], caller: Caller) -> R:
         match call:
+            case _ if isinstance(call, routing.CALLS):
+                return cast(R, await self._routing.answer(call))
             case PutGrant():
                 self._catalogue.get(call.grant.table)
                 return cast(R, self.grants.put(call.grant, call.replace))
@@ -141,6 +153,8 @@ class Site:
 
     async def _answer_hub(self, call: Call[Any]) -> object:
         match call:
+            case _ if isinstance(call, routing.HUB_CALLS):
+                return await self._routing.answer_hub(call, self.policy.current.trusts_hub)
             case calls.ReviewJob():
                 return await self._gate.review(call)
             case calls.RecordApproval():

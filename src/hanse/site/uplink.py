@@ -48,7 +48,7 @@ class Uplink:
     async def call(self, call: Call[R]) -> R:
         """A reading call is made again if the link is cut. A writing one may have been carried out."""
         while True:
-            channel = await self._open_channel()
+            channel = await self.channel()
             try:
                 return await channel.call(call)
             except HanseError as error:
@@ -58,7 +58,7 @@ class Uplink:
                     message = f"{error.message}, so the change may or may not have been made"
                     raise HanseError(Problem.UNAVAILABLE, message) from None
 
-    async def _open_channel(self) -> Channel:
+    async def channel(self) -> Channel:
         if self._channel is not None and not self._channel.closed:
             return self._channel
         try:

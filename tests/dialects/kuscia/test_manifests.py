@@ -131,7 +131,8 @@ def test_bandwidth_and_partial_starts_are_warned_about():
         "bandwidthLimits": [{"destinationID": "bob", "limitKBps": 100}],
     }
     result = job(task(parties=[party, {"domainID": "bob"}], scheduleConfig={"minReservedMembers": 1}))
-    assert sorted(paths(result)) == ["bandwidthLimits", "io/bandwidth", "minReservedMembers"]
+    assert sorted(paths(result)) == ["io/bandwidth", "minReservedMembers"]
+    assert result.call.spec.tasks[0].parties[0].bandwidth == {"bob": 100}
     assert result.call.spec.tasks[0].parties[0].resources == {"cpu": 2000}
 
 

@@ -17,11 +17,16 @@ import msgspec
 
 from hanse.agent.ledger import Forwarded, InUse, Ledger, Target
 from hanse.agent.ports import Ports, listen
-from hanse.agent.tunnels.splice import Splice, reset_on_close
+from hanse.agent.tunnels.pace import Pace
+from hanse.agent.tunnels.splice import Direction, Splice, reset_on_close
+from hanse.agent.tunnels.ways import Ways
+from hanse.model.errors import HanseError, Problem
 from hanse.model.orders import Route
 from hanse.model.resources import describe_duration
+from hanse.model.routes import Way
 from hanse.net.keys import Identity
-from hanse.net.secure import Broken, SecureStream, connect
+from hanse.net.secure import Broken, SecureStream, secure
+from hanse.net.traffic import Flow
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +40,9 @@ class Owner(Protocol):
     def port_for(self, domain: str, target: Target) -> int | None:
         """The real port, if that domain may reach it."""
 
+    def rate_to(self, domain: str) -> float | None:
+        """This node's share of the bandwidth limit, in bytes a second."""
+
     def has_ended(self, party: int, index: int) -> bool: ...
 
     def link_broke(self, domain: str, message: str) -> None: ...
@@ -46,7 +54,15 @@ def domain_of(node: str) -> str:
 
 class Links:
     def __init__(
-        self, attempt: str, owner: Owner, identity: Identity, host: str, ports: Ports, ledger: Ledger, patience: float
+        self,
+        attempt: str,
+        owner: Owner,
+        identity: Identity,
+        host: str,
+        ports: Ports,
+        ledger: Ledger,
+        patience: float,
+        ways: Ways,
     ) -> None:
         self._attempt = attempt
         self._owner = owner
@@ -55,6 +71,8 @@ class Links:
         self._ports = ports
         self._ledger = ledger
         self._patience = patience
+        self._ways = ways
+        self._paces: dict[str, Pace] = {}
         self._forwarders: dict[Target, int] = {}
         self._in_use: Counter[str] = Counter()
         self._splices: dict[Splice, tuple[int, int] | None] = {}  # with the local replica, where that is known
@@ -89,6 +107,11 @@ class Links:
             if last or served == place:
                 splice.replica_gone()
 
+    def cut(self, domain: str) -> None:
+        for splice in self._splices:
+            if splice.domain == domain:
+                splice.cut(f"{self._identity.domain} has closed its route to {domain}")
+
     async def close(self) -> None:
         """Leaves the ledger as it is, so that the next agent knows which tunnels this cut."""
         self._closed = True
@@ -119,14 +142,21 @@ class Links:
             if not self._in_use[domain] and not self._closed:
                 self._ledger.try_append(InUse(tuple(+self._in_use)))
 
-    async def _carry(self, local: socket.socket, stream: SecureStream, served: tuple[int, int] | None) -> None:
-        splice = Splice(local, stream, self._patience)
+    async def _carry(
+        self, local: socket.socket, stream: SecureStream, way: Way, served: tuple[int, int] | None
+    ) -> None:
+        here, peer = self._identity.domain, stream.peer.domain
+        if peer not in self._paces and (rate := self._owner.rate_to(peer)):
+            self._paces[peer] = Pace(rate)
+        pace = self._paces.get(peer)  # also for the answers on a connection that this side opened, as in Kuscia
+        outward = Direction(Flow(here, peer, way), pace)
+        inward = Direction(Flow(peer, here, way), None if served else pace)
+        splice = Splice(local, stream, self._patience, outward, inward)
         self._splices[splice] = served
         try:
             await splice.run()
         except Broken as error:
-            peer = stream.peer.domain
-            self._owner.link_broke(peer, f"the link between {self._identity.domain} and {peer} was cut: {error}")
+            self._owner.link_broke(peer, f"the link between {here} and {peer} was cut: {error}")
         finally:
             del self._splices[splice]
             local.close()
@@ -153,56 +183,66 @@ class Links:
         peer = domain_of(forwarded.target.node)
         with self._using(peer):
             try:
-                stream = await self._dial(forwarded)
-            except Broken as error:
+                stream, way = await self._dial(forwarded)
+            except (Broken, HanseError) as error:
                 self._owner.link_broke(peer, f"{self._identity.domain} cannot open a link to {peer}: {error}")
                 return
             if stream is None:
                 return
             try:
-                await self._carry(local, stream, None)
+                await self._carry(local, stream, way, None)
             except BaseException:
                 await stream.close()
                 raise
         await stream.close()
 
-    async def _dial(self, forwarded: Forwarded) -> SecureStream | None:
-        """None if the replica there has ended."""
-        url = f"{forwarded.route.gateway}/{self._attempt}/{self._identity.domain}"
+    async def _dial(self, forwarded: Forwarded) -> tuple[SecureStream | None, Way]:
+        """No stream if the replica there has ended."""
+        node, route = forwarded.target.node, forwarded.route
         reached_at, pause = time.monotonic(), 0.01
         while True:
             stream, answer = None, b""
             try:
                 async with asyncio.timeout(max(reached_at + self._patience - time.monotonic(), 1)) as limit:
-                    stream = await connect(url, self._identity, forwarded.route.root)
+                    wire, way, _ = await self._ways.open(node, route.gateway, self._attempt)
+                    stream = await secure(wire, self._identity, route.root, server=False)
+                    if "/".join(stream.peer) != node:
+                        raise Broken("another node answered in its place")
                     await stream.send(msgspec.json.encode(forwarded.target))
                     while (answer := await stream.receive()) == _WAITING:
                         reached_at = time.monotonic()
                         limit.reschedule(asyncio.get_running_loop().time() + self._patience)
                 break
-            except (Broken, TimeoutError) as error:
+            except (Broken, TimeoutError, HanseError) as error:
+                if isinstance(error, HanseError) and error.problem is not Problem.UNAVAILABLE:
+                    raise
                 if time.monotonic() - reached_at >= self._patience:
                     how = str(error) or "it does not answer"
-                    raise Broken(
-                        f"its gateway was unreachable for {describe_duration(self._patience)} ({how})"
-                    ) from None
+                    what = "its gateway" if route.gateway else "its node"
+                    raise Broken(f"{what} was unreachable for {describe_duration(self._patience)} ({how})") from None
             finally:
                 if stream and answer != _OPEN:
                     await stream.close()
             await asyncio.sleep(pause := min(pause * 2, 0.5))
         if answer in (_OPEN, _GONE):
-            return stream if answer == _OPEN else None
+            return stream if answer == _OPEN else None, way
         raise Broken(answer[1:200].decode(errors="replace") or "its gateway hung up")
 
     # The gateway's end
 
-    async def serve(self, stream: SecureStream) -> None:
+    async def serve(self, stream: SecureStream, way: Way) -> None:
         if not self._closed:
-            await asyncio.wait([self._spawn(self._serve(stream))])
+            await asyncio.wait([self._spawn(self._serve(stream, way))])
 
-    async def _serve(self, stream: SecureStream) -> None:
+    async def _serve(self, stream: SecureStream, way: Way) -> None:
         with suppress(Broken, TimeoutError, msgspec.DecodeError):
             target = msgspec.json.decode(await asyncio.wait_for(stream.receive(), self._patience), type=Target)
+            try:
+                await self._ways.admit(stream.peer.domain)
+            except HanseError as error:
+                if error.problem is not Problem.UNAVAILABLE:  # else the caller dials again
+                    await stream.send(_REFUSED + error.message.encode())
+                return
             port = self._owner.port_for(stream.peer.domain, target)
             if port is None:
                 await stream.send(
@@ -217,7 +257,7 @@ class Links:
                 reset_on_close(local, True)
                 with suppress(Broken):  # the replica has its connection now, so the splice must report the cut
                     await stream.send(_OPEN)
-                await self._carry(local, stream, (target.party, target.index))
+                await self._carry(local, stream, way, (target.party, target.index))
 
     async def _reach(self, stream: SecureStream, target: Target, port: int) -> socket.socket | None:
         """Holds an early connection until the replica listens: some engines never recover from being hung up on."""

@@ -9,8 +9,11 @@ import asyncio
 import socket
 import struct
 from contextlib import suppress
+from typing import NamedTuple
 
+from hanse.agent.tunnels.pace import Pace
 from hanse.net.secure import Broken, SecureStream
+from hanse.net.traffic import CARRIED, Flow
 
 _DATA = b"d"
 _END = b"e"  # the replica will write no more
@@ -27,8 +30,18 @@ def reset_on_close(local: socket.socket, reset: bool) -> None:
         local.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
 
 
+class Direction(NamedTuple):
+    flow: Flow
+    pace: Pace | None = None
+
+
 class Splice:
-    def __init__(self, local: socket.socket, stream: SecureStream, silence: float) -> None:
+    def __init__(
+        self, local: socket.socket, stream: SecureStream, silence: float, outward: Direction, inward: Direction
+    ) -> None:
+        self.domain = stream.peer.domain
+        self._outward = outward
+        self._inward = inward
         self._local = local
         self._stream = stream
         self._silence = silence
@@ -46,6 +59,9 @@ class Splice:
         """What it wrote is still delivered. After that nobody is left to read an answer."""
         self._replica_gone = True
         self._changed.set()
+
+    def cut(self, why: str) -> None:
+        self._break(Broken(why))
 
     async def run(self) -> None:
         """Raises Broken if the link was cut. It closes neither the socket nor the stream."""
@@ -95,13 +111,17 @@ class Splice:
                 await self._stream.send(frame)
 
     async def _read_replica(self) -> None:
+        flow, pace = self._outward
         try:
-            while data := await self._loop.sock_recv(self._local, _CHUNK):
+            while data := await self._loop.sock_recv(self._local, min(pace.portion, _CHUNK) if pace else _CHUNK):
+                if pace and not self._heard_bye:
+                    await pace.spend(len(data))
                 while self._may_send < len(data) and not self._heard_bye:
                     self._granted.clear()
                     await self._granted.wait()
                 self._may_send -= len(data)
                 await self._send(_DATA + data)
+                CARRIED[flow] += len(data)
             await self._send(_END)
         except OSError:
             self._read_failed = True
@@ -111,9 +131,10 @@ class Splice:
     async def _write_replica(self) -> None:
         owed = 0
         while data := await self._arrived.get():
+            CARRIED[self._inward.flow] += len(data)
             if not self._write_failed:
                 try:
-                    await self._loop.sock_sendall(self._local, data)
+                    await self._deliver(data)
                 except OSError:
                     self._write_failed = True
                     self._changed.set()
@@ -126,6 +147,14 @@ class Splice:
                 self._local.shutdown(socket.SHUT_WR)
         self._wrote_all = True
         self._changed.set()
+
+    async def _deliver(self, data: bytes) -> None:
+        if (pace := self._inward.pace) is None:
+            await self._loop.sock_sendall(self._local, data)
+            return
+        for start in range(0, len(data), pace.portion):
+            await pace.spend(len(portion := data[start : start + pace.portion]))
+            await self._loop.sock_sendall(self._local, portion)
 
     async def _read_stream(self) -> None:
         try:

@@ -20,7 +20,7 @@ BANDWIDTH = "kuscia.io/bandwidth"
 DEFAULT_START_TIMEOUT = 300
 
 _PROTOCOL_LABEL = "kuscia.secretflow/interconn-protocol-type"
-_NO_BANDWIDTH = "hanse cannot limit or reserve bandwidth yet"
+_NO_BANDWIDTH = "hanse reserves no bandwidth; bandwidthLimits limits it"
 
 
 def translate(manifest: Manifest) -> JobSpec:
@@ -76,9 +76,11 @@ def without_bandwidth(resources: Resources, owner: Fields) -> Resources:
 def _task(fields: Fields) -> Task:
     fields.require("alias", "appImage", "parties")
     app = AppRef(fields.text("appImage"))
+    parties = fields.sections("parties")
+    domains = {party.text("domainID") for party in parties}
     task = Task(
         name=fields.text("alias"),
-        parties=tuple(_party(party, app) for party in fields.sections("parties")),
+        parties=tuple(_party(party, app, domains) for party in parties),
         public_id=fields.text("taskID"),
         after=tuple(dict.fromkeys(fields.texts("dependencies"))),
         config=fields.text("taskInputConfig"),
@@ -91,15 +93,19 @@ def _task(fields: Fields) -> Task:
         return declare_tables(task)
 
 
-def _party(fields: Fields, app: AppRef) -> Party:
+def _party(fields: Fields, app: AppRef, domains: set[str]) -> Party:
     fields.require("domainID")
-    fields.warn("bandwidthLimits", _NO_BANDWIDTH)
+    bandwidth: dict[str, int] = {}
     for limit in fields.sections("bandwidthLimits"):
         limit.require("destinationID", "limitKBps")
-        limit.text("destinationID")
-        limit.integer("limitKBps", least=1, most=2**64 - 1)
+        destination = limit.text("destinationID")
+        rate = min(limit.integer("limitKBps", 1, least=1, most=2**64 - 1), 2**63 - 1)
+        if destination == fields.text("domainID") or destination not in domains:
+            limit.note("destinationID", f'ignored: "{destination[:63]}" is not another party of this task')
+        else:
+            bandwidth[destination] = min(rate, bandwidth.get(destination, rate))
     resources = without_bandwidth(read_resources(fields), fields)
-    return Party(fields.text("domainID"), fields.text("role"), app, resources=resources)
+    return Party(fields.text("domainID"), fields.text("role"), app, resources=resources, bandwidth=bandwidth)
 
 
 def _start_timeout(config: Fields, task: Task) -> float | None:
