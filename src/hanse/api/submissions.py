@@ -19,8 +19,9 @@ from hanse.api.requests import (
     service_of,
     status_of,
 )
-from hanse.model.calls import Applied, SubmitJob
+from hanse.model.calls import Applied, ListNodes, SubmitJob
 from hanse.model.errors import HanseError, invalid
+from hanse.model.nodes import RUNTIME_LABEL
 
 if TYPE_CHECKING:
     from hanse.dialects.manifests import Translated
@@ -47,15 +48,17 @@ async def _psi(request: Request) -> Response:
     return json_response(await service_of(request).call(call), 201)
 
 
-def _translate(content: bytes, domain: str) -> "list[Translated]":
+def _translate(content: bytes, domain: str, for_pods: bool) -> "list[Translated]":
     from hanse.dialects.manifests import translate  # slow to import, so that too is kept off the event loop
 
-    return translate(content, domain)
+    return translate(content, domain, for_pods)
 
 
 async def _apply(request: Request) -> Response:
     domain = _submitter(request)
-    documents = await asyncio.to_thread(_translate, await read_body(request), domain)
+    content, nodes = await read_body(request), await service_of(request).call(ListNodes())
+    for_pods = any(node.domain == domain and node.labels.get(RUNTIME_LABEL) == "kubernetes" for node in nodes)
+    documents = await asyncio.to_thread(_translate, content, domain, for_pods)
     applied: list[Applied] = []
     for document in documents:
         try:

@@ -13,6 +13,7 @@ from hanse.cli.options import chosen_domain, chosen_home, place_options
 from hanse.cli.terminal import complain, plain, warn
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.limits import BODY_BYTES
+from hanse.model.nodes import RUNTIME_LABEL
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _NAMED_AT_MOST = 20
@@ -35,6 +36,15 @@ class _Result(msgspec.Struct, frozen=True):
     not_applied: tuple[_Document, ...] = ()
 
 
+class _Node(msgspec.Struct, frozen=True):
+    domain: str
+    labels: dict[str, str]
+
+
+class _Nodes(msgspec.Struct, frozen=True):
+    nodes: tuple[_Node, ...]
+
+
 @click.command()
 @click.option(
     "-f",
@@ -47,8 +57,9 @@ class _Result(msgspec.Struct, frozen=True):
 )
 @click.argument("more", metavar="[PATH]...", nargs=-1)  # what the shell makes of `-f *.yaml`
 @click.option("--dry-run", is_flag=True, help="Only check the files. This needs no hub.")
+@click.option("--pods", is_flag=True, help="With --dry-run: check them for a domain that has a Kubernetes node.")
 @place_options
-def apply(paths: tuple[str, ...], more: tuple[str, ...], dry_run: bool) -> None:
+def apply(paths: tuple[str, ...], more: tuple[str, ...], dry_run: bool, pods: bool) -> None:
     """Submit jobs and define queues and apps from Kuscia, Volcano, Kueue, Kubeflow or Kubernetes manifests.
 
     Without --domain it acts as the operator, for the first domain: apps are then allowed in every domain.
@@ -56,14 +67,19 @@ def apply(paths: tuple[str, ...], more: tuple[str, ...], dry_run: bool) -> None:
     files = [file for path in (*paths, *more) for file in _read(path)]
     domain = chosen_domain()
     if dry_run:
-        _check(files, domain or _any_domain(), report=True)
+        _check(files, domain or _any_domain(), report=True, for_pods=pods)
         return
     endpoints = Endpoints.read(chosen_home())
     client = endpoints.site(domain) if domain else endpoints.hub()
     if len(files) > 1:  # the server checks a whole file before it applies any of it; this does so for all of them
-        _check(files, client.domain, report=False)
+        _check(files, client.domain, report=False, for_pods=_has_cluster(client))
     for index, file in enumerate(files):
         _send(client, file, files[index + 1 :])
+
+
+def _has_cluster(client: Client) -> bool:
+    nodes = client.get("/nodes", _Nodes).nodes
+    return any(node.domain == client.domain and node.labels.get(RUNTIME_LABEL) == "kubernetes" for node in nodes)
 
 
 def _any_domain() -> str:
@@ -95,13 +111,13 @@ def _within_limit(label: str, content: bytes) -> _File:
     return _File(label, content)
 
 
-def _check(files: Sequence[_File], domain: str, *, report: bool) -> None:
+def _check(files: Sequence[_File], domain: str, *, report: bool, for_pods: bool) -> None:
     from hanse.dialects.manifests import translate
 
     good = True
     for file in files:
         try:
-            documents = translate(file.content, domain)
+            documents = translate(file.content, domain, for_pods)
         except HanseError as error:
             complain(f"{file.label}: {error.message}")
             good = False

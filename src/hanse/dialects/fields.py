@@ -7,6 +7,7 @@ Whatever nobody asked for is unknown, and `reading` refuses it by path and line 
 import difflib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, overload
 
 from hanse.dialects.documents import Node
@@ -38,6 +39,14 @@ def suggestion(word: str, known: Collection[str]) -> str:
     return f"expected one of: {', '.join(sorted(filter(None, known)))}" if known else "nothing belongs here"
 
 
+@dataclass
+class LeftToPod:
+    """What was asked for that only a pod can honour."""
+
+    wishes: int = 0  # would have been warned about
+    demands: int = 0  # would have been refused
+
+
 class Fields:
     """One mapping of a document. A null is the same as leaving the field out."""
 
@@ -51,6 +60,8 @@ class Fields:
         self._sections: dict[str, Fields] = {}
         self._all: list[Fields] = parent._all if parent else []
         self._warnings: list[tuple[int, str]] = parent._warnings if parent else []
+        self._left: list[LeftToPod] = parent._left if parent else []
+        self.for_pods: bool = parent.for_pods if parent else False  # its domain has a Kubernetes node
         if self.given and not isinstance(node.value, dict):
             raise self.error("", f"expected a mapping, found {_found(node)}")
         self._all.append(self)
@@ -157,13 +168,33 @@ class Fields:
 
     def refuse(self, key: str, why: str, unless: Collection[object] = (), shape: Shape | None = None) -> None:
         if self.asks(key, unless, shape):
-            raise self.error(key, f"cannot be honoured: {why}")
+            self.reject(key, f"cannot be honoured: {why}")
+
+    def reject(self, key: str, problem: str) -> None:
+        """Raises, unless the field is left to a pod."""
+        if not self._left:
+            raise self.error(key, problem)
+        self._left[-1].demands += 1
+
+    @contextmanager
+    def left_to_pod(self) -> Iterator[LeftToPod]:
+        """Where pods can run, the warnings and refusals of this block are counted instead of given."""
+        left = LeftToPod()
+        if self.for_pods:
+            self._left.append(left)
+        try:
+            yield left
+        finally:
+            self._left.clear()
 
     # Messages. An empty key means this mapping itself.
 
     def note(self, key: str, message: str) -> None:
         """A warning in the caller's own words."""
-        self._warnings.append((self._line(key), self._say(key, message)))
+        if self._left:
+            self._left[-1].wishes += 1
+        else:
+            self._warnings.append((self._line(key), self._say(key, message)))
 
     def error(self, key: str, problem: str) -> FieldError:
         return FieldError(Problem.INVALID, self._say(key, problem))
@@ -243,9 +274,10 @@ class Fields:
 
 
 @contextmanager
-def reading(document: Node, path: str = "") -> Iterator[Fields]:
+def reading(document: Node, path: str = "", for_pods: bool = False) -> Iterator[Fields]:
     """On leaving, refuses the first field that nobody asked for."""
     root = Fields(document, path)
+    root.for_pods = for_pods
     try:
         yield root
     except HanseError:

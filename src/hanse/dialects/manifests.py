@@ -39,17 +39,20 @@ class Translated:
     warnings: tuple[str, ...]
 
 
-def translate(content: bytes, domain: str) -> list[Translated]:
-    """In the order in which to apply them. Raises HanseError unless every document of the file is good."""
-    return translate_documents(load(content), domain)
+def translate(content: bytes, domain: str, for_pods: bool = False) -> list[Translated]:
+    """In the order in which to apply them. Raises HanseError unless every document of the file is good.
+
+    With `for_pods`, the domain has a Kubernetes node, so pod templates are kept and honoured as they are.
+    """
+    return translate_documents(load(content), domain, for_pods)
 
 
-def translate_documents(documents: Iterable[Node], domain: str) -> list[Translated]:
+def translate_documents(documents: Iterable[Node], domain: str, for_pods: bool = False) -> list[Translated]:
     found: list[Translated] = []
     implied: dict[str, Translated] = {}
     for document in documents:
         for node, path in _unpack(document, ""):
-            *needed, translated = _translate(node, path, domain)
+            *needed, translated = _translate(node, path, domain, for_pods)
             found += [each for each in needed if implied.get(each.name) != each] + [translated]
             implied |= {each.name: each for each in needed}
     if not found:
@@ -156,9 +159,9 @@ def _find_kind(root: Fields) -> tuple[Kind, str]:
     raise root.error("kind", f'"{name[:60]}" is not supported; {advice}')
 
 
-def _translate(document: Node, path: str, domain: str) -> list[Translated]:
+def _translate(document: Node, path: str, domain: str, for_pods: bool) -> list[Translated]:
     """What the document implies, and then itself."""
-    with reading(document, path) as root:
+    with reading(document, path, for_pods) as root:
         kind, version = _find_kind(root)
         root.require("metadata")
         root.accept("status")

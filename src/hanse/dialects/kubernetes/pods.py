@@ -1,7 +1,9 @@
 """Translates a pod template, which every dialect's jobs are made of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from hanse.dialects.fields import Fields
 from hanse.dialects.kinds import Manifest
@@ -13,6 +15,7 @@ from hanse.dialects.kubernetes.placement import read_placement
 from hanse.dialects.kubernetes.quantities import read_amounts
 from hanse.dialects.kubernetes.security import check_pod_security
 from hanse.dialects.kubernetes.shapes import shape
+from hanse.dialects.kubernetes.templates import kept_template
 from hanse.dialects.kubernetes.variables import PodFacts, read_variables
 from hanse.dialects.metadata import read_metadata
 from hanse.model import limits
@@ -48,6 +51,19 @@ class Framework:
 def read_pod(manifest: Manifest, owner: Fields, role: str, replicas: int, framework: Framework | None = None) -> Pod:
     """Reads `owner.template`. `replicas` is how many of it can run at once."""
     owner.require("template")
+    with owner.left_to_pod() as left:
+        pod, main = _read_pod(manifest, owner, role, replicas, framework)
+    _warn_of_scheduling(pod.spec)
+    if not owner.for_pods:
+        return pod
+    kept, needs_pod = kept_template(owner.raw("template"), main), bool(left.wishes or left.demands)
+    return replace(pod, program=structs.replace(pod.program, pod=kept, needs_pod=needs_pod))
+
+
+def _read_pod(
+    manifest: Manifest, owner: Fields, role: str, replicas: int, framework: Framework | None
+) -> tuple[Pod, str]:
+    """With the name of its main container."""
     metadata, spec = owner.section("template").section("metadata"), owner.section("template").section("spec")
     labels, annotations = read_metadata(metadata)
     owner.section("template").require("spec")
@@ -97,7 +113,7 @@ def read_pod(manifest: Manifest, owner: Fields, role: str, replicas: int, framew
         ports=(Port(PEER_PORT, Scope.DOMAIN, "TCP"),) if framework else (),
         readiness=_readiness(main, framework, replicas),
     )
-    return Pod(
+    pod = Pod(
         metadata,
         spec,
         role,
@@ -108,6 +124,7 @@ def read_pod(manifest: Manifest, owner: Fields, role: str, replicas: int, framew
         spec.integer("terminationGracePeriodSeconds", 30, most=limits.SECONDS),
         {name: source for _, late in variables.values() for name, source in late.items()} | variables[main.name][1],
     )
+    return pod, main.name
 
 
 def pod_contract(pods: Sequence[Pod]) -> Contract:
@@ -121,7 +138,7 @@ def _other_command(container: Container, main: Container, variables: dict[str, s
         fields.warn(key, f'only the container "{main.name}" is probed', shape=shapes.PROBE)
     if not (container.command and main.command):
         if main.command and not sidecar:
-            raise fields.error("command", "is required, since the process runtime cannot run an image's entry point")
+            fields.reject("command", "is required, since the process runtime cannot run an image's entry point")
         fields.note("", "ignored: the process runtime cannot run an image's own entry point")
         return ()
     fields.warn("image", f'it runs in the environment of the container "{main.name}"', unless=[main.image])
@@ -177,13 +194,17 @@ def _warn_of_the_rest(spec: Fields) -> None:
     spec.warn("readinessGates", "only probes decide readiness", shape=shape("conditionType"))
     claims = shape("name resourceClaimName resourceClaimTemplateName")
     spec.warn("resourceClaims", "ask for devices as resources, such as nvidia.com/gpu", shape=claims)
+    spec.refuse("schedulingGates", "nothing would lift the gate; suspend the job instead", shape=shape("name"))
+
+
+def _warn_of_scheduling(spec: Fields) -> None:
+    """What no runtime honours."""
     for key in ("schedulingGroup", "workloadRef"):
         spec.warn(key, "a job's replicas are its gang")
     for key, usual in (("priority", 0), ("preemptionPolicy", "PreemptLowerPriority")):
         spec.warn(key, "it comes from the priority class", unless=[usual])
     warn_of_scheduler(spec)
     spec.text("priorityClassName")
-    spec.refuse("schedulingGates", "nothing would lift the gate; suspend the job instead", shape=shape("name"))
     spec.refuse("ephemeralContainers", "a template cannot have them")
 
 

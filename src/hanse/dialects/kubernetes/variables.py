@@ -75,6 +75,12 @@ def read_variables(container: Container, facts: PodFacts) -> tuple[dict[str, str
     return known, late
 
 
+def is_upstream_label(path: str) -> bool:
+    """Whether a fieldPath names something that only an upstream controller puts on its pods."""
+    keyed = _KEYED.fullmatch(path)
+    return keyed is not None and keyed[2] in _LATE_KEYS
+
+
 def _field(reference: Fields, facts: PodFacts) -> tuple[str, bool]:
     reference.require("fieldPath")
     reference.choice("apiVersion", ("v1",))

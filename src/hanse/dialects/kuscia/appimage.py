@@ -8,8 +8,9 @@ from hanse.dialects.fields import Fields, suggestion
 from hanse.dialects.kinds import Manifest
 from hanse.dialects.kubernetes.containers import read_probe, read_resources
 from hanse.dialects.kubernetes.security import check_security
+from hanse.dialects.kubernetes.templates import kept_template
 from hanse.dialects.kuscia.contract import given_variables, port_variable
-from hanse.dialects.kuscia.kusciajob import without_bandwidth
+from hanse.dialects.kuscia.kusciajob import BANDWIDTH, without_bandwidth
 from hanse.dialects.kuscia.templates import variables
 from hanse.model import limits
 from hanse.model.apps import App, ConfigFile, Port, Program, Role, Scope
@@ -26,6 +27,10 @@ _NOT_GIVEN = {
     "KUSCIA_API_TOKEN": "hanse gives apps no access to KusciaAPI yet",
     "KUSCIA_DOMAIN_KEY_DATA": "the domain's key never goes to an app",
 }
+_POD_FIELDS = (
+    *("command", "args", "env", "envFrom", "resources", "securityContext", "imagePullPolicy"),
+    *("livenessProbe", "startupProbe"),
+)
 
 
 class _Templates:
@@ -80,35 +85,54 @@ def _role(fields: Fields, image: str, templates: _Templates) -> Role:
     container, *others = pod.sections("containers")
     if others:
         raise pod.error("containers", f"has {len(others) + 1} containers, and a replica runs one program")
-    pod.warn("affinity", "an app's replicas may run on any node of their domain")
     restart = pod.choice("restartPolicy", ("Never", "OnFailure", "Always"), "Never")
     if restart == "Always":
         pod.note("restartPolicy", "taken as OnFailure: a replica that succeeds is not started again")
-    program = _program(container, image, templates)
+    with pod.left_to_pod() as left:
+        pod.warn("affinity", "an app's replicas may run on any node of their domain")
+        resources = read_resources(container)
+        _check_container(container)
+        env = _env(container)
+    program = _program(container, image, templates, env)
+    if pod.for_pods:
+        # One app may serve several domains, so only what must not be dropped binds it to pods.
+        program = replace(program, pod=_pod_template(pod, container), needs_pod=bool(left.demands))
+        if left.wishes and not left.demands:
+            pod.note("", "some of its fields hold only in a pod; `hanse apply --dry-run` lists what a process ignores")
     return Role(
         names=tuple(filter(None, (name.strip() for name in fields.text("role").split(",")))),
         program=replace(program, ports=_restrict(program.ports, fields.section("networkPolicy"))),
         replicas=fields.integer("replicas", 1, least=1, most=limits.REPLICAS),
-        resources=without_bandwidth(read_resources(container), container),
+        resources=without_bandwidth(resources, container),
         restarts_on_failure=restart != "Never",
     )
 
 
-def _program(container: Fields, image: str, templates: _Templates) -> Program:
+def _pod_template(pod: Fields, container: Fields) -> str:
+    own = {key: container.raw(key) for key in _POD_FIELDS if container.has(key)}
+    for amounts in own.get("resources", {}).values():
+        if isinstance(amounts, dict):
+            amounts.pop(BANDWIDTH, None)
+    spec = {"containers": [{"name": "main", **own}], "affinity": pod.raw("affinity")}
+    return kept_template({"spec": spec}, "main")
+
+
+def _check_container(container: Fields) -> None:
     container.text("name")
     check_security(container)
     container.warn("envFrom", "hanse has no ConfigMaps or Secrets; use env")
     container.warn("livenessProbe", "a replica is ended only by its own exit, a command or a deadline")
     container.warn("startupProbe", "only readinessProbe decides when a replica is ready")
-    container.warn("metricProbe", "hanse does not collect an app's metrics")
     container.warn("imagePullPolicy", "no image is pulled", unless=["Never", "IfNotPresent"])
-    command = container.texts("command")
-    if not command:
+    if not container.texts("command"):
         container.note("command", "is missing, and a process of the host has no image's entry point to fall back on")
+
+
+def _program(container: Fields, image: str, templates: _Templates, env: dict[str, str]) -> Program:
+    container.warn("metricProbe", "hanse does not collect an app's metrics")
     ports, spellings = _ports(container)
-    env = _env(container)
     return Program(
-        command=command,
+        command=container.texts("command"),
         args=container.texts("args"),
         image=image,
         env=env,

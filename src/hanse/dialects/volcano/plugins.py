@@ -42,7 +42,7 @@ def read_plugins(spec: Fields, tasks: Collection[str]) -> Plugins:
     )
     if wanted & {"svc", "pytorch", "tensorflow", "mpi", "ray"}:
         plugins.contracts.append(Contract("volcano-svc", {"variables": svc["inject-hosts-env"]}))
-    if "svc" in wanted and svc["disable-network-policy"] == "false":
+    if "svc" in wanted and svc["disable-network-policy"] == "false" and not spec.for_pods:
         section.note("svc", "there is no network policy: replicas share their node's network")
 
     torch = _flags(

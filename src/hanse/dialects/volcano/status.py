@@ -124,7 +124,7 @@ def _ending(spec: Json, view: JobView) -> str | None:
         return None
     if code is Code.START_TIMEOUT:
         events = {"PodPending"}
-    elif code in (Code.NODE_LOST, Code.REPLICA_LOST, Code.PREEMPTED, Code.DRAINED, Code.LINK_BROKEN):
+    elif code in (Code.NODE_LOST, Code.REPLICA_LOST, Code.PREEMPTED, Code.DRAINED, Code.EVICTED, Code.LINK_BROKEN):
         events = {name for name, triggers in EVENTS.items() if Trigger.EVICTED in triggers}
     elif exits:
         _, role, status = min(exits, key=lambda each: each[0])
