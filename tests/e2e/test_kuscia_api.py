@@ -250,9 +250,3 @@ def test_an_app_is_created_once_and_read_back(alice):
     code, message = alice.refusal("appimage/create", **request | {"config_templates": {"run.sh": "{{end}}"}})
     assert code == 11100
     assert message.startswith("config_templates.run.sh: line 1 of the template has the action '{{end}}'")
-
-
-def test_a_route_that_only_kuscia_has_is_refused_by_name(alice):
-    response = alice.send("serving/create", b"{}")
-    assert response.status_code == 501
-    assert response.json()["status"]["message"] == "hanse does not support /api/v1/serving/create yet"

@@ -1,6 +1,7 @@
-"""KusciaAPI over HTTP. As in Kuscia, a refusal is HTTP 200 with a code in its `status`."""
+"""KusciaAPI over HTTP and gRPC. As in Kuscia, a refusal is an ordinary answer with a code in its `status`."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import aclosing
 from typing import Any
 
 import msgspec
@@ -9,28 +10,21 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from hanse.api.requests import json_response, read_body, service_of, status_of
-from hanse.dialects.kuscia import app_methods, data_methods, domain_methods, job_methods, protojson
-from hanse.dialects.kuscia.messages import Health, Message, Status, WatchJobEvent, WatchJobRequest
+from hanse.dialects.kuscia import protojson
+from hanse.dialects.kuscia.messages import Health, Message, Status
 from hanse.dialects.kuscia.methods import NOT_VALID, UNEXPECTED, Method
-from hanse.dialects.kuscia.watch import watch
+from hanse.dialects.kuscia.services import HEALTH, METHODS, PACKAGE
+from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem
+from hanse.net.rpc import Context, Rpc
 
 _PREFIX = "/api/v1"
-_METHODS = job_methods.METHODS | data_methods.METHODS | domain_methods.METHODS | app_methods.METHODS
+_HEALTHY = HEALTH.success(Health(ready=True), [])
 
-# Kuscia's other routes. Each is refused by name, so that nobody takes it for a mistake in the URL.
-_NOT_YET = {
-    "appimage": "update delete list batchQuery",
-    "certificate": "generate",
-    "config": "create update delete query batchQuery",
-    "domain": "create update delete batchQuery",
-    "domaindata": "update delete deleteDataAndRaw",
-    "domaindatagrant": "create update delete query batchQuery list",
-    "domaindatasource": "create update delete query batchQuery list",
-    "log": "task/query node/query",
-    "route": "create delete query status/batchQuery",
-    "serving": "create update delete query status/batchQuery",
-}
+
+def routes(methods: Mapping[str, Method[Any]]) -> list[Route]:
+    served = [_route(path, method) for path, method in methods.items()]
+    return [*served, Route("/healthZ", _health, methods=["GET", "POST"])]
 
 
 def _route(path: str, method: Method[Any]) -> Route:
@@ -38,57 +32,56 @@ def _route(path: str, method: Method[Any]) -> Route:
         warnings: list[str] = []
         try:
             message = protojson.read(protojson.parse(await read_body(request)), method.request, warnings)
+            if method.streams:
+                chunks = _chunks(method.stream(service_of(request), message, warnings))
+                return StreamingResponse(chunks, media_type="application/json; charset=utf-8")
         except HanseError as error:
-            if error.problem is Problem.TOO_LARGE:
+            if method.streams or error.problem is Problem.TOO_LARGE:
                 return _status_alone(NOT_VALID, error.message, status_of(error.problem))
             return _status_alone(UNEXPECTED, error.message)
-        status, data = await method.answer(service_of(request), message, warnings)
-        return _answer(status, data) if method.has_data else _status_alone(status.code, status.message)
+        return json_response(protojson.write(await method.answer(service_of(request), message, warnings)))
 
     return Route(f"{_PREFIX}/{path}", endpoint, methods=["POST"])
 
 
-async def _watch(request: Request) -> Response:
-    try:
-        warnings: list[str] = []
-        message = protojson.read(protojson.parse(await read_body(request)), WatchJobRequest, warnings)
-        if warnings:  # a stream has no status to carry them
-            return _status_alone(NOT_VALID, warnings[0].replace(", ignored", ""), 400)
-        events = watch(service_of(request), message)
-    except HanseError as error:
-        return _status_alone(NOT_VALID, error.message, status_of(error.problem))
-    return StreamingResponse(_chunks(events), media_type="application/json; charset=utf-8")
-
-
-async def _chunks(events: AsyncIterator[WatchJobEvent]) -> AsyncIterator[bytes]:
-    """Kuscia sends one event in each chunk. The newline also serves clients that cannot see chunks."""
-    async for event in events:
-        yield msgspec.json.encode(protojson.write_populated(event)) + b"\n"
-
-
-async def _not_yet(request: Request) -> Response:
-    return _status_alone(UNEXPECTED, f"hanse does not support {request.scope['path']} yet", 501)
+async def _chunks(messages: AsyncGenerator[Message]) -> AsyncIterator[bytes]:
+    """Kuscia sends one message in each chunk. The newline also serves clients that cannot see chunks."""
+    async with aclosing(messages):
+        async for message in messages:
+            yield msgspec.json.encode(protojson.write_populated(message)) + b"\n"
 
 
 async def _health(request: Request) -> Response:
-    return _answer(Status(0, "success"), Health(ready=True))
-
-
-def _answer(status: Status, data: Message | None) -> Response:
-    return json_response({"status": protojson.write(status), "data": data and protojson.write(data)})
+    return json_response(protojson.write(_HEALTHY))
 
 
 def _status_alone(code: int, message: str, http_status: int = 200) -> Response:
     return json_response({"status": protojson.write(Status(code, message))}, http_status)
 
 
-ROUTES = [
-    *(_route(path, method) for path, method in _METHODS.items()),
-    Route(f"{_PREFIX}/job/watch", _watch, methods=["POST"]),
-    Route("/healthZ", _health, methods=["GET", "POST"]),
-    *(
-        Route(f"{_PREFIX}/{group}/{name}", _not_yet, methods=["POST"])
-        for group, names in _NOT_YET.items()
-        for name in names.split()
-    ),
-]
+def rpcs(
+    authenticate: Callable[[str, str | None], Service], methods: Mapping[str, Method[Any]] = METHODS
+) -> dict[str, Rpc]:
+    async def health(request: Message, context: Context) -> Message:
+        return _HEALTHY
+
+    def rpc(method: Method[Any]) -> Rpc:
+        def handle(request: Message, context: Context) -> Any:
+            service = authenticate(_token(context.metadata), None)
+            warnings = [f"{path}: unknown field, ignored" for path in context.unknown_fields]
+            return (method.stream if method.streams else method.answer)(service, request, warnings)
+
+        return Rpc(method.request, handle, gives_stream=method.streams)
+
+    served = {f"/{PACKAGE}.{method.rpc}": rpc(method) for method in methods.values()}
+    return served | {f"/{PACKAGE}.{HEALTH.rpc}": Rpc(HEALTH.request, health)}
+
+
+def _token(metadata: Mapping[str, str]) -> str:
+    scheme, _, bearer = metadata.get("authorization", "").partition(" ")
+    if token := (metadata.get("token") or (bearer if scheme.lower() == "bearer" else "")).strip():
+        return token
+    raise HanseError(Problem.UNAUTHENTICATED, 'no token: send the metadata "token: …" or "authorization: Bearer …"')
+
+
+ROUTES = routes(METHODS)

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, cast
 
 import uvicorn
 from starlette.datastructures import QueryParams
@@ -19,9 +21,11 @@ from websockets.exceptions import InvalidState
 from hanse import __version__
 from hanse.api import definitions, jobs, submissions
 from hanse.api.requests import PREFIX, SERVICE, error_body, error_response, json_response
+from hanse.api.sorting import Sorter
 from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.reasons import one_line
+from hanse.net import rpc
 from hanse.net.https import Https
 
 Authenticate = Callable[[str, str | None], Service]
@@ -119,15 +123,26 @@ def _refusal(error: Exception, scope: Scope) -> Response:
             return json_response({"error": {"code": "Internal", "message": message}}, 500)
 
 
-async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event, https: Https | None = None) -> None:
-    """Serves on a bound socket until `stop` is set, and then closes it."""
+async def serve(
+    app: ASGIApp,
+    sock: socket.socket,
+    stop: asyncio.Event,
+    https: Https | None = None,
+    rpcs: Mapping[str, rpc.Rpc] | None = None,
+) -> None:
+    """Serves on a bound socket until `stop` is set, and then closes it. gRPC's clients get `rpcs` on the same port."""
+    grpc, mutual = rpc.Server(rpcs or {}), bool(https and https.mutual)
+
+    def sorter(**options: Any) -> asyncio.Protocol:
+        return Sorter(partial(_Certifying if mutual else HttpToolsProtocol, **options), grpc.protocol, mutual)
+
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # accepted sockets inherit both
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     logging.getLogger("uvicorn.error").addFilter(_is_a_fault)
     config = uvicorn.Config(
         app,
         interface="asgi3",
-        http=_Certifying if https and https.mutual else "httptools",
+        http=cast(Any, sorter),
         ws="websockets-sansio",
         ws_per_message_deflate=False,
         ws_max_size=2**20,
@@ -150,6 +165,7 @@ async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event, https: H
     finally:
         if renewing:
             renewing.cancel()
+        await grpc.aclose()
 
 
 class _Certifying(HttpToolsProtocol):

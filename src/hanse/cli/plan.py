@@ -73,10 +73,13 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
             self.tokens.setdefault(name, new_token())
         for domain in self.domains:
             self.enrolment_tokens.setdefault(domain, new_token())
-        sites = {domain: {"url": self.url(domain), "token": self.tokens[domain]} for domain in self.domains}
-        client = {"version": 1, "url": self.url("hub"), "token": self.tokens["hub"], "domains": sites}
+        sites = {domain: self._entry(domain) for domain in self.domains}
+        client = {"version": 1, **self._entry("hub"), "domains": sites}
         for name, content in (("up.json", self), ("client.json", client)):
             write_atomically(home / name, msgspec.json.format(msgspec.json.encode(content)) + b"\n")
+
+    def _entry(self, name: str) -> dict[str, str]:
+        return {"url": self.url(name), "grpc": self.url(name).partition("://")[2], "token": self.tokens[name]}
 
     def url(self, name: str) -> str:
         return f"http://127.0.0.1:{self.ports.get(name, 0)}"

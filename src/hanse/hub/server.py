@@ -20,6 +20,7 @@ from hanse.model import calls
 from hanse.model.calls import Call, Caller
 from hanse.model.errors import HanseError, Problem
 from hanse.model.settings import HubSettings
+from hanse.model.site_calls import DeleteTable
 from hanse.model.views import DomainView
 from hanse.net.keys import HUB, Root, token_matches
 from hanse.store.hub import HubStore
@@ -47,7 +48,7 @@ class Hub:
         ready()
         closing = asyncio.create_task(stop.wait())
         closing.add_done_callback(lambda _: self._links.close())
-        await serve(app, sock, stop)
+        await serve(app, sock, stop, rpcs=kuscia.rpcs(self._authenticate))
 
     def _authenticate(self, token: str, domain: str | None) -> "_Session":
         if not token_matches(token, self._settings.token_hash):
@@ -96,7 +97,7 @@ class Hub:
                 return await pass_on(call, caller, self._links, self._domains.names)
             case calls.PutTable() if caller.operator:
                 return await self._links.site(call.table.domain).call(call)
-            case calls.GetTable() | calls.ListTables() if caller.operator:
+            case calls.GetTable() | calls.ListTables() | DeleteTable(with_content=False) if caller.operator:
                 return await self._links.site(call.domain).call(cast(Call[object], call))
             case _:
                 raise HanseError(Problem.FORBIDDEN, f"the hub does not take {type(call).__name__} from this caller")

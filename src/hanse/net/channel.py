@@ -51,7 +51,12 @@ class _Ping(msgspec.Struct, tag=True):
 _Envelope = Message | _Request | _Answer | _Refusal | _Ping
 _encode = msgspec.msgpack.Encoder().encode
 _batches = msgspec.msgpack.Decoder(list[_Envelope])
-_calls: msgspec.msgpack.Decoder[Call[Any]] = msgspec.msgpack.Decoder(Union[*Call.__subclasses__()])
+
+
+@cache
+def _calls() -> msgspec.msgpack.Decoder[Call[Any]]:
+    """Made at its first use, when every module that declares a call has been imported."""
+    return msgspec.msgpack.Decoder(Union[*Call.__subclasses__()])
 
 
 @cache
@@ -178,7 +183,7 @@ class Channel:
         try:
             if on_call is None:
                 raise HanseError(Problem.FORBIDDEN, "this link takes no calls")
-            value = _encode(await on_call(_calls.decode(request.call)))
+            value = _encode(await on_call(_calls().decode(request.call)))
             if len(value) > MESSAGE_BYTES - _BATCH_BYTES:
                 raise HanseError(Problem.TOO_LARGE, "the answer is too large; ask for fewer items")
             self._post(_Answer(request.id, msgspec.Raw(value)))

@@ -108,6 +108,7 @@ class Https:
             return
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.minimum_version = ssl.TLSVersion.TLSv1_2
+        context.set_alpn_protocols(["http/1.1", "h2"])  # in this order, only gRPC's clients get HTTP/2
         context.set_alpn_protocols(["h2" if self._grpc else "http/1.1"])
         try:
             context.load_cert_chain(certificate, key, password="")  # else OpenSSL would ask on the terminal

@@ -58,39 +58,46 @@ async def serve(
     grpcio cannot take over a socket, so it listens in a private folder and connections are passed on to it.
     `tls` must offer "h2" by ALPN.
     """
-    backend = _Backend(methods, message_bytes)
-    connections: set[asyncio.Task[None]] = set()
-
-    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(backend.connect(reader, writer))
-        connections.add(task)
-        task.add_done_callback(connections.discard)
-
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    start = asyncio.start_unix_server if sock.family == socket.AF_UNIX else asyncio.start_server
-    front = await start(accept, sock=sock, ssl=tls)
-    try:
-        await stop.wait()
-    finally:
-        front.close()
-        for task in connections:
-            task.cancel()
-        await asyncio.gather(*connections, return_exceptions=True)
-        await backend.close()
+    loop = asyncio.get_running_loop()
+    start = loop.create_unix_server if sock.family == socket.AF_UNIX else loop.create_server
+    async with contextlib.aclosing(Server(methods, message_bytes)) as server:
+        with contextlib.closing(await start(server.protocol, sock=sock, ssl=tls)):
+            await stop.wait()
 
 
-class _Backend:
-    def __init__(self, methods: Mapping[str, Rpc], message_bytes: int) -> None:
+class Server:
+    """Serves the connections that are given its protocol."""
+
+    def __init__(self, methods: Mapping[str, Rpc], message_bytes: int = limits.BODY_BYTES) -> None:
         self._methods = methods
         self._message_bytes = message_bytes
+        self._connections: set[asyncio.Task[None]] = set()
         self._starting = asyncio.Lock()
         self._cleanup = contextlib.AsyncExitStack()
         self._path = ""
 
-    async def connect(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def protocol(self) -> asyncio.Protocol:
+        return asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._accept)
+
+    async def aclose(self) -> None:
+        for task in self._connections:
+            task.cancel()
+        await asyncio.gather(*self._connections, return_exceptions=True)
+        await self._cleanup.aclose()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.create_task(self._connect(reader, writer))
+        self._connections.add(task)
+        task.add_done_callback(self._connections.discard)
+
+    async def _connect(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer):
             try:
                 async with self._starting:
+                    if self._path and not Path(self._path).exists():  # systems clear old temporary files away
+                        await self._cleanup.aclose()
+                        self._path = ""
                     self._path = self._path or await self._start()
                 answers, requests = await asyncio.open_unix_connection(self._path)
             except (OSError, RuntimeError) as error:
@@ -98,9 +105,6 @@ class _Backend:
                 return
             with contextlib.closing(requests):
                 await asyncio.gather(_copy(reader, requests), _copy(answers, writer))
-
-    async def close(self) -> None:
-        await self._cleanup.aclose()
 
     async def _start(self) -> str:
         grpc = await asyncio.to_thread(importlib.import_module, "grpc")

@@ -269,6 +269,20 @@ class Catalogue:
             self._record(name, None)
         return own
 
+    async def unregister(self, name: str, with_content: bool) -> None:
+        """The caller decides about the content, whoever wrote it. It stays if another table is registered there."""
+        await asyncio.to_thread(self._unregister, name, with_content)
+
+    def _unregister(self, name: str, with_content: bool) -> None:
+        with self._alone_with([name]):
+            table = self.get(name)
+            if with_content:
+                if others := self._tables_at(self._place(table), afresh=True) - {name}:
+                    fault = f'"{table.uri}" is also {self.domain}\'s table {min(others)}; delete that first'
+                    raise HanseError(Problem.CONFLICT, fault)
+                self.sources.storage(table.source).remove(table.uri)
+            self._record(name, None)
+
     def delete_source(self, name: str) -> None:
         with self._guard:
             if used := [table.name for table in self.all() if table.source == name]:

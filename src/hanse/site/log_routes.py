@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Annotated
 
 import msgspec
+from starlette.concurrency import iterate_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
@@ -18,6 +19,7 @@ from hanse.model.calls import GetJob, JobDetail, Service, WaitForJob
 from hanse.model.errors import HanseError, Problem
 from hanse.model.jobs import JobSpec
 from hanse.model.people import Role
+from hanse.model.site_calls import ReadLog
 from hanse.model.views import FINAL
 from hanse.site.session import guarded
 
@@ -49,7 +51,15 @@ def log_routes(agents: Sequence[Agent]) -> list[Route]:
     return [Route(f"{PREFIX}/jobs/{{name}}/logs", logs)]
 
 
-async def _follow(reader: "_Reader", service: Service, name: str, job_id: str) -> AsyncIterator[bytes]:
+async def read_log(agents: Sequence[Agent], service: Service, call: ReadLog) -> AsyncGenerator[bytes]:
+    job = await service.call(GetJob(call.name))
+    reader = _Reader(agents, job, _Query(task=call.task, role=call.role, replica=call.replica))
+    if call.follow and job.view.phase not in FINAL:
+        return _follow(reader, service, call.name, job.view.id)
+    return (chunk async for chunk in iterate_in_threadpool(reader.read(last=True)))
+
+
+async def _follow(reader: "_Reader", service: Service, name: str, job_id: str) -> AsyncGenerator[bytes]:
     ending = asyncio.create_task(_until_over(service, name, job_id))
     try:
         pause = _SHORTEST_PAUSE

@@ -14,22 +14,24 @@ from hanse.api.admin_token import AdminToken
 from hanse.api.server import build_app, serve
 from hanse.model import calls
 from hanse.model.apps import App
-from hanse.model.audit import SITE
+from hanse.model.audit import HUB, SITE
 from hanse.model.calls import Call, Caller, Verb
 from hanse.model.checks import check_definition
 from hanse.model.errors import HanseError, Problem
 from hanse.model.grants import DeleteGrant, ListGrants, PutGrant
 from hanse.model.settings import SiteSettings
+from hanse.model.site_calls import DeleteTable
 from hanse.model.views import FINAL, Approval
 from hanse.net.channel import SITE as SITE_NAME
 from hanse.net.keys import Root, hash_token
-from hanse.site import routing
+from hanse.site import holdings, routing
 from hanse.site.access_routes import access_routes
 from hanse.site.audit import Audit, Head
 from hanse.site.catalogue import Catalogue
+from hanse.site.configs import Configs
 from hanse.site.gate import Gate
 from hanse.site.grants import Grants
-from hanse.site.log_routes import log_routes
+from hanse.site.log_routes import log_routes, read_log
 from hanse.site.people import People
 from hanse.site.policy import PolicyFile
 from hanse.site.session import Session
@@ -66,13 +68,17 @@ class Site:
         own = calls.SiteAddress(root.certificate, settings.gateway)
         self._routing = routing.Routing(own, root.issue(SITE_NAME), self.partners, self._uplink, self.audit)
         self.exchange = self._routing.exchange
+        self.configs = Configs(store)
+        logs = partial(read_log, self._agents, self)
+        self._holdings = holdings.Holdings(folder, self._catalogue, self.configs, self.grants, self.audit, logs)
 
     async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None]) -> None:
         gateways = [route for agent in self._agents for route in agent.routes]
         routes = [*gateways, *log_routes(self._agents), *table_routes(self._catalogue), *kuscia.ROUTES]
         routes += access_routes(self._people, self.audit, self.policy)
         routes += self._routing.routes
-        serving = asyncio.create_task(serve(build_app(self._authenticate, routes), sock, stop))
+        app, rpcs = build_app(self._authenticate, routes), kuscia.rpcs(self._authenticate)
+        serving = asyncio.create_task(serve(app, sock, stop, rpcs=rpcs))
         linking = asyncio.create_task(self._link(ready))
         await asyncio.wait([serving, linking], return_when=asyncio.FIRST_COMPLETED)
         stop.set()
@@ -117,6 +123,8 @@ class Site:
         match call:
             case _ if isinstance(call, routing.CALLS):
                 return cast(R, await self._routing.answer(call))
+            case _ if isinstance(call, holdings.CALLS):
+                return cast(R, await self._holdings.answer(call, caller))
             case PutGrant():
                 self._catalogue.get(call.grant.table)
                 return cast(R, self.grants.put(call.grant, call.replace))
@@ -155,6 +163,10 @@ class Site:
         match call:
             case _ if isinstance(call, routing.HUB_CALLS):
                 return await self._routing.answer_hub(call, self.policy.current.trusts_hub)
+            case DeleteTable(with_content=False) if self.policy.current.trusts_hub:
+                await self._holdings.answer(call, self.caller)
+                self.audit.record(HUB, "table.delete", call.name)
+                return None
             case calls.ReviewJob():
                 return await self._gate.review(call)
             case calls.RecordApproval():

@@ -6,6 +6,7 @@ from pathlib import Path
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.names import check_loose_name
 from hanse.model.record import Record
+from hanse.model.site_calls import NotedSource, SourceNotes
 from hanse.model.tables import DEFAULT_SOURCE, Credentials, Source
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
@@ -16,18 +17,25 @@ from hanse.tables.sources.storage import Storage
 class _Kept(Record, frozen=True):
     source: Source
     credentials: Credentials
+    notes: SourceNotes = SourceNotes()
 
 
 class Sources:
     def __init__(self, domain: str, data_folder: Path, store: SiteStore, private: Path) -> None:
         self._domain = domain
-        self._default = _Kept(Source(DEFAULT_SOURCE, "folder", str(data_folder)), Credentials())
+        self._default = _Kept(
+            Source(DEFAULT_SOURCE, "folder", str(data_folder)), Credentials(), SourceNotes(DEFAULT_SOURCE, direct=True)
+        )
         self._shelf: Shelf[_Kept] = store.shelf("sources", _Kept)
         self._private = private
         self.edition = 0  # rises when a name may have come to mean another location
 
     def all(self) -> list[Source]:
         return [self._default.source, *(kept.source for _, kept in self._shelf.items())]
+
+    def noted(self) -> tuple[NotedSource, ...]:
+        every = [self._default, *(kept for _, kept in self._shelf.items())]
+        return tuple(NotedSource(kept.source, kept.notes) for kept in every)
 
     def storage(self, name: str) -> Storage:
         kept = self._default if name == DEFAULT_SOURCE else self._shelf.get(name)
@@ -38,6 +46,20 @@ class Sources:
 
     def add(self, source: Source, credentials: Credentials, replace: bool) -> None:
         """Blocks while it tries the source out. Replacing one is how its credentials are changed."""
+        self._checked(source, credentials, replace).check()
+        self._keep(_Kept(source, credentials))
+
+    def describe(self, source: Source, credentials: Credentials | None, notes: SourceNotes, replace: bool) -> None:
+        """Without trying it out. Credentials of None keep the old ones, which are never sent to a new address."""
+        if credentials is None:
+            old = self._shelf.get(source.name)
+            if old and old.source != source and old.credentials != Credentials():
+                raise invalid(f"source {source.name} would get a new address, so give its credentials again")
+            credentials = old.credentials if old else Credentials()
+        self._checked(source, credentials, replace)
+        self._keep(_Kept(source, credentials, notes))
+
+    def _checked(self, source: Source, credentials: Credentials, replace: bool) -> Storage:
         check_loose_name("the source's name", source.name)
         if source.name == DEFAULT_SOURCE:
             raise HanseError(Problem.EXISTS, f"source {DEFAULT_SOURCE} is the domain's data folder, and cannot change")
@@ -48,8 +70,10 @@ class Sources:
             self._check_apart(Path(os.path.realpath(source.url)))
         if source.ca_file and not os.path.isfile(source.ca_file):  # noqa: PTH113 (Path.is_file raises where this says no)
             raise invalid("the file that --ca-file names is not on the site's machine")
-        storage.check()
-        self._shelf.put(source.name, _Kept(source, credentials))
+        return storage
+
+    def _keep(self, kept: _Kept) -> None:
+        self._shelf.put(kept.source.name, kept)
         self.edition += 1
 
     def _check_apart(self, folder: Path) -> None:

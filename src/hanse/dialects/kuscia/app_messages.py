@@ -1,6 +1,7 @@
-"""KusciaAPI's messages for AppImages, with the field names and types of its protobuf schema."""
+"""KusciaAPI's messages for AppImages, in the order of their fields' numbers."""
 
-from hanse.dialects.kuscia.messages import Int32, Int64, Message, Request, RequestHeader
+from hanse.dialects.kuscia.messages import Message, Request
+from hanse.net.protobuf import Int32, Int64
 
 
 class Named(Message, frozen=True):
@@ -106,9 +107,25 @@ class AppImage(Named, frozen=True):
     deploy_templates: tuple[DeployTemplate, ...] = ()
 
 
-class CreateAppImageRequest(AppImage, frozen=True):
-    header: RequestHeader | None = None
-
-
-class QueryAppImageRequest(Request, frozen=True):
+class AppImageRequest(Request, frozen=True):
     name: str = ""
+
+
+class CreateAppImageRequest(AppImageRequest, frozen=True):
+    image: AppImageInfo | None = None
+    config_templates: dict[str, str] = {}
+    deploy_templates: tuple[DeployTemplate, ...] = ()
+
+
+class BatchQueryAppImageRequest(Request, frozen=True):
+    names: tuple[str, ...] = ()
+
+
+class ListAppImageRequest(Request, frozen=True):
+    page_size: Int64 = 0
+    page_token: str = ""
+
+
+class AppImageList(Message, frozen=True):
+    appimage_list: tuple[AppImage, ...] = ()
+    next_page_token: str = ""

@@ -1,6 +1,7 @@
 """KusciaAPI's methods for apps, which it calls AppImages."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -8,41 +9,112 @@ from msgspec.structs import replace
 from hanse.dialects.kinds import Json
 from hanse.dialects.kuscia import app_messages as messages
 from hanse.dialects.kuscia import protojson
+from hanse.dialects.kuscia.app_messages import AppImage, AppImageList
 from hanse.dialects.kuscia.as_manifest import translate_request
-from hanse.dialects.kuscia.methods import Method, require
+from hanse.dialects.kuscia.methods import Method, require, require_each
 from hanse.model.apps import BUILT_IN, OPERATOR, App, Role
-from hanse.model.calls import Define, ListDefinitions, Service
-from hanse.model.errors import HanseError, Problem
+from hanse.model.calls import Define, ListDefinitions, Service, Undefine
+from hanse.model.errors import HanseError, Problem, invalid
+
+_PAGE = 10
 
 
 async def create(service: Service, request: messages.CreateAppImageRequest, warnings: list[str]) -> None:
-    spec = protojson.write_populated(replace(request, header=None, name=""), camel=True)
-    for template in spec.get("deployTemplates", ()):
-        template["spec"] = {key: template.pop(key) for key in ("restartPolicy", "containers") if key in template}
-    call = translate_request("AppImage", {"name": request.name}, spec, {"metadata.name": "name"}, warnings)
-    assert isinstance(call, Define)
-    warnings.extend((await service.call(replace(call, replace=False))).warnings)
+    await _define(service, request.name, _spec(request), warnings, replacing=False)
 
 
-async def query(service: Service, request: messages.QueryAppImageRequest, warnings: list[str]) -> messages.AppImage:
-    require("name", request.name)
-    known = (defined.definition for defined in await service.call(ListDefinitions("app")))
-    namesakes = {app.owner: app for app in known if isinstance(app, App) and app.name == request.name}
-    for owner in (service.caller.domain, OPERATOR, BUILT_IN, *namesakes):
-        if owner is not None and owner in namesakes:
-            return _app_image(namesakes[owner])
-    raise HanseError(Problem.NOT_FOUND, f'there is no app "{request.name}"')
+async def update(service: Service, request: messages.CreateAppImageRequest, warnings: list[str]) -> None:
+    """Templates that the request leaves out are kept, with the fields that only a manifest has."""
+    require("image.name", request.image and request.image.name)
+    old = _named(await _apps(service), request.name)
+    if old.origin is None or old.owner != (OPERATOR if service.caller.operator else service.caller.domain):
+        owner = {BUILT_IN: "built in", OPERATOR: "the operator's"}.get(old.owner, f"{old.owner}'s")
+        raise HanseError(Problem.FORBIDDEN, f'app "{old.name}" is {owner}; create one of your own instead')
+    kept, given = json.loads(old.origin.document)["spec"], _spec(request)
+    if "deployTemplates" in given and any(map(_is_confined, kept["deployTemplates"])):
+        raise invalid("deploy_templates: this would lift the app's networkPolicy or securityContext; use a manifest")
+    await _define(service, request.name, kept | given, warnings, replacing=True)
+
+
+async def delete(service: Service, request: messages.AppImageRequest, warnings: list[str]) -> None:
+    await service.call(Undefine("app", _named(await _apps(service), request.name).name))
+
+
+async def query(service: Service, request: messages.AppImageRequest, warnings: list[str]) -> AppImage:
+    return _app_image(_named(await _apps(service), request.name))
+
+
+async def query_several(
+    service: Service, request: messages.BatchQueryAppImageRequest, warnings: list[str]
+) -> tuple[AppImage, ...]:
+    require_each("names", request.names)
+    apps = await _apps(service)
+    found = {name: _app_image(_named(apps, name)) for name in dict.fromkeys(request.names)}
+    return tuple(found.values())
+
+
+async def list_all(service: Service, request: messages.ListAppImageRequest, warnings: list[str]) -> AppImageList:
+    """A page's token is the last name of the page before it."""
+    if request.page_size < 0:
+        raise invalid("page_size: cannot be negative")
+    apps = await _apps(service)
+    rest = sorted(name for name in apps if name > request.page_token)
+    page = rest[: request.page_size or _PAGE]
+    return AppImageList(tuple(_app_image(apps[name]) for name in page), page[-1] if page != rest else "")
+
+
+def _method(verb: str, request: Any, data: Any, handle: Callable[..., Any], failed: int) -> Method[Any]:
+    codes = {Problem.NOT_FOUND: 13105, Problem.EXISTS: 13106}
+    return Method(f"AppImageService/{verb}AppImage", request, data, handle, failed, codes)
 
 
 METHODS: dict[str, Method[Any]] = {
-    "appimage/create": Method(messages.CreateAppImageRequest, create, 13100, {Problem.EXISTS: 13106}, has_data=False),
-    "appimage/query": Method(messages.QueryAppImageRequest, query, 13101, {Problem.NOT_FOUND: 13105}),
+    "appimage/create": _method("Create", messages.CreateAppImageRequest, None, create, 13100),
+    "appimage/query": _method("Query", messages.AppImageRequest, AppImage, query, 13101),
+    "appimage/update": _method("Update", messages.CreateAppImageRequest, None, update, 13102),
+    "appimage/delete": _method("Delete", messages.AppImageRequest, None, delete, 13103),
+    "appimage/batchQuery": _method(
+        "BatchQuery", messages.BatchQueryAppImageRequest, tuple[AppImage, ...], query_several, 13104
+    ),
+    "appimage/list": _method("List", messages.ListAppImageRequest, AppImageList, list_all, 13107),
 }
 
 
-def _app_image(app: App) -> messages.AppImage:
+def _spec(request: messages.CreateAppImageRequest) -> Json:
+    spec = protojson.write_populated(replace(request, header=None, name=""), camel=True)
+    for template in spec.get("deployTemplates", ()):
+        template["spec"] = {key: template.pop(key) for key in ("restartPolicy", "containers") if key in template}
+    return spec
+
+
+async def _define(service: Service, name: str, spec: Json, warnings: list[str], *, replacing: bool) -> None:
+    call = translate_request("AppImage", {"name": name}, spec, {"metadata.name": "name"}, warnings)
+    assert isinstance(call, Define)
+    warnings.extend((await service.call(replace(call, replace=replacing))).warnings)
+
+
+def _is_confined(template: Json) -> bool:
+    return bool(template.get("networkPolicy")) or any(c.get("securityContext") for c in template["spec"]["containers"])
+
+
+async def _apps(service: Service) -> dict[str, App]:
+    """Of several with one name, the one that the caller's job would get."""
+    known = [each.definition for each in await service.call(ListDefinitions("app"))]
+    rank = {service.caller.domain: 3, OPERATOR: 2, BUILT_IN: 1}
+    apps = sorted((app for app in known if isinstance(app, App)), key=lambda app: rank.get(app.owner, 0))
+    return {app.name: app for app in apps}
+
+
+def _named(apps: dict[str, App], name: str) -> App:
+    require("name", name)
+    if name not in apps:
+        raise HanseError(Problem.NOT_FOUND, f'there is no app "{name}"')
+    return apps[name]
+
+
+def _app_image(app: App) -> AppImage:
     if app.origin is None:
-        return messages.AppImage(
+        return AppImage(
             app.name,
             messages.AppImageInfo(app.roles[0].program.image),
             {config.path: config.template for role in app.roles for config in role.program.configs},
@@ -55,7 +127,7 @@ def _app_image(app: App) -> messages.AppImage:
         for container in template["containers"]:
             container.pop("securityContext", None)
     # The API has fewer fields than the manifest, and Kuscia leaves the others out of its answer too.
-    return protojson.read({**spec, "name": app.name}, messages.AppImage, [])
+    return protojson.read({**spec, "name": app.name}, AppImage, [])
 
 
 def _deploy_template(name: str, role: Role) -> messages.DeployTemplate:

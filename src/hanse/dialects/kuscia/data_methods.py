@@ -2,24 +2,28 @@
 
 import re
 import secrets
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from hanse.dialects.kuscia import messages
 from hanse.dialects.kuscia.messages import DataColumn, DomainData, DomainDataList, FileFormat
-from hanse.dialects.kuscia.methods import Method, require
+from hanse.dialects.kuscia.methods import Coded, Method, require
 from hanse.model.calls import GetTable, ListTables, PutTable, Service
 from hanse.model.errors import HanseError, Problem
+from hanse.model.site_calls import DeleteTable
 from hanse.model.tables import Column, Layout, Table
 
+MISSING = 11506
 _DEFAULT_VENDOR = "manual"
 # A table's layout is found from its content and has no word for "opaque", so Kuscia's label is kept beside it.
 _FILE_FORMAT = "kuscia.secretflow/file-format"
 
 
 async def create(
-    service: Service, request: messages.CreateDomainDataRequest, warnings: list[str]
+    service: Service, request: messages.PutDomainDataRequest, warnings: list[str]
 ) -> messages.DomainDataId:
     """As in Kuscia, an id that exists is updated, and keeps what the request leaves out."""
     for name in ("domain_id", "type", "relative_uri"):
@@ -48,17 +52,29 @@ async def create(
     return messages.DomainDataId((await service.call(PutTable(table))).name)
 
 
+async def update(service: Service, request: messages.PutDomainDataRequest, warnings: list[str]) -> None:
+    old = await _find(service, *_key("", request))
+    if old is None:
+        raise Coded(MISSING, Problem.NOT_FOUND, f'{request.domain_id} has no table "{request.domaindata_id}"')
+    whole = replace(request, type=request.type or old.kind, relative_uri=request.relative_uri or old.uri)
+    await create(service, whole, warnings)
+
+
+async def delete(raw: bool, service: Service, request: messages.DeleteDomainDataRequest, warnings: list[str]) -> None:
+    await service.call(DeleteTable(*_key("", request), with_content=raw))
+
+
 async def query(service: Service, request: messages.QueryDomainDataRequest, warnings: list[str]) -> DomainData:
-    return _domain_data(await service.call(GetTable(*_key("data", request.data or messages.DomainDataKey()))))
+    return domain_data(await service.call(GetTable(*_key("data.", request.data or messages.DomainDataKey()))))
 
 
 async def query_several(
     service: Service, request: messages.BatchQueryDomainDataRequest, warnings: list[str]
 ) -> DomainDataList:
     """Leaves out those that do not exist, as Kuscia does."""
-    keys = [_key(f"data[{position}]", key) for position, key in enumerate(request.data)]
+    keys = [_key(f"data[{position}].", key) for position, key in enumerate(request.data)]
     found = {key: await _find(service, *key) for key in dict.fromkeys(keys)}
-    return DomainDataList(tuple(_domain_data(table) for key in keys if (table := found[key])))
+    return DomainDataList(tuple(domain_data(table) for key in keys if (table := found[key])))
 
 
 async def list_all(service: Service, request: messages.ListDomainDataRequest, warnings: list[str]) -> DomainDataList:
@@ -67,24 +83,44 @@ async def list_all(service: Service, request: messages.ListDomainDataRequest, wa
     return DomainDataList(
         tuple(
             data
-            for data in map(_domain_data, await service.call(ListTables(wanted.domain_id)))
+            for data in map(domain_data, await service.call(ListTables(wanted.domain_id)))
             if wanted.domaindata_type in ("", data.type) and wanted.domaindata_vendor in ("", data.vendor)
         )
     )
 
 
-_CREATE_CODES = {Problem.EXISTS: 11507, Problem.NOT_FOUND: 11806}  # what can be missing is its source
+def _method(verb: str, request: Any, data: Any, handle: Callable[..., Any], failed: int) -> Method[Any]:
+    missing = 11806 if verb in ("Create", "Update") else MISSING  # what those can lack is the source
+    codes = {Problem.EXISTS: 11507, Problem.NOT_FOUND: missing}
+    return Method(f"DomainDataService/{verb}DomainData", request, data, handle, failed, codes)
+
+
 METHODS: dict[str, Method[Any]] = {
-    "domaindata/create": Method(messages.CreateDomainDataRequest, create, 11500, _CREATE_CODES),
-    "domaindata/query": Method(messages.QueryDomainDataRequest, query, 11502, {Problem.NOT_FOUND: 11506}),
-    "domaindata/batchQuery": Method(messages.BatchQueryDomainDataRequest, query_several, 11502),
-    "domaindata/list": Method(messages.ListDomainDataRequest, list_all, 11503),
+    "domaindata/create": _method("Create", messages.PutDomainDataRequest, messages.DomainDataId, create, 11500),
+    "domaindata/update": _method("Update", messages.PutDomainDataRequest, None, update, 11505),
+    "domaindata/delete": _method("Delete", messages.DeleteDomainDataRequest, None, partial(delete, False), 11501),
+    "domaindata/deleteDataAndRaw": Method(
+        "DomainDataService/DeleteDomainDataAndRaw",
+        messages.DeleteDomainDataRequest,
+        None,
+        partial(delete, True),
+        11501,
+        {Problem.NOT_FOUND: MISSING},
+        site_only=True,
+    ),
+    "domaindata/query": _method("Query", messages.QueryDomainDataRequest, DomainData, query, 11502),
+    "domaindata/batchQuery": _method(
+        "BatchQuery", messages.BatchQueryDomainDataRequest, DomainDataList, query_several, 11502
+    ),
+    "domaindata/list": _method("List", messages.ListDomainDataRequest, DomainDataList, list_all, 11503),
 }
 
 
-def _key(path: str, key: messages.DomainDataKey) -> tuple[str, str]:
-    require(f"{path}.domain_id", key.domain_id)
-    require(f"{path}.domaindata_id", key.domaindata_id)
+def _key(
+    path: str, key: messages.DomainDataKey | messages.PutDomainDataRequest | messages.DeleteDomainDataRequest
+) -> tuple[str, str]:
+    require(f"{path}domain_id", key.domain_id)
+    require(f"{path}domaindata_id", key.domaindata_id)
     return key.domain_id, key.domaindata_id
 
 
@@ -102,7 +138,7 @@ def _new_id(title: str) -> str:
     return "-".join(filter(None, (prefix, secrets.token_hex(8))))
 
 
-def _domain_data(table: Table) -> DomainData:
+def domain_data(table: Table) -> DomainData:
     attributes = dict(table.attributes)
     label = attributes.pop(_FILE_FORMAT, "CSV" if table.layout.format == "csv" else "")
     return DomainData(

@@ -4,7 +4,7 @@ import base64
 from datetime import UTC, datetime
 from typing import Any
 
-from hanse.dialects.kuscia import messages
+from hanse.dialects.kuscia import domain_messages as messages
 from hanse.dialects.kuscia.methods import Method, require
 from hanse.dialects.kuscia.status import timestamp
 from hanse.model.calls import ListDomains, Service
@@ -12,13 +12,13 @@ from hanse.model.errors import HanseError, Problem
 from hanse.model.views import NodeView
 
 
-async def query(service: Service, request: messages.QueryDomainRequest, warnings: list[str]) -> messages.Domain:
+async def query(service: Service, request: messages.DomainRequest, warnings: list[str]) -> messages.DomainDetail:
     """Another domain is a partner: its certificate is public, and its nodes are not."""
     require("domain_id", request.domain_id)
     for domain in await service.call(ListDomains()):
         if domain.name == request.domain_id:
             own = service.caller.operator or service.caller.domain == domain.name
-            return messages.Domain(
+            return messages.DomainDetail(
                 domain_id=domain.name,
                 role="" if own else "partner",
                 cert=base64.b64encode(domain.certificate.encode()).decode(),
@@ -28,7 +28,14 @@ async def query(service: Service, request: messages.QueryDomainRequest, warnings
 
 
 METHODS: dict[str, Method[Any]] = {
-    "domain/query": Method(messages.QueryDomainRequest, query, 11301, {Problem.NOT_FOUND: 11305}),
+    "domain/query": Method(
+        "DomainService/QueryDomain",
+        messages.DomainRequest,
+        messages.DomainDetail,
+        query,
+        11301,
+        {Problem.NOT_FOUND: 11305},
+    ),
 }
 
 

@@ -1,6 +1,7 @@
 """KusciaAPI's methods for jobs."""
 
 import json
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
 
@@ -8,9 +9,10 @@ from hanse.dialects.kinds import Json, present
 from hanse.dialects.kuscia import messages
 from hanse.dialects.kuscia.as_manifest import translate_request
 from hanse.dialects.kuscia.kusciajob import BANDWIDTH, DEFAULT_START_TIMEOUT
-from hanse.dialects.kuscia.messages import ApproveResult, JobId
-from hanse.dialects.kuscia.methods import Method, require
+from hanse.dialects.kuscia.messages import ApproveResult, JobId, JobStatuses, WatchJobEvent
+from hanse.dialects.kuscia.methods import Method, require, require_each
 from hanse.dialects.kuscia.status import job_status, note, status_detail
+from hanse.dialects.kuscia.watch import watch
 from hanse.model.calls import ActOnJob, GetJob, Service, Verb
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.jobs import JobSpec, Party, Task
@@ -63,12 +65,10 @@ async def query(service: Service, request: messages.JobRequest, warnings: list[s
 
 async def query_statuses(
     service: Service, request: messages.BatchQueryJobStatusRequest, warnings: list[str]
-) -> messages.JobStatuses:
-    require("job_ids", request.job_ids)
-    for position, job_id in enumerate(request.job_ids):
-        require(f"job_ids[{position}]", job_id)
+) -> JobStatuses:
+    require_each("job_ids", request.job_ids)
     found = {job_id: job_status(await service.call(GetJob(job_id))) for job_id in dict.fromkeys(request.job_ids)}
-    return messages.JobStatuses(tuple(found[job_id] for job_id in request.job_ids))
+    return JobStatuses(tuple(found[job_id] for job_id in request.job_ids))
 
 
 async def act(verb: Verb, service: Service, request: messages.JobRequest, warnings: list[str]) -> JobId:
@@ -85,25 +85,43 @@ async def act(verb: Verb, service: Service, request: messages.JobRequest, warnin
 
 
 async def approve(service: Service, request: messages.ApproveJobRequest, warnings: list[str]) -> JobId:
+    asked = messages.JobStageRequest(job_id=request.job_id, reason=request.reason)
     match request.result:
         case ApproveResult.APPROVE_RESULT_ACCEPT:
-            return await act(Verb.APPROVE, service, request, warnings)
+            return await act(Verb.APPROVE, service, asked, warnings)
         case ApproveResult.APPROVE_RESULT_REJECT:
-            return await act(Verb.REJECT, service, request, warnings)
+            return await act(Verb.REJECT, service, asked, warnings)
         case ApproveResult.APPROVE_RESULT_UNKNOWN:
             raise invalid("result: must be APPROVE_RESULT_ACCEPT (1) or APPROVE_RESULT_REJECT (2)")
 
 
+def _watch(service: Service, request: messages.WatchJobRequest, warnings: list[str]) -> AsyncIterator[WatchJobEvent]:
+    if warnings:  # its events have no status to carry them
+        raise invalid(warnings[0].replace(", ignored", ""))
+    return watch(service, request)
+
+
+def _command(verb: Verb, failed: int, wrong_state: int = 0) -> Method[Any]:
+    request = messages.JobRequest if verb is Verb.DELETE else messages.JobStageRequest
+    codes = {Problem.CONFLICT: wrong_state or failed}
+    return Method(f"JobService/{verb.title()}Job", request, JobId, partial(act, verb), failed, codes)
+
+
 METHODS: dict[str, Method[Any]] = {
-    "job/create": Method(messages.CreateJobRequest, create, 11201),
-    "job/query": Method(messages.JobRequest, query, 11202),
-    "job/status/batchQuery": Method(messages.BatchQueryJobStatusRequest, query_statuses, 11203),
-    "job/delete": Method(messages.JobRequest, partial(act, Verb.DELETE), 11204),
-    "job/stop": Method(messages.JobStageRequest, partial(act, Verb.STOP), 11205),
-    "job/approve": Method(messages.ApproveJobRequest, approve, 11206),
-    "job/suspend": Method(messages.JobStageRequest, partial(act, Verb.SUSPEND), 11207, {Problem.CONFLICT: 11210}),
-    "job/restart": Method(messages.JobStageRequest, partial(act, Verb.RESTART), 11208, {Problem.CONFLICT: 11211}),
-    "job/cancel": Method(messages.JobStageRequest, partial(act, Verb.CANCEL), 11209),
+    "job/create": Method("JobService/CreateJob", messages.CreateJobRequest, JobId, create, 11201),
+    "job/query": Method("JobService/QueryJob", messages.JobRequest, messages.Job, query, 11202),
+    "job/status/batchQuery": Method(
+        "JobService/BatchQueryJobStatus", messages.BatchQueryJobStatusRequest, JobStatuses, query_statuses, 11203
+    ),
+    "job/delete": _command(Verb.DELETE, 11204),
+    "job/stop": _command(Verb.STOP, 11205),
+    "job/approve": Method("JobService/ApproveJob", messages.ApproveJobRequest, JobId, approve, 11206),
+    "job/suspend": _command(Verb.SUSPEND, 11207, 11210),
+    "job/restart": _command(Verb.RESTART, 11208, 11211),
+    "job/cancel": _command(Verb.CANCEL, 11209),
+    "job/watch": Method(
+        "JobService/WatchJob", messages.WatchJobRequest, WatchJobEvent, _watch, 11202, streams=True, bare=True
+    ),
 }
 
 

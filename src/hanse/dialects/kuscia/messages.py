@@ -1,14 +1,10 @@
-"""KusciaAPI's requests and answers, with the field names and types of its protobuf schema."""
+"""KusciaAPI's messages for jobs and tables, in the order of their fields' numbers."""
 
 from enum import IntEnum
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
-# JSON spells 64-bit integers as strings.
-Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1, extra={"quoted": True})]
-UInt64 = Annotated[int, Meta(ge=0, extra={"quoted": True})]
+from hanse.net.protobuf import Int32, Int64, UInt64
 
 
 class Message(Struct, frozen=True):
@@ -97,8 +93,10 @@ class ApproveResult(IntEnum):
     APPROVE_RESULT_REJECT = 2
 
 
-class ApproveJobRequest(JobStageRequest, frozen=True):
+class ApproveJobRequest(Message, frozen=True):
+    job_id: str = ""
     result: ApproveResult = ApproveResult.APPROVE_RESULT_UNKNOWN
+    reason: str = ""
 
 
 class BatchQueryJobStatusRequest(Request, frozen=True):
@@ -206,7 +204,7 @@ class Partition(Message, frozen=True):
     fields: tuple[DataColumn, ...] = ()
 
 
-class _DomainDataFields(Message, frozen=True):
+class PutDomainDataRequest(Request, frozen=True):
     domaindata_id: str = ""
     name: str = ""
     type: str = ""
@@ -220,13 +218,25 @@ class _DomainDataFields(Message, frozen=True):
     file_format: FileFormat = FileFormat.UNKNOWN
 
 
-class CreateDomainDataRequest(_DomainDataFields, frozen=True):
-    header: RequestHeader | None = None
-
-
-class DomainData(_DomainDataFields, frozen=True):
+class DomainData(Message, frozen=True):
+    domaindata_id: str = ""
+    name: str = ""
+    type: str = ""
+    relative_uri: str = ""
+    domain_id: str = ""
+    datasource_id: str = ""
+    attributes: dict[str, str] = {}
+    partition: Partition | None = None
+    columns: tuple[DataColumn, ...] = ()
+    vendor: str = ""
     status: str = ""
     author: str = ""
+    file_format: FileFormat = FileFormat.UNKNOWN
+
+
+class DeleteDomainDataRequest(Request, frozen=True):
+    domain_id: str = ""
+    domaindata_id: str = ""
 
 
 class DomainDataId(Message, frozen=True):
@@ -258,29 +268,3 @@ class ListDomainDataRequest(Request, frozen=True):
 
 class DomainDataList(Message, frozen=True):
     domaindata_list: tuple[DomainData, ...] = ()
-
-
-# Domains
-
-
-class QueryDomainRequest(Request, frozen=True):
-    domain_id: str = ""
-
-
-class NodeStatus(Message, frozen=True):
-    name: str = ""
-    status: str = ""
-    version: str = ""
-    last_heartbeat_time: str = ""
-    last_transition_time: str = ""
-
-
-class Domain(Message, frozen=True):
-    domain_id: str = ""
-    role: str = ""
-    cert: str = ""
-    node_statuses: tuple[NodeStatus, ...] = ()
-    deploy_token_statuses: tuple[Message, ...] = ()
-    annotations: dict[str, str] = {}
-    auth_center: Message | None = None
-    master_domain_id: str = ""

@@ -93,6 +93,8 @@ def _read_message(value: dict[str, object], cls: type, path: str, warnings: list
         if item is None:
             continue
         if name is None:
+            if where == "header":  # some requests have none, and clients send one with all
+                continue
             warnings.append(_unknown(key, where, list(fields), suggest=len(warnings) < 20))
         elif name in found:
             raise invalid(f"{where} is given twice, as {name} and as {_camel(name)}")
@@ -134,8 +136,8 @@ def _write(value: object, kind: inspect.Type) -> object:
             return [write(item) if isinstance(item, Message) else item for item in value]
         case IntEnum():
             return value.name
-        case int() if isinstance(kind, inspect.Metadata) and kind.extra:
-            return str(value)
+        case int() if isinstance(kind, inspect.Metadata) and (kind.extra or {}).get("wire") in ("int64", "uint64"):
+            return str(value)  # JSON's numbers cannot hold them all
         case _:
             return value
 

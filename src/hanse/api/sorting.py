@@ -1,0 +1,32 @@
+"""Lets gRPC share a server's port, and so its TLS: a connection is sorted by its first bytes."""
+
+import asyncio
+from collections.abc import Callable
+
+_PREFACE = b"PRI "  # how HTTP/2 begins, and no request of HTTP/1
+
+
+class Sorter(asyncio.Protocol):
+    def __init__(
+        self, http: Callable[[], asyncio.Protocol], grpc: Callable[[], asyncio.Protocol], mutual: bool
+    ) -> None:
+        self._http = http
+        self._grpc = grpc
+        self._mutual = mutual
+        self._head = b""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        self._head += data
+        if len(self._head) < len(_PREFACE) and _PREFACE.startswith(self._head):
+            return
+        is_grpc = self._head.startswith(_PREFACE)
+        if is_grpc and self._mutual and not self._transport.get_extra_info("peercert"):
+            self._transport.close()
+            return
+        protocol = self._grpc() if is_grpc else self._http()
+        self._transport.set_protocol(protocol)
+        protocol.connection_made(self._transport)
+        protocol.data_received(self._head)
