@@ -3,7 +3,20 @@
 from msgspec.structs import replace
 
 from hanse.core import seating
-from hanse.core.state import Attempt, BackingOff, Blocked, Ended, Ending, Next, Placed, Run, Stage, Succeeded, Waiting
+from hanse.core.state import (
+    Attempt,
+    BackingOff,
+    Blocked,
+    Ended,
+    Ending,
+    Gathering,
+    Next,
+    Placed,
+    Run,
+    Stage,
+    Succeeded,
+    Waiting,
+)
 from hanse.core.world import TaskOf, World
 from hanse.model.jobs import Action, Rule, Trigger
 from hanse.model.nodes import Seat
@@ -164,7 +177,7 @@ def _wind_up(world: World, task: TaskOf) -> None:
     attempt.stage = Stage.PUBLISHING
     for node in attempt.awaited:
         world.order(node, Publish(task.attempt_id))
-    for node in [node for node in attempt.awaited if world.nodes[node].lost]:
+    for node in [node for node in attempt.awaited if node in world.nodes and world.nodes[node].lost]:
         publishing_failed(world, task, node, lost_reason(node))
 
 
@@ -236,7 +249,10 @@ def queue(world: World, task: TaskOf, after: Reason | None = None) -> None:
     else:
         task.state.status = Waiting(world.now, after)
         task.state.ready_at = task.state.ready_at or world.now
-        world.scheduler.submit(task.claim(world.now))
+        if task.spans:
+            task.state.gathering = Gathering()
+        else:
+            world.scheduler.submit(task.claim(world.now))
 
 
 def finish(task: TaskOf, outcome: Succeeded | Ended) -> None:

@@ -18,7 +18,7 @@ def submit(world: World, event: Submitted) -> Job:
     spec = event.spec
     run = Run(1, spec.initiator, world.now, dict(event.approvals))
     tasks = [TaskState([Tally() for _ in task.parties]) for task in spec.tasks]
-    job = Job(spec, JobState(event.id, event.number, world.now, event.draft, run, tasks))
+    job = Job(spec, JobState(event.id, event.number, world.now, event.draft, run, tasks, span=event.span))
     record(job, world.now, f"submitted by {f'schedule {spec.schedule}' if spec.schedule else spec.initiator}")
     if spec.suspended:
         run.hold = Reason(Code.SUSPENDED, "it was submitted suspended", next=f"hanse resume {spec.full_name}")
@@ -103,7 +103,8 @@ def _undecided(command: Commanded) -> list[str]:
     return [
         domain
         for domain, approval in approvals.items()
-        if command.by in (None, domain) and approval in (Approval.PENDING, Approval.UNDELIVERED)
+        if (command.by == domain or (command.by is None and command.job.is_here(domain)))
+        and approval in (Approval.PENDING, Approval.UNDELIVERED)
     ]
 
 
@@ -161,6 +162,8 @@ def _restart(world: World, command: Commanded) -> None:
     approvals = {domain: Approval.APPROVED if domain == opener else Approval.UNDELIVERED for domain in job.spec.domains}
     state.earlier_runs = [*state.earlier_runs, state.run][-limits.RUNS_KEPT :]
     state.run, state.expires_at = Run(state.run.number + 1, opener, world.now, approvals), None
+    if state.span:
+        state.span.gone = {}
     for task in tasks_of(job):
         if not isinstance(task.state.status, Succeeded):
             attempts.start_over(task)

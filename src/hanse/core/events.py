@@ -1,8 +1,11 @@
 """All that can happen to the core, and what it asks for in return."""
 
+from typing import Literal
+
 from msgspec import Struct
 
-from hanse.core.state import Job, NodeState
+from hanse.core.peering.letters import Letter, News
+from hanse.core.state import Job, NodeState, Span
 from hanse.model.calls import Verb, Verdict
 from hanse.model.jobs import JobSpec
 from hanse.model.nodes import Node
@@ -17,6 +20,7 @@ class Submitted(Struct, frozen=True):
     spec: JobSpec  # complete
     approvals: dict[str, Approval]
     draft: str = ""
+    span: Span | None = None
 
 
 class Commanded(Struct, frozen=True):
@@ -83,8 +87,33 @@ class Redefined(Struct, frozen=True):
     removed: bool = False
 
 
+class Copied(Struct, frozen=True):
+    """The first news of a job that another hub leads."""
+
+    number: int
+    spec: JobSpec
+    span: Span
+    news: News
+
+
+class Heard(Struct, frozen=True):
+    """A letter from another hub of the job."""
+
+    job: Job
+    hub: str
+    letter: Letter
+
+
+class PeerChanged(Struct, frozen=True):
+    hub: str
+    to: Literal["linked", "unlinked", "removed"]
+
+
 Event = (
     Submitted
+    | Copied
+    | Heard
+    | PeerChanged
     | Commanded
     | Expired
     | Abandoned

@@ -1,6 +1,9 @@
 """A job's task graph: which tasks may ask for room, when time is up, and how the run ends."""
 
+from collections.abc import Callable
+
 from hanse.core import attempts
+from hanse.core.peering import absence
 from hanse.core.state import BackingOff, Blocked, Ended, Ending, Job, Next, Outcome, Placed, Stage, Succeeded, Waiting
 from hanse.core.world import TaskOf, World, record, tasks_of
 from hanse.model.orders import Forget, Release
@@ -9,7 +12,7 @@ from hanse.model.resources import describe_duration
 from hanse.model.views import Approval, Phase
 
 
-def advance(world: World, job: Job) -> None:
+def advance(world: World, job: Job, across_hubs: Callable[[World, TaskOf], None] | None = None) -> None:
     """Takes every step that the job's state and the time allow. Repeating it changes nothing."""
     run, tasks = job.state.run, tasks_of(job)
     while run.outcome is None:
@@ -18,7 +21,9 @@ def advance(world: World, job: Job) -> None:
             if run.halt or run.hold:
                 _stand_down(world, task)
             _keep_time(world, task)
-            if isinstance(task.state.status, Placed):
+            if across_hubs and task.spans:
+                across_hubs(world, task)
+            elif isinstance(task.state.status, Placed):
                 attempts.advance(world, task)
         _spread_failures(world, job, tasks)
         if not run.halt and not run.hold and is_approved(job):
@@ -79,7 +84,7 @@ def time_out(world: World, job: Job) -> None:
     for task in tasks_of(job):
         if (limit := _start_limit(world, task)) is not None and limit <= world.now:
             held = task.attempt.held if task.state.placed else None
-            wait = held or world.scheduler.standing(task.claim_id).reason
+            wait = held or absence.room_wait(world, task) or world.scheduler.standing(task.claim_id).reason
             lead = f"it did not start within {describe_duration(task.spec.start_timeout or 0)}"
             reason = wait.retold(lead, Code.START_TIMEOUT)
             if held:
@@ -207,17 +212,18 @@ def _finish(world: World, job: Job, tasks: list[TaskOf]) -> None:
         forget(world, job)
 
 
-def abandon(world: World, job: Job) -> None:
+def abandon(world: World, job: Job, reason: Reason | None = None) -> None:
     """Ends it at once, by as few steps as can be. Releasing an attempt kills its replicas."""
     message = "hanse failed on this job again and again, and gave it up so that other jobs can go on"
-    reason = Reason(Code.INTERNAL, message, next="report this with the hub's log; restarting the job may work")
+    advice = "report this with the hub's log; restarting the job may work"
+    reason = reason or Reason(Code.INTERNAL, message, next=advice)
     outcome, tasks = Ended(world.now, Phase.FAILED, reason), tasks_of(job)
     for task in tasks:
         world.scheduler.withdraw(task.claim_id)
         for node in task.attempt.nodes if task.state.placed else ():
             world.order(node, Release(task.attempt_id))
         if task.state.outcome is None:
-            task.state.status, task.state.attempt = outcome, None
+            task.state.status, task.state.attempt, task.state.gathering = outcome, None, None
     job.state.run.halt = outcome
     _finish(world, job, tasks)
 

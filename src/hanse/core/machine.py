@@ -9,12 +9,15 @@ from hanse.core import attempts, commands, jobs, reports, seating, setbacks
 from hanse.core.events import (
     Abandoned,
     Commanded,
+    Copied,
     Drained,
     Effects,
     Event,
     Expired,
+    Heard,
     Linked,
     Listed,
+    PeerChanged,
     Redefined,
     Reported,
     Retired,
@@ -22,6 +25,7 @@ from hanse.core.events import (
     Submitted,
     Unlinked,
 )
+from hanse.core.peering import following, granting, spanning
 from hanse.core.scheduling.claims import Admit, Evict
 from hanse.core.state import Job, NodeState, Placed, Waiting
 from hanse.core.world import TaskOf, World, tasks_of
@@ -43,7 +47,7 @@ class Machine:
         on_step: Callable[[Job], None] = lambda job: None,
     ) -> None:
         """`on_step` sees each job after each step, also where a batch takes several."""
-        self.world = World(default_ttl)
+        self.world = World(default_ttl, lease=lost_after)
         self._lost_after = lost_after
         self._on_step = on_step
         self.busy_with: str | None = None  # after an exception: the job that the core was working on, if any
@@ -53,10 +57,13 @@ class Machine:
         self._wakes: dict[str, float] = {}
         self._alarms: list[tuple[float, str]] = []  # a heap; an entry counts only if `_wakes` agrees
 
-    def restore(self, nodes: Iterable[NodeState], unfinished: Iterable[Job], now: float) -> None:
-        """After a restart. Every node has its whole time-out, from now, to come back."""
+    def restore(
+        self, nodes: Iterable[NodeState], unfinished: Iterable[Job], now: float, peers: Iterable[str] = ()
+    ) -> None:
+        """After a restart. Every node and peer has its whole time-out, from now, to come back."""
         world = self.world
         world.now, world.roll_call_ends = now, now + _ROLL_CALL
+        world.peers = dict.fromkeys(peers, now)
         for node in nodes:
             world.nodes[node.node.id], world.silent[node.node.id] = node, now
             self._awaited.update(() if node.lost else (node.node.id,))
@@ -69,12 +76,14 @@ class Machine:
 
     def _restore_claim(self, task: TaskOf) -> None:
         scheduler, status = self.world.scheduler, task.state.status
+        if spanning.restore_claim(self.world, task):
+            return
         if isinstance(status, Waiting):
             scheduler.submit(task.claim(status.since))
         elif isinstance(status, Placed):
             attempt = task.attempt
             seated = [replica for replica in attempt.replicas.values() if replica.seated]
-            scheduler.restore(task.claim(attempt.admitted_at), tuple(r.seat for r in seated), attempt.admitted_at)
+            scheduler.restore(task.claim(attempt.admitted_at), task.seats_here(), attempt.admitted_at)
             if attempt.lingers_until is not None:
                 scheduler.resize(task.claim_id, (0,) * len(task.spec.parties))
             elif not attempts.is_open(task):
@@ -89,24 +98,32 @@ class Machine:
         match event:
             case Submitted():
                 self._step(commands.submit(world, event))
+            case Copied():
+                self._step(following.begin(world, event.spec, event.span, event.number, event.news))
+            case Heard():
+                self.busy_with = event.job.id
+                spanning.hear(world, event.job, event.hub, event.letter)
+                self._step(event.job)
+            case PeerChanged():
+                self._change_peer(event)
             case Commanded():
-                commands.obey(world, event)
+                (following if event.job.is_copy else commands).obey(world, event)
                 self._step(event.job)
             case Expired():
                 commands.collect(world, event.job)
                 self._step(event.job)
             case Abandoned():
                 if job := world.jobs.get(event.job_id):
-                    jobs.abandon(world, job)
+                    (following if job.is_copy else jobs).abandon(world, job)
                     self._step(job)
             case Reviewed():
                 if job := world.jobs.get(event.job_id):
-                    commands.review(world, job, event)
+                    (following if job.is_copy else commands).review(world, job, event)
                     self._step(job)
             case Reported():
                 if task := self._live_attempt(event.node, event.report.attempt):
                     self.busy_with = task.job.id
-                    reports.take(world, task, event.node, event.report)
+                    (granting if task.job.is_copy else reports).take(world, task, event.node, event.report)
                     self._step(task.job)
             case Listed():
                 for attempt in event.attempts:
@@ -114,6 +131,10 @@ class Machine:
                 for task in self._tasks_on(event.node):
                     if task.attempt_id not in event.attempts:
                         reports.forgotten(world, task, event.node)
+                        self._step(task.job)
+                for task in spanning.granted_on(world, event.node):
+                    if task.attempt_id not in event.attempts:
+                        granting.forgotten(world, task, event.node)
                         self._step(task.job)
             case Linked():
                 self._link(event)
@@ -125,6 +146,9 @@ class Machine:
                 self._set_node(replace(world.nodes[event.node], drained=event.drained))
                 for task in self._tasks_on(event.node) if event.drained and event.evict else ():
                     setbacks.drain(world, task, event.node)
+                    self._step(task.job)
+                for task in spanning.granted_on(world, event.node) if event.drained else ():
+                    granting.drain(world, task, event.node, event.evict)
                     self._step(task.job)
             case Retired():
                 self._retire(event.node)
@@ -149,9 +173,10 @@ class Machine:
         while overdue := [*woken, *self._due()]:
             woken = []
             for job in overdue:
-                if not job.finished:
+                if not job.finished and not job.is_copy:
                     self.busy_with = job.id
                     jobs.time_out(world, job)
+                if not job.finished:
                     self._step(job)
             self._schedule()
         effects, world.effects = world.effects, Effects()
@@ -175,6 +200,10 @@ class Machine:
         self._restless = True
         for _ in range(_MOST_ROUNDS):
             if not (decisions := world.scheduler.decide(world.now)):
+                if changed := spanning.note_waits(world):
+                    for job in changed:
+                        self._step(job)
+                    continue
                 self._restless = False
                 return
             # All are taken in before any job moves on, since the scheduler has applied them all.
@@ -182,12 +211,14 @@ class Machine:
             for decision in decisions:
                 task = self._task(decision.claim)
                 touched[task.job.id], self.busy_with = task.job, task.job.id
+                if task.job.state.span and spanning.takes(world, task, decision):
+                    continue
                 match decision:
                     case Admit():
                         attempts.admit(world, task, decision.seats)
                     case Evict():
-                        if decision.by and attempts.is_open(task):
-                            preemptor = self._task(decision.by)
+                        preemptor = self._task(decision.by) if decision.by else None
+                        if preemptor and not preemptor.job.is_copy and attempts.is_open(task):
                             setbacks.note_victim(world, preemptor, task, decision)
                             touched[preemptor.job.id] = preemptor.job
                         setbacks.evict(world, task, decision.reason, decision.seats)
@@ -200,7 +231,7 @@ class Machine:
 
     def _step(self, job: Job) -> None:
         world, self.busy_with = self.world, job.id
-        jobs.advance(world, job)
+        (spanning if job.state.span else jobs).advance(world, job)
         world.effects.jobs[job.id] = job
         if job.finished:
             world.jobs.pop(job.id, None)
@@ -211,11 +242,15 @@ class Machine:
         self.busy_with = None
 
     def _index(self, job: Job, since: float) -> None:
-        if any(task.placed for task in job.state.tasks):
+        if job.state.span and not job.finished:
+            self.world.spanning[job.id] = job
+        else:
+            self.world.spanning.pop(job.id, None)
+        if any(task.placed for task in job.state.tasks) and not job.is_copy:
             self._placed[job.id] = job
         else:
             self._placed.pop(job.id, None)
-        wake = None if job.finished else jobs.next_wake(self.world, job, since)
+        wake = None if job.finished else (spanning if job.state.span else jobs).next_wake(self.world, job, since)
         if wake is None:
             self._wakes.pop(job.id, None)
         elif self._wakes.get(job.id) != wake:
@@ -237,6 +272,8 @@ class Machine:
         for task in tasks_of(job) if job else ():
             if task.state.placed and task.attempt_id == attempt_id and node in task.attempt.nodes:
                 return task
+        if granted := spanning.attempt_on(self.world, node, attempt_id):
+            return granted
         self.world.order(node, Release(attempt_id))
         return None
 
@@ -257,18 +294,33 @@ class Machine:
         for task in self._tasks_on(node):
             for order in seating.outstanding(world, task, node):
                 world.order(node, order)
+        for task in spanning.granted_on(world, node):
+            granting.say_again(task, node)
+            self._step(task.job)
+
+    def _change_peer(self, event: PeerChanged) -> None:
+        world, hub = self.world, event.hub
+        if event.to == "removed":
+            world.peers.pop(hub, None)
+        else:
+            world.peers[hub] = None if event.to == "linked" else world.peers.get(hub) or world.now
+        for job in list(world.spanning.values()):
+            if job.state.span and hub in job.state.span.homes.values():
+                self._step(job)
 
     def _lose(self, node: str) -> None:
         self._set_node(replace(self.world.nodes[node], lost=True, since=self.world.now))
         for task in self._tasks_on(node):
             setbacks.lose_node(self.world, task, node)
             self._step(task.job)
+        for task in spanning.granted_on(self.world, node):
+            self._step(task.job)
 
     def _retire(self, node: str) -> None:
         world = self.world
         if node not in world.silent:
             raise HanseError(Problem.CONFLICT, f"node {node} is online; stop its agent first")
-        if any(True for _ in self._tasks_on(node)):
+        if any(self._tasks_on(node)) or any(spanning.granted_on(world, node)):
             raise HanseError(Problem.CONFLICT, f"node {node} is still part of a running task")
         del world.nodes[node], world.silent[node]
         world.effects.nodes[node] = None
@@ -291,10 +343,9 @@ class Machine:
         assert not self._restless, "the scheduler does not settle"
         self.world.scheduler.check()
         held = {
-            task.claim_id: sorted(r.seat.number for r in task.attempt.replicas.values() if r.seated)
+            task.claim_id: sorted(spanning.seat_numbers(task))
             for job in self.world.jobs.values()
             for task in tasks_of(job)
-            if task.state.placed
         }
         counted = {
             claim: sorted(seat.number for seat in seats) for claim, seats in self.world.scheduler.seats().items()

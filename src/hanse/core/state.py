@@ -8,9 +8,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from hanse.model.calls import Verb
 from hanse.model.jobs import JobSpec
 from hanse.model.nodes import Node, Seat
-from hanse.model.orders import Exited
+from hanse.model.orders import Exited, Report, Route
 from hanse.model.reasons import Code, Reason
 from hanse.model.record import Record
 from hanse.model.views import Approval, Phase
@@ -125,6 +126,84 @@ class Tally(Struct, omit_defaults=True):
     failures: int = 0
 
 
+class Hold(Struct, omit_defaults=True):
+    """One hub's part of the room for one attempt of a task that spans hubs."""
+
+    ask: int  # unique in the job
+    seats: tuple[Seat, ...] = ()  # empty while that hub looks for room
+    routes: dict[str, Route] = {}  # to the seats' nodes
+    wait: Reason | None = None
+    withdrawn: Reason | None = None
+
+
+class Gathering(Struct, omit_defaults=True):
+    holds: dict[str, Hold] = {}  # by hub
+    parked: str = ""  # the hub that was in the way. No other is asked until it has room
+    lapses_at: float | None = None
+    lapses: int = 0
+
+
+class Told(Record, frozen=True):
+    node: str
+    report: Report
+
+
+class Grant(Struct, omit_defaults=True):
+    """A Hold as the hub that gives it knows it."""
+
+    hold: Hold
+    since: float
+    attempt: int = 0  # the number of the one that took it up
+    freed: set[int] = set()  # numbers of seats
+    running: dict[int, Seat] = {}  # by serial: launched, and not known to have ended
+    nodes: list[str] = []  # all that were told of the attempt
+    ordered: set[str] = set()
+    reports: dict[str, Told] = {}
+
+
+class Wish(Record, frozen=True):
+    """A command on its way to the leader."""
+
+    number: int
+    run: int
+    verb: Verb
+    by: str
+    note: str = ""
+
+
+class Span(Struct, omit_defaults=True):
+    """This hub's own side of a job that spans hubs. It is never sent as it is."""
+
+    here: str
+    leader: str
+    homes: dict[str, str]  # domain -> its hub
+    count: int = 0  # of the leader's asks, or of a copy's wishes
+    waits: dict[int, Reason] = {}  # by task: why this hub's scheduler keeps it waiting
+    gone: dict[str, Reason] = {}  # hubs that have no more part in this run
+    heard: dict[str, int] = {}  # the leader's: the last wish of each hub that it has dealt with
+    # A copy's:
+    run: int = 0  # that the approvals and the refusal are about
+    approvals: dict[str, Approval] = {}
+    refusal: Reason | None = None
+    wishes: list[Wish] = []
+    grants: dict[int, Grant] = {}  # by task
+    told: dict[int, Reason] = {}  # by task: why the leader says that it waits
+
+    @property
+    def leads(self) -> bool:
+        return self.here == self.leader
+
+    @property
+    def correspondents(self) -> list[str]:
+        return sorted(set(self.homes.values()) - {self.here}) if self.leads else [self.leader]
+
+    def domains_of(self, hub: str) -> list[str]:
+        return [domain for domain, home in self.homes.items() if home == hub]
+
+    def home_of(self, node: str) -> str:
+        return self.homes.get(node.partition("/")[0], "")
+
+
 class TaskState(Struct, omit_defaults=True):
     tallies: list[Tally]
     status: Blocked | Waiting | BackingOff | Placed | Succeeded | Ended = Blocked()
@@ -137,6 +216,7 @@ class TaskState(Struct, omit_defaults=True):
     setbacks: int = 0  # restarts, whether or not they spent a retry; sets the back-off
     failure: Reason | None = None  # the first that a rule let pass
     notes: list[Reason] = []
+    gathering: Gathering | None = None  # while it waits or is placed, if it has a party at another hub
 
     @property
     def placed(self) -> Attempt | None:
@@ -182,6 +262,7 @@ class JobState(Struct, omit_defaults=True):
     expires_at: float | None = None
     deleted_at: float | None = None
     revision: int = 0  # of the last change that watchers are told of
+    span: Span | None = None
 
 
 class Job:
@@ -198,6 +279,14 @@ class Job:
     @property
     def finished(self) -> bool:
         return self.state.run.outcome is not None
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether another hub leads it."""
+        return self.state.span is not None and not self.state.span.leads
+
+    def is_here(self, domain: str) -> bool:
+        return self.state.span is None or self.state.span.homes.get(domain) == self.state.span.here
 
 
 class NodeState(Record, frozen=True):

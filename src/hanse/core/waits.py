@@ -1,6 +1,9 @@
 """A job's phase, and why it or one of its tasks is waiting. Both are derived, never stored."""
 
+from msgspec.structs import replace
+
 from hanse.core import attempts, jobs, seating
+from hanse.core.peering import absence
 from hanse.core.scheduling.claims import Standing
 from hanse.core.state import Attempt, BackingOff, Blocked, Ended, Job, Placed, Stage, Succeeded, Waiting
 from hanse.core.world import TaskOf, World, tasks_of
@@ -77,17 +80,28 @@ def task_wait(world: World, task: TaskOf) -> Reason | None:
         case Waiting():
             if place := standing(world, task):
                 return place.reason
+            if elsewhere := absence.room_wait(world, task):
+                return elsewhere
             return Reason(Code.BEHIND, f"it waits for room in queue {task.spec.parties[0].queue}")
         case Blocked():
-            return task.job.state.run.hold or approval_wait(task.job) or _graph_wait(task)
+            return (
+                task.job.state.run.hold or _undelivered(world, task.job) or approval_wait(task.job) or _graph_wait(task)
+            )
 
 
 def standing(world: World, task: TaskOf) -> Standing | None:
     """None also for an earlier state of the job, which the scheduler knows nothing of."""
-    current = world.jobs.get(task.job.id)
-    if current is None or not isinstance(current.state.tasks[task.index].status, Waiting):
-        return None
-    return world.scheduler.standing(task.claim_id)
+    return world.scheduler.standing(task.claim_id) if world.scheduler.is_waiting(task.claim_id) else None
+
+
+def _undelivered(world: World, job: Job) -> Reason | None:
+    span = job.state.span
+    for domain, approval in job.state.run.approvals.items() if span and span.leads else ():
+        if span and approval is Approval.UNDELIVERED and absence.is_silent(world, span.homes[domain]):
+            return replace(
+                absence.unreachable(job, span.homes[domain], "so it has not been delivered"), code=Code.NOT_DELIVERED
+            )
+    return None
 
 
 def _back_off(task: TaskOf, failure: Reason) -> Reason:

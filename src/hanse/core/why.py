@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from hanse.core import attempts, views, waits
+from hanse.core.peering import absence
 from hanse.core.state import Ended, Job, Succeeded, Waiting
 from hanse.core.world import TaskOf, World, tasks_of
 from hanse.model.reasons import ASKED_FOR, Code, Reason
@@ -21,6 +22,8 @@ def explain(world: World, job: Job, viewer: views.Viewer, now: float) -> Why:
     besides = [reason for task in tasks_of(job) for reason in _besides(world, task, cause)]
     if job.state.run.hold and (unapproved := waits.approval_wait(job)):
         besides.append(unapproved)
+    told = (cause.code, cause.party) if cause else None
+    besides += (doubt for doubt in absence.doubts(world, job) if (doubt.code, doubt.party) != told)
     then = dict.fromkeys(reason.seen_by(viewer) for reason in besides)
     if cause and job.state.deleted_at is not None and _is_about_the_job(cause.next, job):
         cause = replace(cause, next="")  # no command but `why` knows the job any more
@@ -67,6 +70,8 @@ def _headline(world: World, job: Job, cause: Reason | None, now: float) -> str:
             return f"has been suspended for {describe_duration(now - run.held_at)}{before}"
         case Phase.STARTING:
             return f"has been starting{of_task.removeprefix(' for')} for {waited}"
+        case _ if isinstance(status, Waiting) and job.state.span:
+            return f"has waited {waited} for room{f' at {cause.party}' if cause and cause.party else ''}{of_task}"
         case _ if task.state.placed and task.attempt.held:
             return f"has been held back for {describe_duration(now - task.attempt.admitted_at)}{of_task}"
         case _:

@@ -1,17 +1,20 @@
 """What the core's steps share, and one task as they see it."""
 
+from msgspec.structs import replace
+
 from hanse.core.events import Effects
 from hanse.core.scheduling.claims import Claim, Need
 from hanse.core.scheduling.matching import placement_of
 from hanse.core.scheduling.scheduler import Scheduler
 from hanse.core.state import Attempt, Entry, Job, NodeState, Replica
 from hanse.model import limits
+from hanse.model.nodes import Seat
 from hanse.model.orders import Order, Place, Route, Work
 from hanse.model.reasons import Reason
 
 
 class World:
-    def __init__(self, default_ttl: float) -> None:
+    def __init__(self, default_ttl: float, lease: float) -> None:
         self.default_ttl = default_ttl
         self.now = 0.0
         self.scheduler = Scheduler()
@@ -19,6 +22,9 @@ class World:
         self.nodes: dict[str, NodeState] = {}
         self.silent: dict[str, float] = {}  # nodes without a link, and since when
         self.roll_call_ends = 0.0  # until then, after a restart, a silent node may just not have dialled yet
+        self.lease = lease  # how long one hub keeps room for another that it does not hear
+        self.peers: dict[str, float | None] = {}  # other hubs, and since when each has had no link
+        self.spanning: dict[str, Job] = {}  # the unfinished jobs that they have a part in
         self.effects = Effects()
 
     def order(self, node: str, order: Order) -> None:
@@ -72,6 +78,22 @@ class TaskOf:
     def replicas(self, party: int) -> list[Replica]:
         return [replica for replica in self.attempt.replicas.values() if replica.seat.party == party]
 
+    @property
+    def spans(self) -> bool:
+        return self.job.state.span is not None and not all(map(self.job.is_here, self.spec.domains))
+
+    def hubs(self) -> list[str]:
+        """Those that have work left in it, in the order in which they are asked for room."""
+        assert self.job.state.span is not None
+        homes = self.job.state.span.homes
+        return sorted(
+            {homes[party.domain] for party, most in zip(self.spec.parties, self.maxima(), strict=True) if most}
+        )
+
+    def seats_here(self) -> tuple[Seat, ...]:
+        seats = (replica.seat for replica in self.attempt.replicas.values() if replica.seated)
+        return tuple(seat for seat in seats if self.job.is_here(self.spec.parties[seat.party].domain))
+
     def name_of(self, party: int) -> str:
         spec = self.spec.parties[party]
         if len(self.spec.domains) == 1:
@@ -92,6 +114,10 @@ class TaskOf:
             Need(party.domain, party.queue, party.resources, least, most, placement_of(party), party.queue_alias)
             for party, least, most in zip(task.parties, minima, maxima, strict=True)
         )
+        if self.job.is_copy or self.spans:  # another hub's party keeps its position, and needs nothing here
+            own = [replace(need, minimum=need.maximum) if self.job.is_here(need.domain) else None for need in needs]
+            nothing = replace(next(filter(None, own)), minimum=0, maximum=0)
+            needs = tuple(need or nothing for need in own)
         rank = sum((-other.priority, n) < (-task.priority, self.index) for n, other in enumerate(job.tasks))
         return Claim(
             id=self.claim_id,
@@ -104,6 +130,7 @@ class TaskOf:
             preempts=job.preempts,
             preemptible=job.preemptible,
             yields_extras=all(party.completions is None for party in task.parties),  # else they are work, not spares
+            shared=self.job.state.span is not None,
             longest=task.deadline if task.expected_seconds is None else task.expected_seconds,
         )
 
@@ -118,6 +145,8 @@ class TaskOf:
         if len(attempt.nodes) > 1:
             known = (world.nodes[node] for node in attempt.nodes if node in world.nodes)
             routes = {n.node.id: Route(n.node.host, n.node.gateway, n.root) for n in known}
+            for hold in self.state.gathering.holds.values() if self.state.gathering else ():
+                routes |= {node: route for node, route in hold.routes.items() if not job.is_here(node.split("/")[0])}
         return Work(
             attempt=self.attempt_id,
             job_id=job.id,

@@ -10,15 +10,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from hanse.core.events import Abandoned, Commanded, Effects, Event, Expired, Redefined, Submitted
+from hanse.core.events import Abandoned, Commanded, Copied, Effects, Event, Expired, Heard, Redefined, Submitted
 from hanse.core.machine import DEFAULT_TTL, LOST_AFTER, Machine
-from hanse.core.state import Job, NodeState
+from hanse.core.peering.letters import News
+from hanse.core.state import Job, NodeState, Span
 from hanse.core.waits import phase_of
 from hanse.hub.feed import Feed, Snapshot
 from hanse.hub.meters import Meters
+from hanse.hub.peering.directory import Directory
+from hanse.hub.peering.outbox import Outbox
 from hanse.hub.registry import Kept, Registry, key_of
 from hanse.model import limits
-from hanse.model.calls import Verb
 from hanse.model.definitions import Definition
 from hanse.model.errors import HanseError, Problem
 from hanse.model.jobs import JobSpec
@@ -44,6 +46,8 @@ class Ledger:
         self.store = store
         self.feed = Feed(store)
         self.meters = Meters()
+        self.peers = Directory(store)
+        self.outbox = Outbox(store)
         self._timing = timing
         self._nodes: Shelf[NodeState] = Shelf(store, "nodes", NodeState)
         self._definitions: Shelf[Kept] = Shelf(store, "definitions", Kept)
@@ -70,7 +74,7 @@ class Ledger:
         for kind in ("flavor", "queue", "queuealias"):
             for kept in self.registry.all(kind):
                 self._tell_scheduler(kept.definition, now)
-        self.machine.restore((node for _, node in self._nodes.items()), store.unfinished(), now)
+        self.machine.restore((node for _, node in self._nodes.items()), store.unfinished(), now, self.peers.names)
         self._phases = {job.id: phase_of(job) for job in self.world.jobs.values()}
         self._revision = self.feed.revision
         self._deleted = store.count_deleted()
@@ -86,6 +90,7 @@ class Ledger:
         self._new_names: dict[tuple[str, str, str], Job] = {}
         self._new: set[str] = set()
         self._deleting: set[str] = set()
+        self._present = ""  # the job that the event at hand may delete
         self._ended: list[Job] = []
         self._snapshots: list[Snapshot] = []
         self._current: dict[str, bytes] = {}  # jobs whose last snapshot is still their state
@@ -130,18 +135,30 @@ class Ledger:
     # Changing. Nothing is durable before `commit`.
 
     def submit(self, id: str, spec: JobSpec, approvals: dict[str, Approval], draft: str, now: float) -> Job:
+        span = self.peers.span_of(spec)
+        return self._add(id, Submitted(id, self._revision + 1, spec, approvals, draft, span), now)
+
+    def copy(self, spec: JobSpec, span: Span, news: News, now: float) -> Job:
+        """Takes in a job that another hub leads."""
+        return self._add(news.job_id, Copied(self._revision + 1, spec, span, news), now)
+
+    def _add(self, id: str, event: Submitted | Copied, now: float) -> Job:
+        spec = event.spec
         self.require_free_name(spec)
         self.store.require_room()
         self._new.add(id)
-        self.machine.apply(Submitted(id, self._revision + 1, spec, approvals, draft), now)
+        try:
+            self.machine.apply(event, now)
+        except HanseError:
+            self._new.discard(id)
+            raise
         for domain in spec.domains:
             self._new_names[domain, spec.namespace, spec.name] = self._touched[id]
         return self._touched[id]
 
     def apply(self, event: Event, now: float) -> None:
-        if isinstance(event, Expired) or (isinstance(event, Commanded) and event.verb is Verb.DELETE):
-            self._deleting.add(event.job.id)
-            self._deleted += 1
+        job = event.job if isinstance(event, Expired | Commanded | Heard) else None
+        self._present = job.id if job and job.state.deleted_at is None else ""
         self.machine.apply(event, now)
 
     def ensure_default_queues(self, domains: Collection[str], now: float) -> None:
@@ -168,6 +185,10 @@ class Ledger:
         """A batch may take a job through several phases, and watchers are owed each."""
         self._touched[job.id] = job
         self._current.pop(job.id, None)
+        if job.id == self._present and job.state.deleted_at is not None:
+            self._present = ""
+            self._deleting.add(job.id)
+            self._deleted += 1
         if self._phases.get(job.id) is not (phase := phase_of(job)):
             if job.finished and (job.id in self._phases or job.id in self._new):
                 self._ended.append(job)
@@ -202,6 +223,7 @@ class Ledger:
             self._with_room(lambda: self._write(writes, effects, now if purging else None))
         elif effects.orders:
             self.store.confirm()  # a hub that a standby has replaced must order nothing
+        self.outbox.note(effects.jobs.values())
         self.feed.publish(self._snapshots)
         self.meters.count_ended(self._ended, now)
         self.registry.unwritten.clear()
@@ -227,6 +249,7 @@ class Ledger:
         purged = 0
         with self.store.transaction() as connection:
             self.store.write(connection, writes)
+            self.outbox.write(connection, effects.jobs.values())
             self._nodes.write(connection, effects.nodes)
             self._definitions.write(connection, self.registry.unwritten)
             if purge_at is not None:

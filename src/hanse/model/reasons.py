@@ -27,6 +27,7 @@ class Code(StrEnum):
     QUEUE_UNUSABLE = "QueueUnusable"  # it, its parent or its flavor is missing
     BEHIND = "BehindOtherJobs"  # strict order, or room that is reserved for another job
     PREEMPTING = "WaitingForVictims"
+    PEER_UNREACHABLE = "PeerUnreachable"  # another hub of the job; it also fails a task that was running there
     # Held back by the Kubernetes cluster or container engine that is to run it
     UNSCHEDULABLE = "Unschedulable"
     GATED = "SchedulingGated"
@@ -57,6 +58,7 @@ class Code(StrEnum):
     NODE_LOST = "NodeLost"
     REPLICA_LOST = "ReplicaLost"  # its machine restarted, or its keeper died
     LINK_BROKEN = "LinkBroken"
+    PEER_REMOVED = "PeerRemoved"  # or it has no record of the job
     POLICY = "EndedByPolicy"
     INTERNAL = "InternalError"  # a fault of hanse's own
     # Followed from another failure

@@ -33,6 +33,7 @@ class Claim(Struct, frozen=True):
     preemptible: bool = True
     yields_extras: bool = True  # to any minimum; else only to a claim that has the right to evict all of it
     longest: float | None = None  # how long it is expected to run at most, for backfill
+    shared: bool = False  # other hubs read its reasons
 
 
 class Admit(Struct, frozen=True):

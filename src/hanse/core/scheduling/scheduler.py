@@ -124,6 +124,9 @@ class Scheduler:
         """When `decide` must be called even if nothing has happened."""
         return min((reservation.lapses for reservation in self._state.reservations.values()), default=None)
 
+    def is_waiting(self, claim_id: str) -> bool:
+        return claim_id in self._state.waiting.claims
+
     def standing(self, claim_id: str) -> Standing:
         state = self._state
         state.refresh()

@@ -48,7 +48,8 @@ class Victim:
 
     @property
     def is_joint(self) -> bool:
-        return any(need.domain != self.domain.name for need in self.holding.claim.needs)
+        claim = self.holding.claim
+        return claim.shared or any(need.domain != self.domain.name for need in claim.needs)
 
     def berths(self, everywhere: bool = False) -> list[Berth]:
         berths = self.holding.berths.values() if self.seat is None else [self.holding.berths[self.seat]]
