@@ -12,11 +12,13 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_folders(tmp_path_factory):
-    """No test sees the home or the engines of whoever runs it."""
+    """No test sees the home or the engines of whoever runs it, nor depends on what the host can enforce."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HANSE_HOME", str(tmp_path_factory.mktemp("no-home")))
         patch.setenv("HANSE_ENGINES", str(tmp_path_factory.mktemp("no-engines")))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("no-config")))
+        patch.setenv("HANSE_BWRAP", "off")
+        patch.setenv("HANSE_CGROUP", "off")
         yield
 
 

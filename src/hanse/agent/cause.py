@@ -22,6 +22,7 @@ _LAST_WORDS_BYTES = 64 * 1024
 _SEARCHED_BYTES = 4 * 2**20
 _CHILD_KILLED = re.compile(r"SIGKILL|\b[Ss]ignal:? 9\b|\bKilled\b|exit ?code ?:? ?-9\b")
 _MORE_MEMORY = "ask for more memory, so that less runs beside it, or use less"
+_HIGHER_LIMIT = "raise its memory limit, or use less"
 
 
 class _Fields(Record, frozen=True):
@@ -78,6 +79,9 @@ def read_output(log: str, state: State) -> bytes:
 
 
 def failure(state: State, program: Program, words: LastWords | None, log: str) -> Cause:
+    if state.errno == errno.ENOENT and state.started_at is not None:  # the sandbox started, and looked for it
+        message = f'program "{program.command[0]}", or its interpreter, is not among what the sandbox shows'
+        return Cause(Code.PROGRAM_MISSING, message, "list its folder under sandbox.readable in the site's policy")
     if state.errno is not None:
         return _not_started(state.errno, program)
     ending = _ending(state)
@@ -93,7 +97,7 @@ def failure(state: State, program: Program, words: LastWords | None, log: str) -
     error = find_error(lines)
     if state.near_out_of_memory and any(map(_CHILD_KILLED.search, lines[-200:])):  # as a data loader's worker is
         message = f"lost a child process, which the kernel killed for lack of memory (it then {ending.message})"
-        return Cause(Code.OUT_OF_MEMORY, message, _MORE_MEMORY)
+        return Cause(Code.OUT_OF_MEMORY, message, _HIGHER_LIMIT if state.over_limit else _MORE_MEMORY)
     if state.signal or state.out_of_memory:
         # A signal can strike long after an error that the program survived, so both are told.
         if error is None or error.weight < Weight.ERROR:
@@ -115,6 +119,9 @@ def failure(state: State, program: Program, words: LastWords | None, log: str) -
 def _ending(state: State) -> Cause:
     if state.lost:
         return Cause(Code.REPLICA_LOST, f"was lost because {state.lost}")
+    if state.out_of_memory and state.over_limit:
+        message = f"was killed for using more memory than its limit (status {state.status})"
+        return Cause(Code.OUT_OF_MEMORY, message, _HIGHER_LIMIT)
     if state.out_of_memory:
         message = f"was killed by the kernel for lack of memory (status {state.status})"
         return Cause(Code.OUT_OF_MEMORY, message, _MORE_MEMORY)

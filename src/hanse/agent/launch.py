@@ -7,16 +7,18 @@ import os
 import posixpath
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from hanse.agent import images
 from hanse.agent.authority import Authority
 from hanse.agent.folders import Folders, key_of, make
 from hanse.agent.progress import ProgressServer
 from hanse.agent.refusals import Refusal
 from hanse.agent.runtimes.runtime import Command
 from hanse.agent.staging import MANIFEST, has_tables
+from hanse.apps.psi.engines import find_spu, spu_record
 from hanse.dialects import contracts
 from hanse.model.apps import Program
 from hanse.model.nodes import Node
@@ -63,7 +65,7 @@ def variable_name(text: str) -> str:
 
 
 def program_missing(name: str, image: str = "") -> Refusal:
-    remedy = f', or map image "{image}" to an environment that has it' if image else ""
+    remedy = f', or map image "{image}" to an environment that has it (`hanse image create`)' if image else ""
     return Refusal(Code.PROGRAM_MISSING, f'program "{name}" was not found', f"install it on the node{remedy}")
 
 
@@ -74,7 +76,7 @@ class Launcher:
         self._authority = authority
         self._progress = progress
         data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-        self._inherited = {
+        self.inherited = {
             "PATH": os.defpath,
             "PYTHONUNBUFFERED": "1",  # or `logs -f` would lag, and a traceback would overtake what led to it
             **{name: value for name, value in os.environ.items() if name in _INHERITED or name.startswith("LC_")},
@@ -135,9 +137,21 @@ class Launcher:
         return Command(key, tuple(argv), env, program.host_dir or folder, log, last_words)
 
     def _base(self, program: Program) -> dict[str, str]:
-        if program.image and (environment := self._authority.environment(program.image)):
-            return self._inherited | {"PATH": f"{environment}/bin:{self._inherited['PATH']}"}
-        return self._inherited
+        if environment := self._environment(program.image):
+            return self.inherited | {"PATH": f"{environment}/bin:{self.inherited['PATH']}"}
+        return self.inherited
+
+    def _environment(self, image: str) -> Path | None:
+        if not image:
+            return None
+        return self._authority.environment(image) or ((made := images.find(image)) and made.folder) or None
+
+    def environments(self, program: Program) -> Iterator[Path]:
+        """The Python environments that it may run in: its image's, and the engines'."""
+        yield from filter(None, [self._environment(program.image)])
+        engines = Path(self._constant["HANSE_ENGINES"])
+        if spu := find_spu(engines):
+            yield from (spu_record(engines).parent, spu_record(engines).parent / spu.environment)
 
     def _variables(self, work: Work, start: Start, key: str, ports: dict[str, int]) -> dict[str, str]:
         party = work.task.parties[start.party]
@@ -186,9 +200,10 @@ def _write_files(files: dict[str, str], program: Program, folder: str) -> dict[s
     moved = {}
     for declared, content in files.items():
         path = Path(real_path(declared, program.working_dir, folder))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Written whole and once: this runs again after a crash, and for the probe of a replica that is running.
-        if not os.path.lexists(path):
+        # Written whole and once: this runs again after a crash, and for the probe of a replica that is running,
+        # which may have put a link in the way.
+        if not os.path.lexists(path) and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+            path.parent.mkdir(parents=True, exist_ok=True)
             fresh = Path(f"{folder}.new")
             fresh.write_bytes(content.encode())
             fresh.replace(path)

@@ -24,6 +24,7 @@ class Opened(Record, frozen=True, tag=True):
     """It was admitted, and its tables are staged."""
 
     work: Work
+    is_sandboxed: bool = False
 
 
 class Reserved(Record, frozen=True, tag=True):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hanse.agent.folders import Folders
-from hanse.agent.runtimes.keeper import LOCK, journal
+from hanse.agent.runtimes.keeper import LOCK, groups, journal
 from hanse.agent.runtimes.keeper.trees import LinuxTrees, PosixTrees, end_survivors
 
 
@@ -32,6 +32,7 @@ def end_all(folder: Path) -> None:
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.005)
     end_survivors(LinuxTrees() if LinuxTrees.marks_fit() else PosixTrees(), _unfinished(folders.keeper))
+    groups.remove(group for entry in _unfinished(folders.keeper) for group in entry.get("cgroups", ()))
     with suppress(FileNotFoundError):
         for scratch in folders.scratch.iterdir():
             with suppress(OSError):

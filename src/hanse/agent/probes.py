@@ -8,27 +8,31 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from hanse.agent.runtimes.runtime import Command
+from hanse.agent.sandbox.door import Door
+from hanse.agent.sandbox.pump import connect
 from hanse.model.apps import Probe
 
 _PATIENCE = 10  # for one try
 _SHORTEST_PAUSE = 0.05
 
 
-async def until_ready(probe: Probe, delay: float, command: Command, ports: dict[str, int]) -> None:
-    """A probe's command runs in the folder and environment of the replica's `command`."""
+async def until_ready(probe: Probe, delay: float, command: Command, ports: dict[str, int], door: Door | None) -> None:
+    """A probe's command runs in the folder and environment of the replica's `command`, and in its sandbox."""
     await asyncio.sleep(delay)
     pause = _SHORTEST_PAUSE
     while True:
         with suppress(OSError, ValueError, OverflowError):
             async with asyncio.timeout(_PATIENCE):
-                if await (_succeeds(probe, command) if probe.command else _answers(probe, ports)):
+                if await (_succeeds(probe, command, door) if probe.command else _answers(probe, ports, door)):
                     return
         await asyncio.sleep(pause)
         # Other roles wait for this, so the first tries come sooner than the period.
         pause = max(_SHORTEST_PAUSE, min(pause * 2, probe.period))
 
 
-async def _succeeds(probe: Probe, command: Command) -> bool:
+async def _succeeds(probe: Probe, command: Command, door: Door | None) -> bool:
+    if door:
+        return await door.succeeds(probe.command)
     process = subprocess.Popen(
         probe.command,
         cwd=command.folder,
@@ -47,9 +51,12 @@ async def _succeeds(probe: Probe, command: Command) -> bool:
             os.killpg(process.pid, signal.SIGKILL)
 
 
-async def _answers(probe: Probe, ports: dict[str, int]) -> bool:
+async def _answers(probe: Probe, ports: dict[str, int], door: Door | None) -> bool:
     port = ports.get(probe.port) or int(probe.port)
-    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    lent = await door.borrow() if door else None
+    if (door and not lent) or not (connection := await connect("127.0.0.1", port, lent)):
+        return False
+    reader, writer = await asyncio.open_connection(sock=connection)
     try:
         if not probe.http_path:
             return True

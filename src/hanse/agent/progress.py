@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import logging
 import secrets
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
@@ -18,6 +19,7 @@ from hanse.model.record import Record
 
 log = logging.getLogger(__name__)
 
+REPORTER = ("reporter", "reporter.master.svc")  # what Kuscia's apps call it
 _REQUEST_BYTES = 16 * 1024
 _PATIENCE = 10
 
@@ -74,6 +76,10 @@ class ProgressServer:
             fresh.write_bytes(msgspec.json.encode(_Address(self._port, self._secret)))
             fresh.replace(file)
 
+    @property
+    def port(self) -> int:
+        return self._port
+
     def token(self, key: str) -> str:
         """Known only to that replica."""
         return hashlib.blake2b(key.encode(), key=self._secret, digest_size=16).hexdigest()
@@ -88,10 +94,15 @@ class ProgressServer:
         finally:
             server.close()
 
-    async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def hear(self, key: str, connection: socket.socket) -> None:
+        """From a sandbox, which proves whose it is, so any path will do."""
+        with suppress(OSError):
+            await self._answer(*await asyncio.open_connection(sock=connection.dup()), key)
+
+    async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, known: str = "") -> None:
         try:
             async with asyncio.timeout(_PATIENCE):
-                status, text = await self._judge(reader)
+                status, text = await self._judge(reader, known)
             head = f"HTTP/1.1 {status.value} {status.phrase}\r\nConnection: close\r\nContent-Length: {len(text)}"
             writer.write(f"{head}\r\n\r\n{text}".encode())
         except OSError:
@@ -99,7 +110,7 @@ class ProgressServer:
         finally:
             writer.close()
 
-    async def _judge(self, reader: asyncio.StreamReader) -> tuple[HTTPStatus, str]:
+    async def _judge(self, reader: asyncio.StreamReader, known: str) -> tuple[HTTPStatus, str]:
         request, size = _Request(), 0
         parser = httptools.HttpRequestParser(request)  # type: ignore[arg-type, unused-ignore]
         while not request.complete:
@@ -113,12 +124,12 @@ class ProgressServer:
             except (httptools.HttpParserError, httptools.HttpParserUpgrade):
                 return HTTPStatus.BAD_REQUEST, "this is not HTTP/1.1\n"
         key, _, token = request.path.partition(b"?")[0].decode("latin-1").strip("/").partition("/")
-        if not hmac.compare_digest(token.encode(), self.token(key).encode()):
+        if not known and not hmac.compare_digest(token.encode(), self.token(key).encode()):
             return HTTPStatus.NOT_FOUND, "use $HANSE_PROGRESS_URL as it is\n"
         if parser.get_method() != b"POST":
             return HTTPStatus.METHOD_NOT_ALLOWED, "use POST\n"
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             if 0 <= (fraction := msgspec.json.decode(request.body, type=_Body).progress) <= 1:
-                self._progressed(key, fraction)
+                self._progressed(known or key, fraction)
                 return HTTPStatus.OK, ""
         return HTTPStatus.BAD_REQUEST, 'the body must be like {"progress": 0.5}, from 0 to 1\n'

@@ -15,6 +15,7 @@ from hanse.agent.launch import Expander
 from hanse.agent.probes import until_ready
 from hanse.agent.refusals import Refusal, disclose
 from hanse.agent.runtimes.runtime import Command, State
+from hanse.agent.sandbox.door import Door
 from hanse.model.apps import Program
 from hanse.model.jobs import Task
 from hanse.model.orders import Evicted, Exited, Held, Progressed, Report, Start, Started
@@ -49,6 +50,7 @@ class Replica:
         self.ports: dict[str, int] = {}
         self.is_claimed = False  # the runtime has it, or is about to
         self.has_ended = False
+        self.door: Door | None = None  # into its sandbox
         self._attempt = attempt
         self._domain = domain
         self._folders = folders
@@ -123,7 +125,7 @@ class Replica:
         if self._program.expands:
             with suppress(Refusal):
                 probe = replace(probe, command=tuple(map(Expander(command.env), probe.command)))
-        await until_ready(probe, started.at + probe.delay - time.time(), command, self.ports)
+        await until_ready(probe, started.at + probe.delay - time.time(), command, self.ports, self.door)
         self._started = replace(started, ready=True)
         self._report(self._started)
 

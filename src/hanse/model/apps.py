@@ -52,6 +52,7 @@ class Program(Record, frozen=True):
     ports: tuple[Port, ...] = ()
     configs: tuple[ConfigFile, ...] = ()
     readiness: Probe | None = None
+    limits: Resources = {}  # the most cpu and memory that it may use
     pod: str = ""  # the template that it came from, as JSON, for the Kubernetes runtime; its main container is first
     needs_pod: bool = False  # no other runtime can honour that template
 

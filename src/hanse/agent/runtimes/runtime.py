@@ -7,6 +7,14 @@ from hanse.model.reasons import Reason
 from hanse.model.record import Record
 
 
+class Service(Record, frozen=True):
+    """A server of the agent's that a replica with a network of its own reaches by name."""
+
+    names: tuple[str, ...]
+    port: int
+    local: int  # where it listens, at 127.0.0.1 of the agent's host
+
+
 class Command(Record, frozen=True):
     """One replica, ready to run."""
 
@@ -16,6 +24,9 @@ class Command(Record, frozen=True):
     folder: str  # where it runs
     log: str  # the file for its output
     last_words: str  # the file for its termination message
+    services: tuple[Service, ...] = ()
+    cgroups: dict[str, dict[str, str]] = {}  # the folder to make one in -> its files and their values
+    is_wrapper: bool = False  # it starts with SIGTERM blocked, and writes how its program ended to $HANSE_ENDING
 
 
 class State(Record, frozen=True):
@@ -30,6 +41,7 @@ class State(Record, frozen=True):
     signal: int | None = None
     out_of_memory: bool = False
     near_out_of_memory: bool = False  # just before it failed, the kernel killed some other process for lack of memory
+    over_limit: bool = False  # its own cgroup ran out of memory
     errno: int | None = None  # why it could not be started
     lost: str = ""  # why nobody saw its end
     unlogged: str = ""  # the end of the output that the disk had no room for

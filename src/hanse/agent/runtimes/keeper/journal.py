@@ -34,6 +34,8 @@ class Entry(TypedDict, total=False):
     signal: int
     out_of_memory: bool
     near_out_of_memory: bool
+    over_limit: bool
+    cgroups: list[str]
     errno: int
     lost: str
     unlogged: str

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hanse.agent.runtimes.keeper import VERSION
+from hanse.agent.runtimes.keeper import VERSION, groups
 from hanse.agent.runtimes.keeper.journal import Entry, Journal, line
 from hanse.agent.runtimes.keeper.oom import SAMPLE_EVERY, OomKills
 from hanse.agent.runtimes.keeper.output import Output
@@ -36,6 +36,7 @@ class Child:
         self.pipe: int | None = pipe
         self.output = output
         self.last_words = last_words
+        self.ending: int | None = None  # the pipe on which a wrapper says how its program ended
         self.began = time.monotonic()
         self.exited_at: float | None = None
         self.owed_sigterm = False
@@ -92,6 +93,7 @@ class Keeper:
         if not rebooted:
             end_survivors(self._trees, orphans)
         for entry in orphans:
+            groups.remove(entry.pop("cgroups", ()))
             entry["ended_at"] = time.time()
             entry["lost"] = "its machine restarted" if rebooted else "the keeper process that watched it died"
             self._journal.put(entry)
@@ -178,6 +180,9 @@ class Keeper:
 
     def _start(self, commands: list[dict[str, Any]]) -> None:
         entries = [Entry(key=command["key"], mark=new_mark()) for command in commands]
+        for entry, command in zip(entries, commands, strict=True):
+            if parents := command.get("cgroups"):
+                entry["cgroups"] = [groups.name(parent, entry["mark"]) for parent in parents]
         try:
             self._journal.claim(entries, len(self._children))
         except OSError as error:
@@ -192,16 +197,25 @@ class Keeper:
                 self._fail(entry, errno.ENOTDIR if error.filename == command["folder"] else error.errno)
             except ValueError:  # a NUL in an argument, or `=` in a variable's name
                 self._fail(entry, errno.EINVAL)
+            except subprocess.SubprocessError:  # it could not join its cgroups
+                self._fail(entry, errno.EPERM)
             self._reap()  # so that a long batch does not delay the exit times of its first members
 
     def _fail(self, entry: Entry, number: int | None) -> None:
+        groups.remove(entry.pop("cgroups", ()))
         entry["ended_at"], entry["errno"] = time.time(), number or errno.EIO
         self._tell(entry)
 
     def _spawn(self, entry: Entry, command: dict[str, Any]) -> None:
         command["env"][MARK_VARIABLE] = str(entry["mark"])
         self._trees.mark_next_child(entry["mark"])
+        own, is_wrapper = entry.get("cgroups", []), command.get("is_wrapper", False)
+        for group, settings in zip(own, command.get("cgroups", {}).values(), strict=True):
+            groups.make(group, settings)
         pipe, inlet = os.pipe()
+        ending = os.pipe() if is_wrapper else ()
+        if ending:
+            command["env"]["HANSE_ENDING"] = str(ending[1])
         now = time.time()
         try:
             process = subprocess.Popen(
@@ -212,15 +226,20 @@ class Keeper:
                 stdout=inlet,
                 stderr=inlet,
                 start_new_session=True,
+                pass_fds=ending[1:],
+                preexec_fn=partial(_confine, own, is_wrapper) if own or is_wrapper else None,
             )
         except BaseException:
-            os.close(pipe)
+            for reader in (pipe, *ending[:1]):
+                os.close(reader)
             raise
         finally:
-            os.close(inlet)
+            for writer in (inlet, *ending[1:]):
+                os.close(writer)
         os.set_blocking(pipe, False)
         entry["pid"], entry["started_at"] = process.pid, now
         child = Child(entry, process, pipe, Output(command["log"], self._log_bytes), command["last_words"])
+        child.ending = ending[0] if ending else None
         self._children[entry["key"]] = self._unreaped[process.pid] = child
         self._selector.register(pipe, selectors.EVENT_READ, partial(self._copy, child))
         self._tell(entry)
@@ -281,12 +300,20 @@ class Keeper:
         entry = child.entry
         child.process.returncode = code
         child.exited_at = time.time()
+        if child.ending is not None:
+            said = _read_ending(child.ending)
+            code = said.get("code", code)
+            if "errno" in said:
+                entry["errno"] = said["errno"]
+        if code and groups.was_short_of_memory(entry.get("cgroups", ())):
+            entry["over_limit"] = True
         entry["status"] = code if code >= 0 else 128 - code
         if code < 0:
             entry["signal"] = -code
-        if entry["status"] == 128 + signal.SIGKILL and not child.killed and self._kills.take(child.began):
+        was_killed = entry["status"] == 128 + signal.SIGKILL and not child.killed
+        if was_killed and (self._kills.take(child.began) or "over_limit" in entry):
             entry["out_of_memory"] = True
-        elif code > 0 and self._kills.any(child.began):
+        elif code > 0 and ("over_limit" in entry or self._kills.any(child.began)):
             entry["near_out_of_memory"] = True
         # After a stop the others keep their grace: a shell dies at once, while its child writes a checkpoint.
         if "stopped_at" not in entry:
@@ -330,6 +357,7 @@ class Keeper:
             left -= copied
         self._close_pipe(child)
         child.output.close()
+        groups.remove(entry.pop("cgroups", ()))
         if child.output.unlogged:
             entry["unlogged"] = child.output.unlogged.decode(errors="replace")
         entry["ended_at"] = time.time() if "stopped_at" in entry or child.exited_at is None else child.exited_at
@@ -338,6 +366,24 @@ class Keeper:
         self._ending.discard(child)
         del self._children[entry["key"]]
         self._tell(entry)
+
+
+def _confine(own: list[str], is_wrapper: bool) -> None:
+    """Between fork and exec. A wrapper must outlive the SIGTERM that its whole tree gets."""
+    groups.join(own)
+    if is_wrapper:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+
+def _read_ending(pipe: int) -> dict[str, int]:
+    """Empty if the wrapper died before its program did."""
+    try:
+        os.set_blocking(pipe, False)
+        return {name: int(value) for name, value in json.loads(os.read(pipe, 256)).items()}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return {}
+    finally:
+        os.close(pipe)
 
 
 def _boot() -> str:

@@ -1,0 +1,1 @@
+"""Confines process replicas: bubblewrap for files, processes and network, and cgroups for cpu and memory."""

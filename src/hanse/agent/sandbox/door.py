@@ -1,0 +1,193 @@
+"""The agent's end of the one Unix socket that leads into a replica's sandbox."""
+
+import asyncio
+import logging
+import os
+import socket
+import struct
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from hanse.agent.sandbox import porter
+from hanse.model.record import Record
+
+log = logging.getLogger(__name__)
+
+
+class Exit(Record, frozen=True, omit_defaults=False):
+    """An address in the sandbox's network, and where a connection to it leads."""
+
+    address: str
+    port: int
+    kind: Literal["tunnel", "replica", "host", "reporter"]
+    to_port: int = 0
+    to_host: str = "127.0.0.1"
+
+
+class Plan(Record, frozen=True, omit_defaults=False):
+    """Read by the porter, and by the next agent. The app's variables are here so that they apply to it alone."""
+
+    argv: tuple[str, ...]
+    env: dict[str, str]
+    folder: str
+    ports: tuple[int, ...]  # its own
+    shared: tuple[int, ...]  # those of them that the domain's other nodes may reach
+    exits: tuple[Exit, ...]
+    version: int = porter.VERSION
+
+
+class Door:
+    def __init__(self, folder: Path, plan: Plan, leave: Callable[[Exit, socket.socket], None]) -> None:
+        """`leave` takes over each connection that the replica opens. Raises OSError."""
+        self.plan = plan
+        self._leave = leave
+        self._loop = asyncio.get_running_loop()
+        self._porter: socket.socket | None = None
+        self._listeners: list[socket.socket] = []
+        self._borrowers: deque[asyncio.Future[socket.socket | None]] = deque()
+        self._probes = 0
+        self._verdict: asyncio.Future[bool] | None = None
+        self._entrance = _listen(folder)
+        self._loop.add_reader(self._entrance.fileno(), self._admit)
+
+    def close(self) -> None:
+        self._hang_up()
+        self._discard(self._entrance)
+
+    async def borrow(self) -> socket.socket | None:
+        """A new TCP socket of the sandbox's network. None while its porter is not there."""
+        if not self._ask(porter.SOCKET):
+            return None
+        self._borrowers.append(lent := self._loop.create_future())
+        return await lent
+
+    async def succeeds(self, argv: tuple[str, ...]) -> bool:
+        """Runs a command beside the replica's program. It takes the place of the one before."""
+        self._probes += 1
+        if not self._ask(porter.PROBE + msgspec.json.encode((self._probes, argv))):
+            return False
+        self._verdict = self._loop.create_future()
+        return await self._verdict
+
+    def _ask(self, request: bytes) -> bool:
+        with suppress(OSError):
+            return self._porter is not None and self._porter.send(request) > 0
+        return False
+
+    def _admit(self) -> None:
+        try:
+            caller, _ = self._entrance.accept()
+        except OSError:
+            return
+        # The app sees the door too. With a socket that it had lent, it could make the agent block.
+        if not _is_porter(caller):
+            caller.close()
+            return
+        self._hang_up()
+        caller.setblocking(False)
+        self._porter = caller
+        self._loop.add_reader(caller.fileno(), self._hear)
+
+    def _hear(self) -> None:
+        assert self._porter
+        try:
+            message, descriptors, _, _ = socket.recv_fds(self._porter, 256, 1)
+            lent = socket.socket(fileno=descriptors[0]) if descriptors else None
+        except BlockingIOError:
+            return
+        except OSError:
+            message, lent = b"", None
+        if lent:
+            lent.set_inheritable(False)
+            lent.setblocking(False)
+        if message == porter.LISTENER and lent and len(self._listeners) < len(self.plan.exits):
+            self._watch(lent, self.plan.exits[len(self._listeners)])
+            self._listeners.append(lent)
+            if len(self._listeners) == len(self.plan.exits):
+                self._ask(porter.WELCOME)
+        elif message == porter.SOCKET and lent and self._borrowers:
+            if (borrower := self._borrowers.popleft()).cancelled():
+                lent.close()
+            else:
+                borrower.set_result(lent)
+        elif message.startswith(porter.PROBE):
+            number, passed = msgspec.json.decode(message[1:], type=tuple[int, bool])
+            if number == self._probes:
+                self._judge(passed)
+        else:
+            if lent:
+                lent.close()
+            self._hang_up()
+
+    def _judge(self, passed: bool) -> None:
+        if self._verdict and not self._verdict.done():
+            self._verdict.set_result(passed)
+
+    def _watch(self, listener: socket.socket, exit: Exit) -> None:
+        if listener.fileno() >= 0:
+            self._loop.add_reader(listener.fileno(), self._accept, listener, exit)
+
+    def _accept(self, listener: socket.socket, exit: Exit) -> bool:
+        try:
+            connection, _ = listener.accept()
+        except BlockingIOError:
+            return False
+        except OSError as error:
+            log.warning("cannot accept a replica's connection: %s", error)
+            self._loop.remove_reader(listener.fileno())
+            self._loop.call_later(0.1, self._watch, listener, exit)
+            return False
+        connection.setblocking(False)
+        self._leave(exit, connection)
+        return True
+
+    def _hang_up(self) -> None:
+        for listener, exit in zip(self._listeners, self.plan.exits, strict=False):
+            while self._accept(listener, exit):  # a replica may write its last message and exit at once
+                pass
+            self._discard(listener)
+        self._listeners.clear()
+        if self._porter:
+            self._discard(self._porter)
+            self._porter = None
+        while self._borrowers:
+            if not (borrower := self._borrowers.popleft()).done():
+                borrower.set_result(None)
+        self._judge(False)
+
+    def _discard(self, sock: socket.socket) -> None:
+        self._loop.remove_reader(sock.fileno())
+        sock.close()
+
+
+def _listen(folder: Path) -> socket.socket:
+    (folder / porter.DOOR).unlink(missing_ok=True)
+    entrance = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    short = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)  # a socket's address holds 108 bytes
+    try:
+        entrance.bind(f"/proc/self/fd/{short}/{porter.DOOR}")
+        entrance.listen()
+    except OSError:
+        entrance.close()
+        raise
+    finally:
+        os.close(short)
+    entrance.setblocking(False)
+    return entrance
+
+
+def _is_porter(caller: socket.socket) -> bool:
+    """Process 1 of a namespace directly below this one."""
+    with suppress(OSError):
+        pid = struct.unpack("3i", caller.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        return _pids(str(pid))[len(_pids("self")) :] == [b"1"]
+    return False
+
+
+def _pids(process: str) -> list[bytes]:
+    return Path("/proc", process, "status").read_bytes().partition(b"\nNSpid:")[2].partition(b"\n")[0].split()

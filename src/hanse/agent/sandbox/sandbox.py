@@ -1,0 +1,265 @@
+"""One attempt's sandboxes on this node: what each replica sees, and where its connections lead."""
+
+import asyncio
+import glob
+import posixpath
+import socket
+import sys
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from hanse.agent import staging
+from hanse.agent.folders import Folders, remove
+from hanse.agent.launch import Launcher, real_path
+from hanse.agent.progress import REPORTER, ProgressServer
+from hanse.agent.refusals import Refusal
+from hanse.agent.runtimes.runtime import Command
+from hanse.agent.sandbox import host, porter, view
+from hanse.agent.sandbox.door import Door, Exit, Plan
+from hanse.agent.sandbox.pump import connect, pump
+from hanse.agent.sandbox.view import Mount
+from hanse.agent.tunnels.links import domain_of
+from hanse.model.apps import Program, Scope
+from hanse.model.confinement import Confinement
+from hanse.model.nodes import Node
+from hanse.model.orders import Start, Work, job_of
+from hanse.model.reasons import Code
+from hanse.model.tables import TaskTables
+from hanse.model.wiring import Peer
+
+Peers = tuple[dict[int, Peer], ...]
+
+_LOOPBACK = "127.0.0.1"
+_DOOR = "/run/hanse"
+_FIRST_STAND_IN = 10_001  # for ports of other machines. Odd, so that none is the port of a replica here
+_ETC = {
+    "passwd": "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
+    "group": "root:x:0:\nnogroup:x:65534:\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+}
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """What all sandboxes on a node share."""
+
+    node: Node
+    folders: Folders
+    private: Path  # holds keys and tables, so it stays hidden even inside a folder that is shown
+    launcher: Launcher
+    progress: ProgressServer
+    patience: float
+
+
+class Sandbox:
+    def __init__(self, attempt: str, grounds: Grounds, tunnel: Callable[[int, socket.socket], None]) -> None:
+        """`tunnel` takes over a connection to the forwarder of that port."""
+        self.doors: dict[str, Door] = {}  # by key
+        self._attempt = attempt
+        self._grounds = grounds
+        self._tunnel = tunnel
+        self._folder = grounds.folders.root / "sandboxes" / attempt
+        self._exits: dict[int, list[Exit]] = {}  # by serial, between `wire` and `enclose`
+        self._owners: dict[int, Door] = {}  # by port
+        self._listeners: dict[int, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    # Starting
+
+    def wire(self, work: Work, start: Start, peers: Peers) -> Peers:
+        """Its peers as it finds them in its own network, where each port that it may reach is a local one."""
+        node, stand_ins = self._grounds.node, count(_FIRST_STAND_IN, 2)
+        exits = self._exits[start.serial] = []
+        wired: Peers = tuple({} for _ in peers)
+        for place in work.places if peers else ():
+            peer = peers[place.party][place.index]
+            ports = dict(peer.ports)
+            for name, port in peer.ports.items():
+                if domain_of(place.node) != node.domain:
+                    exits.append(Exit(_LOOPBACK, port, "tunnel", port))
+                elif place.node != node.id:
+                    ports[name] = next(stand_ins)
+                    exits.append(Exit(_LOOPBACK, ports[name], "host", port, peer.host))
+                elif (place.party, place.index) != (start.party, start.index):
+                    exits.append(Exit(_LOOPBACK, port, "replica", port))
+            wired[place.party][place.index] = Peer(_LOOPBACK, ports)
+        return wired
+
+    def enclose(self, work: Work, start: Start, ports: dict[str, int], inner: Command, policy: Confinement) -> Command:
+        """The command that runs `inner` in its sandbox. Raises OSError or Refusal."""
+        bubblewrap, grounds = host.bubblewrap(), self._grounds
+        if bubblewrap.problem:
+            raise Refusal(Code.START_FAILED, f"it began in a sandbox, but now {bubblewrap.problem}")
+        program = work.task.parties[start.party].program
+        exits = [*self._exits.pop(start.serial), Exit(_LOOPBACK, grounds.progress.port, "host", grounds.progress.port)]
+        exits.append(Exit("127.0.0.2", 80, "reporter"))
+        hosts = [f"{_LOOPBACK} localhost", f"127.0.0.2 {' '.join(REPORTER)}"]
+        for number, service in enumerate(inner.services, 3):
+            exits.append(Exit(f"127.0.0.{number}", service.port, "host", service.local))
+            hosts.append(f"127.0.0.{number} {' '.join(service.names)}")
+        elsewhere = any(p.node != grounds.node.id and domain_of(p.node) == grounds.node.domain for p in work.places)
+        shared = tuple(ports[port.name] for port in program.ports if elsewhere and port.scope is not Scope.LOCAL)
+        home = _working_dir(program) or inner.folder
+        plan = Plan(inner.argv, inner.env | {"PWD": home}, home, tuple(ports.values()), shared, tuple(exits))
+
+        own = self._folder / inner.key
+        self._folder.parent.mkdir(mode=0o700, exist_ok=True)
+        for folder in (own / "door", own / "tmp"):
+            folder.mkdir(parents=True, exist_ok=True)
+        for name, content in (_ETC | {"hosts": "\n".join([*hosts, ""])}).items():
+            (own / name).write_text(content)
+        (own / "door" / porter.PLAN).write_bytes(msgspec.json.encode(plan))
+        Path(inner.last_words).touch()
+        mounts = self._mounts(work, program, inner, policy)
+        self._open(inner.key, plan)
+        argv = (bubblewrap.program, *host.ISOLATION, *view.arguments(mounts))
+        # With none of the app's variables, or its LD_PRELOAD would run before the sandbox is there.
+        env = {name: value for name, value in grounds.launcher.inherited.items() if name == "LD_LIBRARY_PATH"}
+        starter = (sys.executable, "-I", "-S", "-X", "utf8", porter.__file__, _DOOR)
+        return replace(inner, argv=(*argv, *starter), env=env, is_wrapper=True)
+
+    def _mounts(self, work: Work, program: Program, inner: Command, policy: Confinement) -> list[Mount]:
+        grounds, own = self._grounds, self._folder / inner.key
+        environments = [*grounds.launcher.environments(program)]
+        shown = view.readable(
+            [*view.system(), *policy.readable, *(p for e in environments for p in view.environment(e))]
+        )
+        declared = list(_declared(program, inner.folder))
+        for mount in declared:
+            shown = view.making_room(shown, mount.at)
+        shown += [Mount(path, "bind", path) for path in (*policy.writable, program.host_dir) if path]
+        scratch, link = grounds.launcher.scratch(inner.key)
+        writable = (inner.folder, inner.last_words, scratch, grounds.folders.shared(job_of(inner.key)))
+        return [
+            *host.KERNEL,
+            *([Mount(home, "dir")] if (home := grounds.launcher.inherited.get("HOME", "")).startswith("/") else []),
+            *(Mount(path, "dev-bind", path) for path in _devices(inner.env.get("CUDA_VISIBLE_DEVICES", ""))),
+            Mount("/tmp", "bind", str(own / "tmp")),
+            *(Mount(f"/etc/{name}", "ro-bind", str(own / name)) for name in (*_ETC, "hosts")),
+            *shown,
+            *view.hiding(str(grounds.private), shown),
+            *declared,
+            *(Mount(path, "bind", path) for path in writable),
+            *([Mount(link, "bind", scratch)] if link else []),
+            *(self._tables() if staging.has_tables(work.task) else ()),
+            Mount(_DOOR, "ro-bind", str(own / "door")),
+        ]
+
+    def _tables(self) -> Iterator[Mount]:
+        """What a later start is shown is a mount point in every sandbox, so no replica can swap it for a link."""
+        folder = self._grounds.folders.tables(self._attempt)
+        yield Mount(str(folder), "bind", str(folder))
+        manifest = folder / staging.MANIFEST
+        yield Mount(str(manifest), "ro-bind", str(manifest))
+        for table in msgspec.json.decode(manifest.read_bytes(), type=TaskTables).inputs:
+            if table.path:
+                path = Path(table.path)
+                path = folder / path.relative_to(folder).parts[0] if path.is_relative_to(folder) else path
+                yield Mount(str(path), "ro-bind", str(path))
+
+    def reopen(self, key: str) -> None:
+        """For a replica that outlived the previous agent."""
+        with suppress(OSError, msgspec.DecodeError):
+            self._open(key, msgspec.json.decode((self._folder / key / "door" / porter.PLAN).read_bytes(), type=Plan))
+
+    def _open(self, key: str, plan: Plan) -> None:
+        if key in self.doors:
+            self.doors.pop(key).close()
+        door = self.doors[key] = Door(self._folder / key / "door", plan, lambda *how: self._leave(key, *how))
+        self._owners |= dict.fromkeys(plan.ports, door)
+        for port in set(plan.shared) - set(self._listeners):
+            address = _LOOPBACK if self._grounds.node.host == _LOOPBACK else ""
+            listener = socket.create_server((address, port), backlog=1024)
+            listener.setblocking(False)
+            self._listeners[port] = self._spawn(self._let_in(listener, port), listener)
+
+    # Connections
+
+    def has(self, port: int) -> bool:
+        return port in self._owners
+
+    async def dial(self, port: int) -> socket.socket | None:
+        """A connection to a replica's port, if it listens."""
+        door = self._owners.get(port)
+        return await connect(_LOOPBACK, port, lent) if door and (lent := await door.borrow()) else None
+
+    def _leave(self, key: str, exit: Exit, near: socket.socket) -> None:
+        match exit.kind:
+            case "tunnel":
+                self._tunnel(exit.to_port, near)
+            case "reporter":
+                self._spawn(self._grounds.progress.hear(key, near), near)
+            case "replica":
+                self._spawn(self._join(near, lambda: self.dial(exit.to_port)), near)
+            case "host":
+                self._spawn(self._join(near, lambda: connect(exit.to_host, exit.to_port)), near)
+
+    async def _let_in(self, listener: socket.socket, port: int) -> None:
+        while True:
+            try:
+                near, _ = await asyncio.get_running_loop().sock_accept(listener)
+            except OSError:
+                await asyncio.sleep(0.1)
+            else:
+                self._spawn(self._join(near, lambda: self.dial(port)), near)
+
+    async def _join(self, near: socket.socket, dial: Callable[[], Coroutine[None, None, socket.socket | None]]) -> None:
+        """The caller's connection is open already, so it is held until the other end listens, as a tunnel's is."""
+        deadline, pause = time.monotonic() + self._grounds.patience, 0.002
+        while not (far := await dial()) and time.monotonic() < deadline:
+            await asyncio.sleep(pause := min(pause * 1.5, 0.1))
+        await pump(near, far)
+
+    def _spawn(self, work: Coroutine[None, None, None], owned: socket.socket) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: owned.close())
+        return task
+
+    # Ending
+
+    def ended(self, key: str) -> None:
+        if door := self.doors.pop(key, None):
+            door.close()
+            asyncio.get_running_loop().run_in_executor(None, remove, self._folder / key)
+
+    async def close(self) -> None:
+        """The replicas run on."""
+        while self.doors:
+            self.doors.popitem()[1].close()
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    async def release(self) -> None:
+        await asyncio.to_thread(remove, self._folder)
+
+
+def _working_dir(program: Program) -> str:
+    """Empty if it runs where its folder lies."""
+    path = posixpath.normpath("/" + program.working_dir.lstrip("/"))
+    return "" if program.host_dir or path == "/" else path
+
+
+def _declared(program: Program, folder: str) -> Iterator[Mount]:
+    """The app's own folder and files, at the absolute paths that it gave them."""
+    if home := _working_dir(program):
+        yield Mount(home, "bind", folder)
+    for config in program.configs:
+        path, real = posixpath.normpath(config.path), real_path(config.path, program.working_dir, folder)
+        if posixpath.isabs(path) and not (home and view.is_within(path, home)) and Path(real).is_file():
+            yield Mount(path, "bind", real)
+
+
+def _devices(gpus: str) -> list[str]:
+    own = [f"/dev/nvidia{number}" for number in gpus.split(",") if number.isdigit()]
+    return [path for pattern in (*own, "/dev/nvidiactl", "/dev/nvidia-uvm*") if own for path in glob.glob(pattern)]  # noqa: PTH207

@@ -1,0 +1,50 @@
+"""Decides how an attempt is confined, from the site's policy and what the host offers."""
+
+from hanse.agent.images import untagged
+from hanse.agent.refusals import Refusal
+from hanse.agent.sandbox import cgroups, host
+from hanse.model.apps import Program
+from hanse.model.confinement import Confinement
+from hanse.model.jobs import Party
+from hanse.model.orders import Work
+from hanse.model.reasons import Code
+from hanse.model.resources import CPU, MEMORY, Resources
+
+_SEE_DOCTOR = "see `hanse doctor` on that node"
+
+
+def trusts_its_network(program: Program) -> bool:
+    """SecretFlow listens on every interface, and unpickles what any caller sends."""
+    words = " ".join((*program.command, *program.args))
+    return "secretflow.kuscia" in words or program.image.rpartition("/")[2].startswith(("secretflow", "sf-dev"))
+
+
+def is_sandboxed(work: Work, domain: str, policy: Confinement) -> bool:
+    """Raises Refusal if the attempt may not run with what this host can do."""
+    parties = [party for party in work.task.parties if party.domain == domain]
+    if "limits" in policy.require and (problem := cgroups.find().problem):
+        raise Refusal(
+            Code.NOT_ALLOWED, f"{domain} requires limits, which its node cannot enforce: {problem}", _SEE_DOCTOR
+        )
+    trusting = [party.program for party in parties if trusts_its_network(party.program)]
+    is_joint = work.initiator != domain or work.task.domains != (domain,)
+    if policy.jobs == "all" or (policy.jobs == "joint" and (is_joint or trusting)):
+        if not (problem := host.bubblewrap().problem):
+            return True
+        if "sandbox" in policy.require:
+            raise Refusal(Code.NOT_ALLOWED, f"{domain} requires a sandbox, but {problem}", _SEE_DOCTOR)
+    else:
+        problem = "its policy turns the sandbox off"
+    for program in trusting:
+        if not {program.image, untagged(program.image)} & set(policy.unisolated):
+            raise Refusal(
+                Code.NOT_ALLOWED,
+                f"SecretFlow runs code for anyone who reaches its ports, and {domain} cannot isolate it: {problem}",
+                f'use the sandbox, or consent by listing "{program.image}" under sandbox.unisolated in the policy',
+            )
+    return False
+
+
+def limits_of(party: Party, policy: Confinement) -> Resources:
+    limits = (party.resources if policy.cap_at_requests else {}) | party.program.limits
+    return {name: limits[name] for name in (CPU, MEMORY) if limits.get(name)}
