@@ -5,7 +5,7 @@ import logging
 import os
 import resource
 from collections import defaultdict
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ class Agent:
         self._channel: Channel | None = None
         self._pickup = Pickup()
 
-    async def run(self, hub_url: str, hub_root: str) -> None:
+    async def run(self, hub_urls: str | Sequence[str], hub_root: str) -> None:
         """Until it is cancelled, which leaves the replicas running."""
         _allow_many_files()
         self.folders.create()
@@ -90,7 +90,7 @@ class Agent:
                 Ways(self.node.domain, self._authority, lambda: self._channel),
             )
             self._adopt(recovered.states, recovered.abandoned_at)
-            loops.append(asyncio.create_task(stay_linked(hub_url, self._identity, hub_root, self._session)))
+            loops.append(asyncio.create_task(stay_linked(hub_urls, self._identity, hub_root, self._session)))
             for failed in (await asyncio.wait(loops, return_when=asyncio.FIRST_COMPLETED))[0]:
                 failed.result()
         finally:

@@ -1,8 +1,10 @@
 """The command line's client of the native API. It is built on http.client, which starts fast and uses no proxy."""
 
 import http.client
+import re
 import select
 import shlex
+import ssl
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -21,19 +23,24 @@ _CONNECT_SECONDS = 10
 _ANSWER_SECONDS = 120
 _CHUNK = 2**16
 _REFUSAL_BYTES = 2**24
-_SCHEMES: dict[str, type[http.client.HTTPConnection]] = {
-    "http": http.client.HTTPConnection,
-    "https": http.client.HTTPSConnection,
-}
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----\s*", re.DOTALL)
 
 
 class _Site(msgspec.Struct, frozen=True):
     url: str
     token: str
+    # For https. Each is a path from the folder of client.json, or the PEM itself.
+    ca: str = ""
+    certificate: str = ""
+    key: str = ""
 
 
 class _ClientFile(_Site, frozen=True):
-    domains: dict[str, _Site]
+    """A hub's own has no domains, and a site's no hub."""
+
+    url: str = ""
+    token: str = ""
+    domains: dict[str, _Site] = {}
 
 
 class _Refusal(msgspec.Struct, frozen=True):
@@ -59,6 +66,7 @@ class Endpoints:
     def __init__(self, home: Path, file: _ClientFile) -> None:
         self.home = home
         self.domains = tuple(file.domains)
+        self.has_hub = bool(file.url)
         self._file = file
 
     @classmethod
@@ -73,18 +81,28 @@ class Endpoints:
             raise invalid(f"cannot read {path}: {error.strerror}") from None
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise invalid(f"{path} is damaged ({error}); `{_up(home)}` writes it again") from None
-        if not file.domains:
+        if file.url and not file.token:
+            raise invalid(f"{path} is damaged (the hub has no token); `{_up(home)}` writes it again")
+        if not file.domains and not file.url:
             raise invalid(f"{path} names no domain; `{_up(home)}` writes it again")
         return cls(home, file)
 
     def site(self, domain: str | None = None) -> "Client":
-        """The first domain's, unless one is named."""
+        """The first domain's, unless one is named. At a hub's own home, the hub stands in for it."""
+        if not self.domains:
+            return self.hub(domain)
         domain = self._known(domain)
         return Client(self, self._file.domains[domain], domain, at_hub=False)
 
     def hub(self, domain: str | None = None) -> "Client":
-        """The operator, acting for a domain: the first, unless one is named."""
-        return Client(self, self._file, self._known(domain), at_hub=True)
+        """The operator, acting for a domain: the first, unless one is named. At a site's own home, that site."""
+        if not self.has_hub:
+            return self.site(domain)
+        return Client(self, self._file, self._known(domain) if self.domains else domain or "", at_hub=True)
+
+    def operator(self) -> "Client":
+        """At the hub, for no domain in particular."""
+        return Client(self, self._file, "", at_hub=True)
 
     def _known(self, domain: str | None) -> str:
         if domain is not None and domain not in self.domains:
@@ -93,7 +111,8 @@ class Endpoints:
 
 
 def _up(home: Path) -> str:
-    return f"hanse up --home {shlex.quote(str(home))}"
+    role = next((role for role in ("hub", "site") if (home / f"{role}.json").exists()), "up")
+    return f"hanse {role} --home {shlex.quote(str(home))}"
 
 
 def segment(name: str) -> str:
@@ -126,7 +145,7 @@ class Client:
         self.endpoints = endpoints
         self.domain = domain
         self._server = server
-        self._acts_for = domain if at_hub else None
+        self._acts_for = (domain or None) if at_hub else None
         self._label = "the hub" if at_hub else f"{domain}'s site"
         self._idle: list[http.client.HTTPConnection] = []
 
@@ -234,20 +253,49 @@ class Client:
             connection.close()
         try:
             url = urlsplit(self._server.url)
-            kind = _SCHEMES[url.scheme]
             if not url.hostname or not (self._server.token.isascii() and self._server.token.isprintable()):
                 raise ValueError
-            connection = kind(url.hostname, url.port, timeout=_CONNECT_SECONDS, blocksize=_CHUNK)
-        except (ValueError, KeyError, http.client.InvalidURL):
+            options: dict[str, Any] = {"timeout": _CONNECT_SECONDS, "blocksize": _CHUNK}
+            if url.scheme == "https":
+                connection = http.client.HTTPSConnection(url.hostname, url.port, context=self._tls(), **options)
+            elif url.scheme == "http":
+                connection = http.client.HTTPConnection(url.hostname, url.port, **options)
+            else:
+                raise ValueError
+        except (ValueError, http.client.InvalidURL):
             home = self.endpoints.home
             fault = f"{home / 'client.json'} has an unusable url or token for {self._label}"
             raise invalid(f"{fault}; `{_up(home)}` writes it again") from None
         try:
             connection.connect()
+        except ssl.SSLCertVerificationError as error:
+            fault = f"the certificate of {self._label} at {self._server.url} is not trusted ({error.verify_message})"
+            raise invalid(f'{fault}; "ca" in {self.endpoints.home / "client.json"} names its authority') from None
         except OSError as error:
             fault = f"{self._label} cannot be reached at {self._server.url} ({error.strerror or error})"
             raise HanseError(Problem.UNAVAILABLE, f"{fault}. Is `{_up(self.endpoints.home)}` running?") from None
         return connection
+
+    def _tls(self) -> ssl.SSLContext:
+        server, context = self._server, ssl.create_default_context()
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # `ca` may be the server's own certificate
+        try:
+            if server.ca:
+                context.load_verify_locations(cadata="".join(_CERTIFICATE.findall(self._pem(server.ca))))
+            if server.certificate:
+                from hanse.net.keys import load_chain
+
+                load_chain(context, f"{self._pem(server.certificate)}\n{server.key and self._pem(server.key)}".encode())
+        except (ssl.SSLError, ValueError):
+            fault = f'"ca", "certificate" or "key" of {self._label} is not in PEM, or the last two do not match'
+            raise invalid(f"{self.endpoints.home / 'client.json'}: {fault}") from None
+        return context
+
+    def _pem(self, given: str) -> str:
+        try:
+            return given if "-----BEGIN" in given else (self.endpoints.home / given).read_text("ascii", "ignore")
+        except OSError as error:
+            raise invalid(f"cannot read {error.filename}, which client.json names: {error.strerror}") from None
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ import click
 from hanse.cli.client import Client, locate, locate_node
 from hanse.cli.completion import complete_kind, complete_name
 from hanse.cli.kinds import kind_named, plural
+from hanse.cli.membership import remove_domain
 from hanse.cli.options import chosen_domain, pass_client
 from hanse.cli.remote_job import RemoteJob
 from hanse.cli.verbs import for_each, settle, settle_deadline
@@ -18,12 +19,13 @@ from hanse.model.views import FINAL, JobView
 def delete(client: Client, kind: str, names: tuple[str, ...]) -> None:
     """Delete jobs, tables or definitions. A running job is stopped first.
 
-    KIND is job, table, queue, queuealias, app, flavor, priorityclass, template, schedule or node (one that
-    will not come back), or an upstream name such as vcjob or clusterqueue.
+    KIND is job, table, queue, queuealias, app, flavor, priorityclass, template, schedule, domain or node (one
+    that will not come back), or an upstream name such as vcjob or clusterqueue.
     """
     kind = kind_named(kind)
     if kind == "domain":
-        raise click.UsageError("A domain cannot be deleted.")
+        for_each(names, remove_domain)
+        return
     if kind == "job":
         _delete_jobs(client, names)
         return

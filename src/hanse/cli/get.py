@@ -84,7 +84,7 @@ def get(
         print_yaml(_manifest(client, kind, view) for view in views)
     elif not views:
         narrowed = namespace or phase or (kind == "job" and not is_job_of(word, ""))
-        tell(f"no {plural(kind)} in {client.domain}" + (" match" if narrowed else ""))
+        tell(f"no {plural(kind)}" + f" in {client.domain}" * bool(client.domain) + (" match" if narrowed else ""))
     else:
         _print(COLUMNS[kind], views)
         if kind == "job" and len(names) == 1:

@@ -18,6 +18,11 @@ COMMANDS = {
         "up": ("up", "Run a hub and a site for each domain on this machine."),
         "demo": ("demo", "Intersect two generated tables, start to finish."),
     },
+    "Deploy": {
+        "hub": ("hub", "Run a hub that sites on other machines join."),
+        "site": ("site", "Run a domain's site, with an agent for this machine."),
+        "domain": ("membership", "Create, revoke and remove a hub's domains."),
+    },
     "Submit": {
         "run": ("run", "Run one command as a job."),
         "apply": ("apply", "Submit jobs and define queues and apps from manifests."),

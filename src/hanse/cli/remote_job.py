@@ -153,7 +153,7 @@ class RemoteJob:
 
 
 def domain_flag(endpoints: Endpoints, domain: str) -> str:
-    return "" if domain == endpoints.domains[0] else f" --domain {domain}"
+    return "" if domain == next(iter(endpoints.domains), "") else f" --domain {domain}"
 
 
 def fresh_name(prefix: str) -> str:

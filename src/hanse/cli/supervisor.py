@@ -50,7 +50,7 @@ class Supervisor:
         self._bell, self._rope = socket.socketpair()
         self._selector.register(self._bell, selectors.EVENT_READ)
         self._stopping = False
-        self._lock = _lock(home)
+        self._lock = lock_home(home, "up")
 
     def start(self, plan: Plan, port: int | None) -> bool:
         """Returns once all are ready: True, or False if it was stopped first."""
@@ -170,7 +170,7 @@ class Supervisor:
         self._selector.register(process.stdout, selectors.EVENT_READ, child)
         with contextlib.suppress(OSError):  # it has died already
             process.stdin.write(msgspec.json.encode(child.settings) + b"\n")
-        _write_pid(self._pid_file(child), process.pid)
+        write_pid(self._pid_file(child), process.pid)
 
     def _bury(self, child: _Child) -> int:
         process, child.process = child.process, None
@@ -189,7 +189,7 @@ class Supervisor:
         return self._home / "run" / f"{child.name}.pid"
 
 
-def _write_pid(path: Path, pid: int) -> None:
+def write_pid(path: Path, pid: int) -> None:
     try:
         write_atomically(path, b"%d\n" % pid)
     except OSError:  # On a full disk the old file can still be written over, and a stale id must not stay in it.
@@ -202,7 +202,7 @@ def _fate(status: int) -> str:
     return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
 
 
-def _lock(home: Path) -> BinaryIO:
+def lock_home(home: Path, command: str) -> BinaryIO:
     """The children hold it too, so a new start waits for those of a supervisor that was killed."""
     try:
         home.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -219,5 +219,5 @@ def _lock(home: Path) -> BinaryIO:
         except BlockingIOError:
             if time.monotonic() > deadline:
                 lock.close()
-                raise HanseError(Problem.CONFLICT, f"hanse up is already running in {home}") from None
+                raise HanseError(Problem.CONFLICT, f"hanse {command} is already running in {home}") from None
             time.sleep(0.05)

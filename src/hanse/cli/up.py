@@ -44,6 +44,11 @@ if TYPE_CHECKING:
     type=click.Choice(["share", "keep"]),
     help="Whether error text from apps may reach the hub and other parties.  [default: share]",
 )
+@click.option(
+    "--tls",
+    type=click.Choice(["off", "on", "mutual"]),
+    help="For the APIs. With mutual, callers also need a certificate.  [default: off]",
+)
 @click.option("--lost-after", metavar="TIME", help="How long a node may be without a link.  [default: 30s]")
 @click.option("--keep-finished", metavar="TIME", help="How long finished jobs are kept.  [default: 30d]")
 @click.option("--keep-deleted", metavar="TIME", help="How long `why` answers for deleted jobs.  [default: 7d]")
@@ -86,7 +91,7 @@ def _follow(plan: "Plan", options: dict[str, Any]) -> None:
             case "nodes":
                 value = tuple(filter(None, value))
             case "images":
-                value = dict(map(_image, filter(None, value)))
+                value = dict(map(image_named, filter(None, value)))
             case "lost_after" | "keep_finished" | "keep_deleted":
                 value = parse_duration(f"--{name.replace('_', '-')}", value)
             case _:
@@ -96,7 +101,7 @@ def _follow(plan: "Plan", options: dict[str, Any]) -> None:
         raise invalid("--lost-after must be at least 1s")
 
 
-def _image(text: str) -> tuple[str, str]:
+def image_named(text: str) -> tuple[str, str]:
     from hanse.model.errors import invalid
 
     name, _, folder = text.partition("=")

@@ -1,10 +1,13 @@
 """The domains that the hub knows, and how each comes to be trusted."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
 
 from hanse.model.errors import HanseError, Problem
 from hanse.model.record import Record
-from hanse.net.keys import owner_of, token_matches
+from hanse.net.keys import fingerprint, owner_of, token_matches
 from hanse.store.hub import HubStore
 from hanse.store.shelf import Shelf
 
@@ -12,19 +15,27 @@ from hanse.store.shelf import Shelf
 class _Domain(Record, frozen=True):
     token_hash: str  # of its enrolment token
     root: str = ""  # set by enrolment, which uses the token up
+    expires_at: float | None = None  # of the token
+    revoked: tuple[str, ...] = ()  # the fingerprints of its former keys, oldest first
+    barred: tuple[str, ...] = ()  # the memberships of its revoked agents
+    removed: bool = False
 
 
 class Domains:
     def __init__(self, store: HubStore) -> None:
         self._shelf: Shelf[_Domain] = Shelf(store, "domains", _Domain)
-        self._domains = dict(self._shelf.items())
+        self._ever = dict(self._shelf.items())
+        self._domains = {name: domain for name, domain in self._ever.items() if not domain.removed}
         self.names = self._domains.keys()
 
     def invite(self, token_hashes: Mapping[str, str]) -> None:
-        """A domain that has enrolled stays as it is."""
+        """For `hanse up`, whose tokens never expire. A domain that has enrolled stays as it is."""
         for name, token_hash in token_hashes.items():
-            if not self.root(name) and self._domains.get(name) != _Domain(token_hash):
-                self._put(name, _Domain(token_hash))
+            if not self.root(name):
+                self.admit(name, token_hash, None)
+
+    def admit(self, name: str, token_hash: str, expires_at: float | None) -> None:
+        self._put(name, _Domain(token_hash, expires_at=expires_at, revoked=self.revoked(name)))
 
     def root(self, name: str) -> str:
         """Empty if it has not enrolled."""
@@ -33,15 +44,55 @@ class Domains:
     def enrol(self, name: str, token: str, root: str) -> None:
         domain = self._domains.get(name)
         if domain is None or not token_matches(token, domain.token_hash):
-            raise HanseError(Problem.UNAUTHENTICATED, f"the enrolment token of {name[:63]} is not valid")
+            raise _refused(f"the enrolment token of {name[:63]} is not valid; it may have been replaced or revoked")
         if domain.root == root:
             return  # the answer was lost, and it asks again
         if domain.root:
-            raise HanseError(Problem.UNAUTHENTICATED, f"the enrolment token of {name} has been used, by another key")
+            raise _refused(f"the enrolment token of {name} has been used, by another key")
+        if domain.expires_at is not None and time.time() > domain.expires_at:
+            raise _refused(f"the enrolment token of {name} has expired; `hanse domain invite {name}` gives a new one")
         if owner_of(root) != name:
-            raise HanseError(Problem.UNAUTHENTICATED, f"that root certificate is not for {name}")
-        self._put(name, _Domain(domain.token_hash, root))
+            raise _refused(f"that root certificate is not for {name}")
+        if fingerprint(root) in domain.revoked:
+            raise _refused(f"that key of {name} was revoked; move its root.pem away, and a new one is made")
+        self._put(name, replace(domain, root=root))
+
+    def revoke(self, name: str, *, removed: bool) -> None:
+        root = self.root(name)
+        revoked = (*self.revoked(name), *([fingerprint(root)] if root else []))
+        self._put(name, _Domain("", revoked=revoked, removed=removed))
+
+    def revoked(self, name: str) -> tuple[str, ...]:
+        return self._ever[name].revoked if name in self._ever else ()
+
+    def was_removed(self, name: str) -> bool:
+        return name in self._ever and name not in self._domains
+
+    def with_revoked_keys(self) -> list[str]:
+        return [name for name, domain in self._ever.items() if domain.revoked or domain.removed]
+
+    def state(self, name: str) -> str:
+        domain = self._domains[name]
+        if domain.root:
+            return "Joined"
+        if not domain.token_hash:
+            return "Revoked"
+        return "Expired" if domain.expires_at is not None and time.time() > domain.expires_at else "Invited"
+
+    def bar(self, name: str, memberships: Iterable[str]) -> None:
+        domain = self._domains[name]
+        self._put(name, replace(domain, barred=tuple(sorted({*domain.barred, *memberships}))))
+
+    def is_barred(self, name: str, membership: str) -> bool:
+        return not self.root(name) or membership in self._domains[name].barred
 
     def _put(self, name: str, domain: _Domain) -> None:
-        self._shelf.put(name, domain)
-        self._domains[name] = domain
+        if self._ever.get(name) != domain:
+            self._shelf.put(name, domain)
+        self._ever[name] = self._domains[name] = domain
+        if domain.removed:
+            del self._domains[name]
+
+
+def _refused(message: str) -> HanseError:
+    return HanseError(Problem.UNAUTHENTICATED, message)

@@ -18,13 +18,14 @@ from hanse.net.channel import LINK_PATH, SITE, Channel, Message
 from hanse.net.enrolment import hear_application
 from hanse.net.keys import Identity
 from hanse.net.relaying import Link
-from hanse.net.secure import Broken, accept
+from hanse.net.secure import Broken, accept, refuse
 
 
 class Links:
     def __init__(self, loop: Loop, domains: Domains, identity: Identity, silence: float) -> None:
         self.sites: dict[str, Channel] = {}
         self._agents: dict[str, Channel] = {}
+        self._open: set[Channel] = set()  # also those of agents that have not offered their node yet
         self._loop = loop
         self._domains = domains
         self._identity = identity
@@ -40,13 +41,25 @@ class Links:
         async def link(websocket: WebSocket) -> None:
             domain = websocket.path_params["domain"]
             if not (root := self._domains.root(domain)):
-                return await websocket.close()
+                return await refuse(
+                    websocket, "the hub has no key of this domain: it was revoked or removed, or never joined"
+                )
             try:
                 channel = Channel(await accept(websocket, self._identity, root), self._silence)
             except Broken:
                 return None
-            if channel.peer.name != SITE:
-                return await self._serve_agent(channel, root)
+            self._open.add(channel)
+            try:
+                if self._is_barred(channel) or self._domains.root(domain) != root:  # perhaps during the handshake
+                    await refuse(websocket, "this key was revoked")
+                elif channel.peer.name == SITE:
+                    await serve_site(channel, domain)
+                else:
+                    await self._serve_agent(channel, root)
+            finally:
+                self._open.discard(channel)
+
+        async def serve_site(channel: Channel, domain: str) -> None:
             _replace(self.sites, domain, channel)
             on_site(domain)
 
@@ -69,6 +82,19 @@ class Links:
 
         own = [WebSocketRoute(LINK_PATH + "/{domain}", link), WebSocketRoute(LINK_PATH + "/{domain}/enrol", enrol)]
         return [*own, *self.relay.routes]
+
+    def cut_revoked(self) -> None:
+        for channel in self._open:
+            if self._is_barred(channel):
+                channel.close()
+                for channels, name in ((self.sites, channel.peer.domain), (self._agents, "/".join(channel.peer))):
+                    if channels.get(name) is channel:
+                        del channels[name]
+                        if channels is self._agents:
+                            self._loop.tell(Unlinked(name))
+
+    def _is_barred(self, channel: Channel) -> bool:
+        return self._domains.is_barred(channel.peer.domain, channel.membership)
 
     def root(self, domain: str) -> str:
         return self._domains.root(domain)

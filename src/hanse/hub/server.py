@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from hanse.api import kuscia
+from hanse.api.membership import HUB_ROUTES
 from hanse.api.server import build_app, serve
+from hanse.hub import domain_calls
 from hanse.hub.definition_calls import DefinitionCalls
 from hanse.hub.domains import Domains
 from hanse.hub.job_calls import JobCalls
@@ -22,6 +24,8 @@ from hanse.model.errors import HanseError, Problem
 from hanse.model.settings import HubSettings
 from hanse.model.site_calls import DeleteTable
 from hanse.model.views import DomainView
+from hanse.net.https import Https
+from hanse.net.joining import introduction_route
 from hanse.net.keys import HUB, Root, token_matches
 from hanse.store.hub import HubStore
 
@@ -37,18 +41,29 @@ class Hub:
         timing = Timing(settings.lost_after, settings.keep_finished, settings.keep_deleted)
         self._loop = Loop(Ledger(self._store, timing, time.time()), self._domains.names)
         silence = min(max(settings.lost_after / 2, 1.5), 15)
-        self._links = Links(self._loop, self._domains, Root.open(folder, HUB).issue("hub"), silence)
+        self._root = Root.open(folder, HUB, settings.certificate_lifetime)
+        self._https = Https(settings.tls) if settings.tls else None
+        self._links = Links(self._loop, self._domains, self._root.issue("hub"), silence)
+        self._membership = domain_calls.DomainCalls(
+            settings, self._root.certificate, self._loop, self._links, self._domains
+        )
         self._jobs = JobCalls(self._loop, self._links, self._domains)
         self._definitions = DefinitionCalls(self._loop, self._domains)
 
     async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None]) -> None:
         await self._loop.change(lambda now: self._loop.ledger.ensure_default_queues(self._domains.names, now))
-        links = self._links.routes(lambda domain, call: self.answer(Caller(domain), call), self._jobs.deliver_soon)
-        app = build_app(self._authenticate, [*links, *kuscia.ROUTES])
+        links = self._links.routes(lambda domain, call: self.answer(Caller(domain), call), self._greet)
+        app = build_app(
+            self._authenticate, [*links, *kuscia.ROUTES, *HUB_ROUTES, introduction_route(self._root.certificate)]
+        )
         ready()
         closing = asyncio.create_task(stop.wait())
         closing.add_done_callback(lambda _: self._links.close())
-        await serve(app, sock, stop, rpcs=kuscia.rpcs(self._authenticate))
+        await serve(app, sock, stop, self._https, rpcs=kuscia.rpcs(self._authenticate))
+
+    def _greet(self, domain: str) -> None:
+        self._membership.brief(domain)
+        self._jobs.deliver_soon(domain)
 
     def _authenticate(self, token: str, domain: str | None) -> "_Session":
         if not token_matches(token, self._settings.token_hash):
@@ -91,6 +106,8 @@ class Hub:
             case calls.RetireNode():
                 await definitions.retire(caller, call)
                 return None
+            case _ if isinstance(call, domain_calls.CALLS):
+                return await self._membership.answer(caller, call)
             case calls.ListDomains():
                 return tuple(self._domain_view(caller, name) for name in sorted(self._domains.names))
             case calls.PutRoute() | calls.ListRoutes() | calls.CheckRoute() if caller.operator:
@@ -104,7 +121,7 @@ class Hub:
 
     def _domain_view(self, caller: Caller, name: str) -> DomainView:
         nodes = self._definitions.nodes(name) if caller.domain in (None, name) else ()
-        return DomainView(name, name in self._links.sites, self._domains.root(name), nodes)
+        return DomainView(name, name in self._links.sites, self._domains.root(name), nodes, self._domains.state(name))
 
 
 class _Session:

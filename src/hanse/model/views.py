@@ -155,3 +155,4 @@ class DomainView(Struct, frozen=True):
     connected: bool
     certificate: str  # its root, PEM; empty until it has enrolled
     nodes: tuple[NodeView, ...]  # empty for another domain's caller
+    state: str = "Joined"  # or Invited, Expired (its join string has) or Revoked

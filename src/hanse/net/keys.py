@@ -60,18 +60,18 @@ class Identity:
             if root is not None:
                 context.verify_mode = ssl.CERT_REQUIRED
                 context.load_verify_locations(cadata=root)
-            _load_chain(context, self._pem)
+            load_chain(context, self._pem)
             self._contexts[server, root] = context
         return self._contexts[server, root]
 
 
-def _load_chain(context: ssl.SSLContext, pem: bytes) -> None:
+def load_chain(context: ssl.SSLContext, pem: bytes) -> None:
     # `ssl` reads keys only from paths. One in memory also works when the disk is full.
     folder = "/dev/shm" if Path("/dev/shm").is_dir() else None
     with tempfile.NamedTemporaryFile(dir=folder) as file:
         file.write(pem)
         file.flush()
-        context.load_cert_chain(file.name)
+        context.load_cert_chain(file.name, password="")
 
 
 class Root:

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple, Protocol
 
 import msgspec
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.client import connect as open_websocket
 from websockets.exceptions import ConnectionClosed, InvalidProxy, InvalidStatus, ProxyError, WebSocketException
@@ -244,7 +244,8 @@ async def dial(url: str) -> Wire:
 async def refuse(websocket: WebSocket, why: str) -> None:
     """The caller's Broken then says `why`, which anyone may read and which is cut at 120 bytes."""
     with contextlib.suppress(*CUTS):
-        await websocket.accept()
+        if websocket.application_state is WebSocketState.CONNECTING:
+            await websocket.accept()
         await websocket.close(_REFUSED, why.encode()[:120].decode(errors="ignore"))
 
 

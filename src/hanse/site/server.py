@@ -23,6 +23,7 @@ from hanse.model.settings import SiteSettings
 from hanse.model.site_calls import DeleteTable
 from hanse.model.views import FINAL, Approval
 from hanse.net.channel import SITE as SITE_NAME
+from hanse.net.https import Https
 from hanse.net.keys import Root, hash_token
 from hanse.site import holdings, routing
 from hanse.site.access_routes import access_routes
@@ -51,7 +52,8 @@ class Site:
         folder, domain = Path(settings.folder), settings.domain
         self.caller = Caller(domain, person=SITE)
         self._settings = settings
-        root, store = Root.open(folder, domain), SiteStore(folder / "site.db")
+        self._https = Https(settings.tls) if settings.tls else None
+        root, store = Root.open(folder, domain, settings.certificate_lifetime), SiteStore(folder / "site.db")
         (folder / "data").mkdir(exist_ok=True)
         self._catalogue = Catalogue(domain, folder / "data", store, private=Path(settings.home))
         self._withheld = Withheld(store)
@@ -78,7 +80,7 @@ class Site:
         routes += access_routes(self._people, self.audit, self.policy)
         routes += self._routing.routes
         app, rpcs = build_app(self._authenticate, routes), kuscia.rpcs(self._authenticate)
-        serving = asyncio.create_task(serve(app, sock, stop, rpcs=rpcs))
+        serving = asyncio.create_task(serve(app, sock, stop, self._https, rpcs=rpcs))
         linking = asyncio.create_task(self._link(ready))
         await asyncio.wait([serving, linking], return_when=asyncio.FIRST_COMPLETED)
         stop.set()
@@ -92,8 +94,9 @@ class Site:
         await self._uplink.enrol()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._uplink.run(self._answer_hub))
+            hub_urls = (self._settings.hub_url, *self._settings.spare_hub_urls)
             for agent in self._agents:
-                tasks.create_task(agent.run(self._settings.hub_url, self._settings.hub_root))
+                tasks.create_task(agent.run(hub_urls, self._settings.hub_root))
             while not await self._all_offered():
                 await asyncio.sleep(0.02)
             ready()

@@ -30,7 +30,7 @@ class Uplink:
 
     async def enrol(self) -> None:
         settings, pause = self._settings, 0.05
-        while self._enrolled.get(self._root.certificate) != settings.hub_root:
+        while settings.enrolment_token and self._enrolled.get(self._root.certificate) != settings.hub_root:
             try:
                 await enrol(settings.hub_url, settings.hub_root, self._root, settings.enrolment_token)
                 self._enrolled.put(self._root.certificate, settings.hub_root)
@@ -43,7 +43,8 @@ class Uplink:
             self._linked.set()
             await channel.run(on_call=answer)
 
-        await stay_linked(self._settings.hub_url, self._root.issue(SITE), self._settings.hub_root, session)
+        urls = (self._settings.hub_url, *self._settings.spare_hub_urls)
+        await stay_linked(urls, self._root.issue(SITE), self._settings.hub_root, session)
 
     async def call(self, call: Call[R]) -> R:
         """A reading call is made again if the link is cut. A writing one may have been carried out."""

@@ -1,0 +1,71 @@
+"""`hanse hub`: a hub that sites on other machines join."""
+
+import asyncio
+from typing import Any, ClassVar
+
+import click
+
+from hanse.cli.options import chosen_home, home_option
+from hanse.cli.server_files import ServerFile
+from hanse.cli.serving import occupying, proxy_option, run_server, say_ready, tls_options
+from hanse.model.errors import invalid
+from hanse.model.settings import HubSettings
+from hanse.net.keys import HUB, Root, fingerprint
+from hanse.net.proxies import choose_proxy
+
+
+class HubFile(ServerFile):
+    role: ClassVar[str] = "hub"
+    listen: str = "127.0.0.1:7443"
+    lost_after: float = 30
+    keep_finished: float = 30 * 86_400
+    keep_deleted: float = 7 * 86_400
+
+
+@click.command()
+@home_option
+@click.option("--listen", metavar="HOST:PORT", help="Its one port. 0 picks a free one.  [default: 127.0.0.1:7443]")
+@click.option("--url", "urls", multiple=True, metavar="URL", help="Where sites reach it. Repeatable.")
+@tls_options
+@proxy_option
+@click.option("--lost-after", metavar="TIME", help="How long a node may be without a link.  [default: 30s]")
+@click.option("--keep-finished", metavar="TIME", help="How long finished jobs are kept.  [default: 30d]")
+@click.option("--keep-deleted", metavar="TIME", help="How long `why` answers for deleted jobs.  [default: 7d]")
+def hub(**options: Any) -> None:
+    """Run a hub that sites on other machines join.
+
+    It stays in the foreground. Options are remembered in the home folder. While it runs, `hanse domain create NAME`
+    prints the string with which an organisation joins.
+    """
+    from hanse.hub.server import Hub
+
+    home = chosen_home()
+    file = HubFile.read(home)
+    file.follow(options)
+    if file.lost_after < 1:
+        raise invalid("--lost-after must be at least 1s")
+    choose_proxy(file.proxy)
+    with occupying(home, "hub"), file.bind() as sock:
+        tls = file.tls_settings(home)
+        file.publish(home, tls)
+        settings = HubSettings(
+            folder=str(home / "hub"),
+            token_hash=file.token_hash,
+            invitations={},
+            lost_after=file.lost_after,
+            keep_finished=file.keep_finished,
+            keep_deleted=file.keep_deleted,
+            urls=file.public_urls(),
+            tls=tls,
+            certificate_lifetime=file.certificate_lifetime,
+        )
+        known_as = fingerprint(Root.open(home / "hub", HUB).certificate)
+
+        def ready() -> None:
+            sock.listen()  # not before the store is open
+            say_ready(f"hub {settings.urls[0]}, fingerprint {known_as}; its token is in {home / 'client.json'}")
+
+        async def main(stop: asyncio.Event) -> None:
+            await Hub(settings).run(sock, stop, ready)
+
+        run_server(main)

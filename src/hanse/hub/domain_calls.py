@@ -1,0 +1,95 @@
+"""Answering the operator's calls about domains."""
+
+import asyncio
+import contextlib
+
+from hanse.core.views import when
+from hanse.hub.domains import Domains
+from hanse.hub.links import Links
+from hanse.hub.loop import Loop
+from hanse.model.calls import Caller
+from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.membership import BarAgents, DropPartner, Invitation, InviteDomain, RemoveDomain, RevokeDomain
+from hanse.model.names import check_name
+from hanse.model.settings import HubSettings
+from hanse.net.joining import Join, expiry
+from hanse.net.keys import fingerprint, hash_token, new_token
+
+CALLS = (InviteDomain, RevokeDomain, RemoveDomain, BarAgents)
+_WARNING_SECONDS = 3  # a site that takes longer hears of it afterwards
+
+
+class DomainCalls:
+    def __init__(self, settings: HubSettings, root: str, loop: Loop, links: Links, domains: Domains) -> None:
+        self._settings = settings
+        self._fingerprint = fingerprint(root)
+        self._loop = loop
+        self._ledger = loop.ledger
+        self._links = links
+        self._domains = domains
+        self._warnings: set[asyncio.Task[None]] = set()
+
+    async def answer(self, caller: Caller, call: InviteDomain | RevokeDomain | RemoveDomain | BarAgents) -> object:
+        if isinstance(call, BarAgents) and caller.domain and not caller.operator:
+            self._domains.bar(caller.domain, call.memberships)
+            self._links.cut_revoked()
+            return None
+        if isinstance(call, BarAgents) or not caller.operator:
+            raise HanseError(Problem.FORBIDDEN, f"the hub does not take {type(call).__name__} from this caller")
+        if isinstance(call, InviteDomain):
+            return await self._invite(call)
+        await self._expel(call.name, removed=isinstance(call, RemoveDomain))
+        return None
+
+    def brief(self, domain: str) -> None:
+        """Tells a site that has just linked of the keys that were revoked, perhaps while it was away."""
+        for name in self._domains.with_revoked_keys():
+            self._warn(domain, name)
+
+    def _warn(self, domain: str, name: str) -> asyncio.Task[None]:
+        async def warn() -> None:
+            with contextlib.suppress(HanseError):  # its next link is briefed
+                if domain != name:
+                    news = DropPartner(name, self._domains.revoked(name), self._domains.was_removed(name))
+                    await self._links.site(domain).call(news)
+
+        task = asyncio.create_task(warn())
+        self._warnings.add(task)
+        task.add_done_callback(self._warnings.discard)
+        return task
+
+    async def _expel(self, name: str, *, removed: bool) -> None:
+        self._require_known(name)
+        self._domains.revoke(name, removed=removed)
+        self._links.cut_revoked()
+        self._links.relay.cut(name)
+        if warnings := [self._warn(domain, name) for domain in self._links.sites]:
+            await asyncio.wait(warnings, timeout=_WARNING_SECONDS)
+
+    async def _invite(self, call: InviteDomain) -> Invitation:
+        name, domains = check_name("the domain", call.name, 63), self._domains
+        if name == "hub":
+            raise invalid('a domain cannot be called "hub"')
+        if call.new and name in domains.names:
+            raise HanseError(Problem.EXISTS, f"domain {name} already exists; `hanse domain invite` gives a new string")
+        if call.new and self._ledger.store.page(name, 1, None, None, None):
+            message = f"a domain {name} was removed, and a new one would see its jobs: use another name"
+            raise HanseError(Problem.CONFLICT, f"{message}, or `hanse domain invite {name}` if it is the same one")
+        if not call.new and not domains.was_removed(name):
+            self._require_known(name)
+        if domains.root(name):
+            message = f"{name} has joined; if its key is lost, `hanse domain revoke {name}` comes first"
+            raise HanseError(Problem.CONFLICT, message)
+        token, expires_at = new_token(), expiry(call.lifetime)
+        domains.admit(name, hash_token(token), expires_at)
+        await self._loop.change(lambda now: self._ledger.ensure_default_queues(domains.names, now))
+        replaces = "".join(domains.revoked(name)[-1:])
+        join = Join("site", self._settings.urls, self._fingerprint, name, token, replaces=replaces)
+        return Invitation(name, join.text(), token, when(expires_at))
+
+    def _require_known(self, name: str) -> None:
+        if name not in self._domains.names:
+            raise HanseError(Problem.NOT_FOUND, f"there is no domain {name[:63]!r}")
+        if name in self._settings.invitations:
+            message = f"`hanse up` runs the site of {name}; start it without {name} in --domains first"
+            raise HanseError(Problem.CONFLICT, message)
