@@ -18,7 +18,9 @@ from hanse.agent.folders import Folders
 from hanse.agent.leftovers import end_all
 from hanse.agent.ports import Ports
 from hanse.api.server import serve
+from hanse.hub.relay import Relay
 from hanse.model.apps import Program
+from hanse.model.calls import OpenRelay
 from hanse.model.errors import HanseError, Problem
 from hanse.model.jobs import Party, Task
 from hanse.model.nodes import Node
@@ -27,6 +29,7 @@ from hanse.model.routes import DomainRoute
 from hanse.model.tables import Layout
 from hanse.net.channel import LINK_PATH, Channel
 from hanse.net.keys import HUB, Root
+from hanse.net.relaying import Link
 from hanse.net.secure import accept
 
 _jobs = itertools.count(1)
@@ -201,17 +204,25 @@ class Rig:
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
         self._identity = Root.open(base / "hub-keys", HUB).issue("hub")
+        self.relay = Relay(self)
+
+    def root(self, domain):
+        return self.sites[domain].root.certificate if domain in self.sites else ""
+
+    def channel(self, domain, name):
+        return self.sites[domain].channel
 
     @classmethod
     @contextlib.asynccontextmanager
     async def open(cls, base: Path) -> AsyncIterator["Rig"]:
         rig, stop = cls(base), asyncio.Event()
-        app = Starlette(routes=[WebSocketRoute(LINK_PATH + "/{domain}", rig._link)])
+        app = Starlette(routes=[WebSocketRoute(LINK_PATH + "/{domain}", rig._link), *rig.relay.routes])
         server = asyncio.create_task(serve(app, rig.listener, stop))
         try:
             yield rig
         finally:
             stop.set()
+            rig.relay.close()
             await asyncio.gather(*(site.end() for site in rig.sites.values()))
             for site in rig.sites.values():
                 end_all(site.folders.root)
@@ -226,10 +237,13 @@ class Rig:
         site = self.sites[websocket.path_params["domain"]]
         channel = Channel(await accept(websocket, self._identity, site.root.certificate))
 
-        async def offered(call):
+        async def answer(call):
+            if isinstance(call, OpenRelay):
+                return await self.relay.answer(call, Link(channel), (site.domain,))
             site.channel = channel
+            return None
 
-        await channel.run(site.heard.append, offered)
+        await channel.run(site.heard.append, answer)
 
 
 if __name__ == "__main__":

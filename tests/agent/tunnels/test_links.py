@@ -15,12 +15,15 @@ from msgspec.structs import replace
 from hanse.agent.ledger import Target
 from hanse.dialects import contracts
 from hanse.model.apps import Port, Scope
+from hanse.model.calls import OpenRelay
+from hanse.model.errors import HanseError
 from hanse.model.jobs import Contract, Party
 from hanse.model.orders import Exited, LinkBroken, Prepare, Prepared, Refused, Release, Started, Stop, Work
 from hanse.model.reasons import Code
 from hanse.model.wiring import Setup, Wiring
 from hanse.net.keys import Root
-from hanse.net.secure import Broken, connect
+from hanse.net.relaying import Link, redeem
+from hanse.net.secure import Broken, connect, secure
 from tests.agent.rig import Site, launch_of, sh, until, work_of
 
 pytestmark = pytest.mark.anyio
@@ -66,12 +69,13 @@ def pair(rig, monkeypatch):
     wirings = []
     monkeypatch.setattr(contracts, "set_up", lambda wiring: wirings.append(wiring) or Setup())
 
-    async def make(patience=30, bob_apart=False) -> Pair:
+    async def make(patience=30, bob_apart=False, relayed=False, **limits) -> Pair:
         alice = await rig.site("alice", patience=patience)
         bob = await rig.site("bob", patience=patience, apart=bob_apart)
         program = sh("exec sleep 600", ports=PORTS)
-        work = work_of(Party("alice", program=program), Party("bob", program=program), contracts=(Contract("indexed"),))
-        work = replace(work, routes={"alice/n": alice.route, "bob/n": bob.route})
+        parties = Party("alice", program=program, bandwidth=limits), Party("bob", program=program)
+        routes = {f"{s.domain}/n": replace(s.route, gateway="") if relayed else s.route for s in (alice, bob)}
+        work = replace(work_of(*parties, contracts=(Contract("indexed"),)), routes=routes)
         for site in (alice, bob):
             site.send(Prepare(work))
         work = replace(work, places=tuple([(await site.hears(Prepared)).places[0] for site in (alice, bob)]))
@@ -105,8 +109,9 @@ async def test_an_early_connection_waits_and_a_half_close_is_carried(pair):
     assert not p.breaks()
 
 
-async def test_bytes_arrive_whole_both_ways_on_many_connections(pair):
-    p = await pair()
+@pytest.mark.parametrize("relayed", [False, True])
+async def test_bytes_arrive_whole_both_ways_on_many_connections(pair, relayed):
+    p = await pair(relayed=relayed)
     accepted = await p.listen()
 
     async def echo():
@@ -128,8 +133,9 @@ async def test_bytes_arrive_whole_both_ways_on_many_connections(pair):
     assert not p.breaks()
 
 
-async def test_a_stalled_reader_holds_the_writer_back_and_is_no_broken_link(pair):
-    p = await pair(patience=0.6)
+@pytest.mark.parametrize(("relayed", "patience"), [(False, 0.6), (True, 30)])
+async def test_a_stalled_reader_holds_the_writer_back_and_is_no_broken_link(pair, relayed, patience):
+    p = await pair(patience=patience, relayed=relayed)
     (_, writer), (far_reader, _far_writer) = await p.connected()
     sent = 0
     with pytest.raises(TimeoutError):  # noqa: PT012
@@ -242,6 +248,54 @@ async def test_the_gateway_checks_key_attempt_scope_and_role(pair, tmp_path):
             await ask("data", **wrong)
     assert accepted.empty()
     assert await ask("data") == b"o"
+
+
+async def test_a_relayed_stream_is_bound_to_the_tasks_parties_and_cluster_ports(pair, rig, tmp_path):
+    p = await pair(relayed=True)
+    accepted = await p.listen()
+
+    async def ask(port, root=p.alice.root, attempt=p.work.attempt, origin="alice"):
+        ticket = await rig.relay.answer(OpenRelay(origin, "bob", "n", attempt), Link(p.alice.channel), (origin,))
+        stream = await secure(await redeem(rig.url, ticket), root.issue("n"), p.bob.route.root, server=False)
+        try:
+            with pytest.raises(Broken, match="403"):
+                await redeem(rig.url, ticket)
+            await stream.send(msgspec.json.encode(Target("bob/n", 1, 0, port)))
+            return await stream.receive()
+        finally:
+            await stream.close()
+
+    assert b"is not open to alice" in await ask("inner")
+    with pytest.raises(Broken):
+        await ask("data", root=Root.open(tmp_path / "the-hubs-own", "alice"))
+    for wrong in ({"attempt": "job0-0-1"}, {"origin": "carol"}):
+        with pytest.raises(HanseError, match="runs no such task"):
+            await ask("data", **wrong)
+    assert accepted.empty()
+    assert await ask("data") == b"o"
+
+
+async def test_a_cut_at_the_relay_is_a_broken_link_and_never_the_end_of_the_data(pair, rig):
+    p = await pair(relayed=True)
+    (reader, _writer), (far_reader, _far_writer) = await p.connected()
+    rig.relay.cut("bob")
+    for end in (reader, far_reader):
+        with pytest.raises(ConnectionResetError):
+            await end.read()
+    assert "the link between alice and bob was cut" in (await p.alice.hears(LinkBroken)).reason.message
+
+
+async def test_a_bandwidth_limit_holds_for_all_connections_and_their_answers_together(pair):
+    p = await pair(bob=200)
+    (reader, writer), (_, far_writer) = await p.connected()
+    p.server.close()
+    (_, second), (far_reader, _far_writer) = await p.connected()
+    began = time.monotonic()
+    far_writer.write(bytes(50 * 1024))
+    second.write(bytes(50 * 1024))
+    await asyncio.gather(reader.readexactly(50 * 1024), far_reader.readexactly(50 * 1024))
+    assert time.monotonic() - began > 0.4  # a slow machine only makes it longer
+    writer.close()
 
 
 async def test_a_changed_root_is_refused(rig):
