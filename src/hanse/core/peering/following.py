@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hanse.core import commands, jobs, views, why
 from hanse.core.events import Commanded, Reviewed
 from hanse.core.peering import absence, granting
-from hanse.core.peering.letters import Gone, News, Offer, Share, public
+from hanse.core.peering.letters import PURGED, Gone, News, Offer, Share, public
 from hanse.core.state import Ended, Job, JobState, Span, Waiting, Wish
 from hanse.core.world import World, tasks_of
 from hanse.model.calls import Verb
@@ -44,6 +44,8 @@ def hear(world: World, job: Job, letter: News | Gone) -> None:
         _span(job).wishes = []
         if not job.finished:
             _end(world, job, letter.reason)
+        if letter.run == PURGED and job.state.deleted_at is None:
+            commands.obey(world, Commanded(job, Verb.DELETE, job.spec.initiator))
         return
     _check(world, job, letter.state)
     was_gone = job.finished and job.state.deleted_at is not None
@@ -71,7 +73,7 @@ def _check(world: World, job: Job, state: JobState) -> None:
         raise invalid("the job has been deleted here")
     trial = Job(spec, replace(state, id="", span=replace(span, grants={})))
     try:
-        sound = list(run.approvals) == list(spec.domains) and len(state.tasks) == len(spec.tasks)
+        sound = set(run.approvals) == set(spec.domains) and len(state.tasks) == len(spec.tasks)
         for task in tasks_of(trial):
             sound &= len(task.state.tallies) == len(task.spec.parties) and all(n >= 0 for n in task.maxima())
             sound &= not run.outcome or task.state.outcome is not None

@@ -15,6 +15,7 @@ from hanse.model.record import Record
 from hanse.model.views import Approval
 
 T = TypeVar("T")
+PURGED = 0  # in place of a run: the job was deleted so long ago that nothing else is known of it
 
 
 class News(Record, frozen=True, tag=True):

@@ -11,15 +11,16 @@ import msgspec
 import sqlalchemy as sa
 
 from hanse.core.peering import spanning
-from hanse.core.peering.letters import Letter
+from hanse.core.peering.letters import PURGED, Gone, Letter
 from hanse.core.state import Job
 from hanse.core.world import World
+from hanse.model.reasons import Code, Reason
 from hanse.store.hub import HubStore
 from hanse.store.shelf import Shelf
 
 _BATCH_BYTES = 2**20
 _BATCH_LETTERS = 100  # each batch is one commit at the peer, during which it answers nobody
-_encode = msgspec.json.Encoder(order="deterministic").encode
+_encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder(list[Letter]).decode
 
 
@@ -80,6 +81,7 @@ class Outbox:
                 finished.append(id)
                 sent.pop(id, None)
             if job is None:
+                letters.append(msgspec.Raw(_encode(Gone(id, PURGED, Reason(Code.DELETED, "its initiator deleted it")))))
                 continue
             letter = _encode(spanning.letter_for(world, job, hub))
             if sent.get(id) != (digest := hashlib.sha256(letter).digest()):
