@@ -14,6 +14,7 @@ from typing import TypeVar
 import msgspec
 import uvloop
 
+from hanse.api.logs import start_logging
 from hanse.model.errors import HanseError
 
 S = TypeVar("S")
@@ -32,9 +33,6 @@ def run_supervised(
     for descriptor in (socket_fd, lock_fd):
         os.set_inheritable(descriptor, False)
     handler = logging.handlers.RotatingFileHandler(log_path, maxBytes=_LOG_BYTES, backupCount=1, delay=True)
-    logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("hanse").setLevel(logging.INFO)
-    logging.raiseExceptions = False  # the disk may be full
     if not (line := sys.stdin.buffer.readline()):
         return
     settings = msgspec.json.decode(line, type=settings_type)
@@ -52,6 +50,7 @@ def run_supervised(
         await main(settings, socket.socket(fileno=socket_fd), stop, lambda: _say("ready"))
 
     try:
+        start_logging(handler)
         uvloop.run(supervised())
     except Exception as error:
         expected = isinstance(error, HanseError | OSError)

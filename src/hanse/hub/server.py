@@ -21,6 +21,7 @@ from hanse.hub.route_calls import pass_on
 from hanse.model import calls
 from hanse.model.calls import Call, Caller
 from hanse.model.errors import HanseError, Problem
+from hanse.model.monitoring import Measure
 from hanse.model.settings import HubSettings
 from hanse.model.site_calls import DeleteTable
 from hanse.model.views import DomainView
@@ -99,6 +100,8 @@ class Hub:
                 return definitions.list(caller, call)
             case calls.ListQueues():
                 return tuple(self._loop.ledger.world.scheduler.queue_views(caller.domain))
+            case Measure():
+                return await self._loop.ledger.meters.read(self._loop.ledger.world, caller.domain)
             case calls.ListNodes():
                 return definitions.nodes(caller.domain)
             case calls.DrainNode():

@@ -1,8 +1,10 @@
 """What monitoring reads and sets: metrics, and webhooks."""
 
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
+from hanse.model.calls import Call
+from hanse.model.people import Role
 from hanse.model.record import Record
 
 WebhookEvent = Literal["needs-approval", "finished"]
@@ -19,6 +21,12 @@ class Metric(Record, frozen=True):
     type: Literal["gauge", "counter", "histogram"]
     help: str
     samples: tuple[Sample, ...]
+
+
+class Measure(Call[tuple[Metric, ...]], frozen=True):
+    """The hub's metrics. A domain gets its own samples alone."""
+
+    needs: ClassVar[Role] = Role.VIEWER
 
 
 class WebhookView(Record, frozen=True, omit_defaults=False):
