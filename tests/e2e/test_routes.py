@@ -1,5 +1,6 @@
 """Partners and routes in a real `hanse up`: pinning, the relay, closing and removing."""
 
+import httpx
 import pytest
 
 from tests.cluster import Cluster, unique, until
@@ -84,3 +85,10 @@ def test_a_removed_partner_is_refused_until_its_true_fingerprint_is_confirmed(cl
     cluster.hanse("partner", "confirm", "bob", given.upper())
     assert check(cluster, "bob", "alice")["size"] == 1000
     assert "partner.remove" in cluster.http("GET", "/hanse/v1/audit", "alice").text
+
+
+def test_each_site_has_an_ingress_that_wants_its_own_token(cluster):
+    alice, bob = (cluster.client["domains"][domain] for domain in ("alice", "bob"))
+    with httpx.Client(trust_env=False, timeout=60, headers={"Host": "none.alice.svc"}) as http:
+        answers = [http.get(alice["ingress"], headers={"Token": site["token"]}) for site in (bob, alice)]
+    assert [answer.status_code for answer in answers] == [401, 404]

@@ -80,6 +80,8 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
 
     def _entry(self, home: Path, name: str) -> dict[str, str]:
         entry = {"url": self.url(name), "grpc": self.url(name).partition("://")[2], "token": self.tokens[name]}
+        if port := self.ports.get(ingress_of(name)):
+            entry["ingress"] = f"http://127.0.0.1:{port}"
         return entry | client_files(home, self._tls(home))
 
     def _tls(self, home: Path) -> Tls | None:
@@ -129,6 +131,11 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
         own = [text for text in self.nodes if text.partition(":")[0].rpartition("/")[0] in ("", domain)]
         nodes = (parse_node(domain, text, self.cpu, self.memory) for text in own or ["node-1"])
         return tuple(with_gateway(node, self.url(domain)) for node in nodes)
+
+
+def ingress_of(domain: str) -> str:
+    """Its key among the ports."""
+    return f"{domain}/ingress"
 
 
 class _Versioned(msgspec.Struct):

@@ -109,7 +109,7 @@ class ServerFile(msgspec.Struct, forbid_unknown_fields=True):
         https.Https(tls)
         return tls
 
-    def publish(self, home: Path, tls: Tls | None, *, domain: str = "") -> None:
+    def publish(self, home: Path, tls: Tls | None, *, domain: str = "", ingress: str = "") -> None:
         """Writes this file, and `client.json` for the hub or for the site of `domain`.
 
         Only `client.json` has the token itself. If its owner has taken it away, it stays away.
@@ -132,6 +132,7 @@ class ServerFile(msgspec.Struct, forbid_unknown_fields=True):
                 "token": token,
                 **client_files(home, tls),
                 **theirs,
+                **({"ingress": ingress} if ingress else {}),
             }
             _write_json(path, {"version": 1, **({"domains": {domain: entry}} if domain else {**entry, "domains": {}})})
         self.write(home)
@@ -155,7 +156,7 @@ def _write_json(path: Path, content: object) -> None:
 def _parse(name: str, value: Any) -> object:
     option = f"--{name.replace('_', '-')}"
     match name:
-        case "listen" if value:
+        case "listen" | "ingress" | "gateway_listen" if value:
             return join_address(*split_address(value))
         case "urls" | "hubs":
             return tuple(dict.fromkeys(check_url(option.removesuffix("s"), url) for url in value if url))

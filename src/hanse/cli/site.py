@@ -1,6 +1,8 @@
 """`hanse site`: a domain's own server, with its first agent."""
 
 import asyncio
+import socket
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -26,7 +28,7 @@ from hanse.cli.terminal import tell
 from hanse.model.errors import invalid
 from hanse.model.nodes import Node
 from hanse.model.settings import Policy, SiteSettings
-from hanse.net.addresses import EVERYWHERE, own_address
+from hanse.net.addresses import EVERYWHERE, bind, join_address, own_address, split_address
 from hanse.net.enrolment import enrol
 from hanse.net.joining import Join, trusted_root
 from hanse.net.keys import Root, fingerprint, hash_token
@@ -37,6 +39,8 @@ class SiteFile(ServerFile):
     role: ClassVar[str] = "site"
     listen: str = "127.0.0.1:7444"
     gateway: str = ""
+    gateway_listen: str = ""
+    ingress: str = "127.0.0.1:0"
     address: str = ""
     cpu: int | None = None  # None: this machine's
     memory: int | None = None
@@ -60,6 +64,8 @@ class SiteFile(ServerFile):
     "--listen", metavar="HOST:PORT", help="For the domain's people and further agents.  [default: 127.0.0.1:7444]"
 )
 @click.option("--url", "urls", multiple=True, metavar="URL", help="Where they reach it.")
+@click.option("--ingress", metavar="HOST:PORT", help='For requests to services; "" for none.  [default: 127.0.0.1:0]')
+@click.option("--gateway-listen", metavar="HOST:PORT", help="A port for --gateway that serves partners and no API.")
 @tls_options
 @node_options
 @click.option(
@@ -81,6 +87,7 @@ def site(join: str | None, **options: Any) -> None:
     The first start needs the join string from the hub's operator. It stays in the foreground, and only dials out.
     Options are remembered in the home folder. Jobs that are running when it stops carry on.
     """
+    from hanse.site.doors import Doors
     from hanse.site.server import Site
 
     home, invitation = chosen_home(), read_join(join, "site")
@@ -89,7 +96,8 @@ def site(join: str | None, **options: Any) -> None:
     if invitation is None and not file.domain:
         raise invalid(f"no site has been set up in {home}: give --join the string from `hanse domain create`")
     choose_proxy(file.proxy)
-    with occupying(home, "site"), file.bind() as sock:
+    with occupying(home, "site"), file.bind() as sock, ExitStack() as held:
+        doors = Doors(_open(file.ingress, held), _open(file.gateway_listen, held))
         # All that can be wrong with the options shows before the one-use token is spent.
         tls = file.tls_settings(home)
         nodes = _nodes(file, invitation.domain if invitation else file.domain)
@@ -99,7 +107,7 @@ def site(join: str | None, **options: Any) -> None:
         if not (folder / "root.pem").exists():
             advice = f"ask the hub's operator for `hanse domain revoke {file.domain}` and a new join string"
             raise invalid(f"the key of {file.domain}, {folder / 'root.pem'}, is missing: restore it, or {advice}")
-        file.publish(home, tls, domain=file.domain)
+        file.publish(home, tls, domain=file.domain, ingress=_local_url(doors.ingress))
         address = file.address or (own_address(file.public_urls()[0]) if file.host in EVERYWHERE else file.host)
         settings = SiteSettings(
             domain=file.domain,
@@ -123,9 +131,20 @@ def site(join: str | None, **options: Any) -> None:
         line = f"site {file.domain} {settings.url}, fingerprint {known_as}; its token is in {home / 'client.json'}"
 
         async def main(stop: asyncio.Event) -> None:
-            await Site(settings).run(sock, stop, lambda: say_ready(line))
+            await Site(settings).run(sock, stop, lambda: say_ready(line), doors)
 
         run_server(main)
+
+
+def _open(address: str, held: ExitStack) -> socket.socket | None:
+    return held.enter_context(bind(*split_address(address))) if address else None
+
+
+def _local_url(sock: socket.socket | None) -> str:
+    if sock is None:
+        return ""
+    host, port = sock.getsockname()[:2]
+    return f"http://{join_address('127.0.0.1' if host in EVERYWHERE else host, port)}"
 
 
 def _nodes(file: SiteFile, domain: str) -> list[Node]:

@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from hanse.cli.plan import Plan
+from hanse.cli.plan import Plan, ingress_of
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.record import Record
 from hanse.net.files import write_atomically
@@ -27,13 +27,14 @@ _STOP_SECONDS = 5
 
 
 class _Child:
-    def __init__(self, name: str, module: str, settings: Record, sock: socket.socket) -> None:
+    def __init__(self, name: str, module: str, settings: Record, sock: socket.socket, *more: socket.socket) -> None:
         self.name = name
         self.title = "the hub" if module == "hub" else f"the site of {name}"
         self.module = module
         self.settings = settings
         # Held here, so that callers wait through a restart instead of being refused.
         self.socket = sock
+        self.more = more
         self.process: subprocess.Popen[bytes] | None = None
         self.said = b""
         self.start_at = 0.0
@@ -61,9 +62,16 @@ class Supervisor:
             # Only the hub's port was asked for by number. A site's is looked up in client.json.
             self._sockets[name] = self._listen(name, [port] if port and not offset else wanted + spare, wanted[:1])
             plan.ports[name] = self._sockets[name].getsockname()[1]
+        for name in map(ingress_of, plan.domains):
+            kept = [plan.ports[name]] if plan.ports.get(name) else []
+            spare = [number for number in random.sample(_PORTS, 200) if number not in plan.ports.values()]
+            self._sockets[name] = self._listen(name, kept + spare, kept)
+            plan.ports[name] = self._sockets[name].getsockname()[1]
         plan.write(home)
         self._children = [_Child("hub", "hub", plan.hub_settings(home), self._sockets["hub"])]
-        self._children += [_Child(d, "site", plan.site_settings(home, d), self._sockets[d]) for d in plan.domains]
+        for domain in plan.domains:
+            sockets = self._sockets[domain], self._sockets[ingress_of(domain)]
+            self._children.append(_Child(domain, "site", plan.site_settings(home, domain), *sockets))
         deadline = time.monotonic() + _READY_SECONDS
         while not self._stopping and (late := [child for child in self._children if child.said != b"ready\n"]):
             if time.monotonic() > deadline:
@@ -152,7 +160,7 @@ class Supervisor:
         return died
 
     def _spawn(self, child: _Child) -> None:
-        descriptors = (child.socket.fileno(), self._lock.fileno())
+        descriptors = (child.socket.fileno(), self._lock.fileno(), *(sock.fileno() for sock in child.more))
         self._log(child).parent.mkdir(exist_ok=True, mode=0o700)  # people delete logs to free a disk
         with self._log(child).open("ab") as errors:
             process = subprocess.Popen(

@@ -30,8 +30,10 @@ from hanse.site.access_routes import access_routes
 from hanse.site.audit import Audit, Head
 from hanse.site.catalogue import Catalogue
 from hanse.site.configs import Configs
+from hanse.site.doors import Doors
 from hanse.site.gate import Gate
 from hanse.site.grants import Grants
+from hanse.site.ingress import Ingress
 from hanse.site.log_routes import log_routes, read_log
 from hanse.site.people import People
 from hanse.site.policy import PolicyFile
@@ -70,23 +72,27 @@ class Site:
         own = calls.SiteAddress(root.certificate, settings.gateway)
         self._routing = routing.Routing(own, root.issue(SITE_NAME), self.partners, self._uplink, self.audit)
         self.exchange = self._routing.exchange
+        self.ingress = Ingress(
+            domain, self.exchange, lambda token: self._authenticate(token, None).caller, self._guards_ingress
+        )
         self.configs = Configs(store)
         logs = partial(read_log, self._agents, self)
         self._holdings = holdings.Holdings(folder, self._catalogue, self.configs, self.grants, self.audit, logs)
 
-    async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None]) -> None:
+    async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None], doors: Doors) -> None:
         gateways = [route for agent in self._agents for route in agent.routes]
         routes = [*gateways, *log_routes(self._agents), *table_routes(self._catalogue), *kuscia.ROUTES]
         routes += access_routes(self._people, self.audit, self.policy)
         routes += self._routing.routes
         app, rpcs = build_app(self._authenticate, routes), kuscia.rpcs(self._authenticate)
         serving = asyncio.create_task(serve(app, sock, stop, self._https, rpcs=rpcs))
+        beside = asyncio.create_task(doors.serve(self.ingress, [*gateways, *self.exchange.routes], stop))
         linking = asyncio.create_task(self._link(ready))
         await asyncio.wait([serving, linking], return_when=asyncio.FIRST_COMPLETED)
         stop.set()
         linking.cancel()
         await self.exchange.close()
-        await serving
+        await asyncio.gather(serving, beside)
         with contextlib.suppress(asyncio.CancelledError):
             await linking
 
@@ -112,6 +118,9 @@ class Site:
         session = Session(partial(self._people.caller, hash_token(token)), self._answer, self.audit)
         self._require_own(domain or self._settings.domain)
         return session
+
+    def _guards_ingress(self) -> bool:
+        return bool(self.policy.fault) or not getattr(self.policy.current, "open_ingress", False)
 
     def _require_own(self, domain: str) -> None:
         if domain != self._settings.domain:
