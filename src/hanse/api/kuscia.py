@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from hanse.api import kuscia_resources
 from hanse.api.requests import json_response, read_body, service_of, status_of
 from hanse.dialects.kuscia import protojson
 from hanse.dialects.kuscia.messages import Health, Message, Status
@@ -84,4 +85,4 @@ def _token(metadata: Mapping[str, str]) -> str:
     raise HanseError(Problem.UNAUTHENTICATED, 'no token: send the metadata "token: …" or "authorization: Bearer …"')
 
 
-ROUTES = routes(METHODS)
+ROUTES = [*routes(METHODS), *kuscia_resources.ROUTES]

@@ -19,7 +19,7 @@ from hanse.api.requests import (
     service_of,
     status_of,
 )
-from hanse.model.calls import Applied, ListNodes, SubmitJob
+from hanse.model.calls import Applied, Call, ListNodes, Service, SubmitJob
 from hanse.model.errors import HanseError, invalid
 from hanse.model.nodes import RUNTIME_LABEL
 
@@ -54,6 +54,14 @@ def _translate(content: bytes, domain: str, for_pods: bool) -> "list[Translated]
     return translate(content, domain, for_pods)
 
 
+async def _carry_out(service: Service, document: "Translated") -> Applied:
+    if isinstance(document.call, Call):
+        return await service.call(document.call)
+    warnings: list[str] = []
+    outcome = await document.call.run(service, warnings)
+    return Applied(document.kind, document.name, outcome, tuple(warnings))
+
+
 async def _apply(request: Request) -> Response:
     domain = _submitter(request)
     content, nodes = await read_body(request), await service_of(request).call(ListNodes())
@@ -62,7 +70,7 @@ async def _apply(request: Request) -> Response:
     applied: list[Applied] = []
     for document in documents:
         try:
-            done = await service_of(request).call(document.call)
+            done = await _carry_out(service_of(request), document)
         except HanseError as error:
             left = [{"kind": rest.kind, "name": rest.name} for rest in documents[len(applied) :]]
             refusal = HanseError(error.problem, f"{document.kind} {document.name}: {error.message}")

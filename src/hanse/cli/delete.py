@@ -2,6 +2,7 @@
 
 import click
 
+from hanse.cli import kuscia_kinds
 from hanse.cli.client import Client, locate, locate_node
 from hanse.cli.completion import complete_kind, complete_name
 from hanse.cli.kinds import kind_named, plural
@@ -22,6 +23,9 @@ def delete(client: Client, kind: str, names: tuple[str, ...]) -> None:
     KIND is job, table, queue, queuealias, app, flavor, priorityclass, template, schedule, domain or node (one
     that will not come back), or an upstream name such as vcjob or clusterqueue.
     """
+    if resource := kuscia_kinds.resource_named(kind):
+        kuscia_kinds.delete(client, resource, names)
+        return
     kind = kind_named(kind)
     if kind == "domain":
         for_each(names, remove_domain)

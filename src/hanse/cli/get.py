@@ -7,6 +7,7 @@ from typing import Any
 import click
 import msgspec
 
+from hanse.cli import kuscia_kinds
 from hanse.cli.client import Client, locate, locate_node
 from hanse.cli.columns import COLUMNS, PARTY_COLUMNS, Columns, Json
 from hanse.cli.completion import complete_kind, complete_name
@@ -51,6 +52,9 @@ def get(
     With -o yaml, what came from a manifest is shown in that manifest's dialect, with its status.
     With --watch, -o json prints one object a line.
     """
+    if (resource := kuscia_kinds.resource_named(word, output)) and not watch and not phase:
+        kuscia_kinds.get(client, resource, names, output, namespace)
+        return
     kind, namespace = kind_named(word), namespace_named(word, namespace)
     if phase and (kind != "job" or names):
         raise click.UsageError("--phase is for listing jobs.")

@@ -13,7 +13,7 @@ _NAMES = {
     "queuealias": "localqueue lq",
     "node": "",
     "domain": "",
-    "table": "domaindata",
+    "table": "domaindata kdd",
     "app": "appimage aimg",
     "flavor": "resourceflavor rf",
     "priorityclass": "pc workloadpriorityclass",

@@ -1,17 +1,18 @@
 """What a dialect provides for each kind of manifest, and what it is given."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from hanse.dialects.fields import Fields
-from hanse.model.calls import Defined, JobDetail
+from hanse.model.calls import Defined, JobDetail, Service
 from hanse.model.definitions import Definition
 from hanse.model.jobs import JobSpec
 from hanse.model.views import QueueView
 
 Json = dict[str, Any]
+Outcome = Literal["created", "configured", "unchanged"]
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,20 @@ class Manifest:
 
 
 @dataclass(frozen=True)
+class Act:
+    """A manifest that takes several calls to apply, such as a look before a change. It may add warnings."""
+
+    run: Callable[[Service, list[str]], Awaitable[Outcome]]
+
+
+@dataclass(frozen=True)
 class Kind:
     """`show_job` and `show_definition` are given the kept document, and add its `status` and whatever else changed."""
 
     group: str
     name: str
     versions: tuple[str, ...]
-    translate: Callable[[Manifest], JobSpec | Definition]  # the caller adds the origin, and checks the result
+    translate: Callable[[Manifest], JobSpec | Definition | Act]  # the caller adds the origin, and checks the result
     show_job: Callable[[Json, JobDetail], None] | None = None
     show_definition: Callable[[Json, Defined, QueueView | None], None] | None = None
     reapplies: bool = True  # else a job whose name is taken is refused, even if it is the same

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from hanse.dialects.documents import Node, load
 from hanse.dialects.fields import Fields, closest, reading
-from hanse.dialects.kinds import Json, Kind, Manifest, timestamp
+from hanse.dialects.kinds import Act, Json, Kind, Manifest, timestamp
 from hanse.dialects.metadata import read_metadata
 from hanse.model.calls import Define, Defined, JobDetail, SubmitJob
 from hanse.model.checks import check_definition, check_job
@@ -35,7 +35,7 @@ _DIALECTS = (
 class Translated:
     kind: str
     name: str  # with its namespace; the prefix, if it has generateName
-    call: SubmitJob | Define
+    call: SubmitJob | Define | Act
     warnings: tuple[str, ...]
 
 
@@ -172,6 +172,10 @@ def _translate(document: Node, path: str, domain: str, for_pods: bool) -> list[T
             namespace = check_name("the namespace", metadata.text("namespace") or DEFAULT, 63)
         manifest = Manifest(root, domain, version, name, namespace, labels, annotations)
         record = kind.translate(manifest)
+        if isinstance(record, Act) and generated:
+            raise metadata.error("generateName", "only a job can have it, since others refer to this by its name")
+    if isinstance(record, Act):
+        return [Translated(kind.name, qualified(namespace, name), record, root.warnings)]
     record = replace(record, origin=Origin(kind.name, f"{kind.group}/{version}", _kept(document)))
     call: SubmitJob | Define
     try:

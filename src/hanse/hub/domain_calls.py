@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 
 from hanse.core.views import when
 from hanse.hub.domains import Domains
@@ -9,13 +10,21 @@ from hanse.hub.links import Links
 from hanse.hub.loop import Loop
 from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem, invalid
-from hanse.model.membership import BarAgents, DropPartner, Invitation, InviteDomain, RemoveDomain, RevokeDomain
+from hanse.model.membership import (
+    BarAgents,
+    DropPartner,
+    Invitation,
+    InviteDomain,
+    RemoveDomain,
+    RevokeDomain,
+    ShowInvitation,
+)
 from hanse.model.names import check_name
 from hanse.model.settings import HubSettings
 from hanse.net.joining import Join, expiry
 from hanse.net.keys import fingerprint, hash_token, new_token
 
-CALLS = (InviteDomain, RevokeDomain, RemoveDomain, BarAgents)
+CALLS = (InviteDomain, ShowInvitation, RevokeDomain, RemoveDomain, BarAgents)
 _WARNING_SECONDS = 3  # a site that takes longer hears of it afterwards
 
 
@@ -27,9 +36,12 @@ class DomainCalls:
         self._ledger = loop.ledger
         self._links = links
         self._domains = domains
+        self._invitations: dict[str, Invitation] = {}
         self._warnings: set[asyncio.Task[None]] = set()
 
-    async def answer(self, caller: Caller, call: InviteDomain | RevokeDomain | RemoveDomain | BarAgents) -> object:
+    async def answer(
+        self, caller: Caller, call: InviteDomain | ShowInvitation | RevokeDomain | RemoveDomain | BarAgents
+    ) -> object:
         if isinstance(call, BarAgents) and caller.domain and not caller.operator:
             self._domains.bar(caller.domain, call.memberships)
             self._links.cut_revoked()
@@ -37,7 +49,11 @@ class DomainCalls:
         if isinstance(call, BarAgents) or not caller.operator:
             raise HanseError(Problem.FORBIDDEN, f"the hub does not take {type(call).__name__} from this caller")
         if isinstance(call, InviteDomain):
-            return await self._invite(call)
+            self._invitations[call.name] = await self._invite(call)
+            return self._invitations[call.name]
+        if isinstance(call, ShowInvitation):
+            shown = None if self._domains.root(call.name) else self._invitations.get(call.name)
+            return shown if shown and shown.expires_at.timestamp() > time.time() else None
         await self._expel(call.name, removed=isinstance(call, RemoveDomain))
         return None
 
@@ -60,6 +76,7 @@ class DomainCalls:
 
     async def _expel(self, name: str, *, removed: bool) -> None:
         self._require_known(name)
+        self._invitations.pop(name, None)
         self._domains.revoke(name, removed=removed)
         self._links.cut_revoked()
         self._links.relay.cut(name)

@@ -23,9 +23,10 @@ from hanse.model.calls import Call, Caller
 from hanse.model.errors import HanseError, Problem
 from hanse.model.monitoring import Measure
 from hanse.model.settings import HubSettings
-from hanse.model.site_calls import DeleteTable
+from hanse.model.site_calls import ForSite, IssueCertificate
 from hanse.model.views import DomainView
 from hanse.net.https import Https
+from hanse.net.issuing import issue
 from hanse.net.joining import introduction_route
 from hanse.net.keys import HUB, Root, token_matches
 from hanse.store.hub import HubStore
@@ -114,10 +115,12 @@ class Hub:
             case calls.ListDomains():
                 return tuple(self._domain_view(caller, name) for name in sorted(self._domains.names))
             case calls.PutRoute() | calls.ListRoutes() | calls.CheckRoute() if caller.operator:
-                return await pass_on(call, caller, self._links, self._domains.names)
+                return await pass_on(call, caller, self._links, set(filter(self._domains.root, self._domains.names)))
+            case IssueCertificate() if caller.operator:
+                return await asyncio.to_thread(issue, Path(self._settings.folder), "hub", call)
             case calls.PutTable() if caller.operator:
                 return await self._links.site(call.table.domain).call(call)
-            case calls.GetTable() | calls.ListTables() | DeleteTable(with_content=False) if caller.operator:
+            case calls.GetTable() | calls.ListTables() | ForSite() if caller.operator:
                 return await self._links.site(call.domain).call(cast(Call[object], call))
             case _:
                 raise HanseError(Problem.FORBIDDEN, f"the hub does not take {type(call).__name__} from this caller")

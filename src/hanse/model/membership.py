@@ -28,6 +28,12 @@ class InviteDomain(Call[Invitation], frozen=True):
     lifetime: float = INVITATION_SECONDS
 
 
+class ShowInvitation(Call[Invitation | None], frozen=True):
+    """The domain's join string, while it can be used. The hub holds it in memory alone, so a restart loses it."""
+
+    name: str
+
+
 class RevokeDomain(Call[None], frozen=True):
     """Its key and its join string stop working. It keeps its name, queues and jobs."""
 

@@ -1,9 +1,10 @@
-"""Calls about what a site keeps to itself: sources, configs, certificates and logs. Only the first crosses a link."""
+"""Calls about what a site keeps to itself: sources, configs, certificates and logs."""
 
 from collections.abc import AsyncGenerator
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from hanse.model.calls import Call
+from hanse.model.grants import DeleteGrant, ListGrants, PutGrant
 from hanse.model.people import Role
 from hanse.model.record import Record
 from hanse.model.tables import Credentials, Source
@@ -12,7 +13,6 @@ from hanse.model.tables import Credentials, Source
 class DeleteTable(Call[None], frozen=True):
     needs: ClassVar[Role] = Role.SUBMITTER
 
-    domain: str
     name: str
     with_content: bool = False  # whoever wrote it, so this takes an admin, and never comes from the hub
 
@@ -33,8 +33,6 @@ class NotedSource(Record, frozen=True):
 
 class ListSources(Call[tuple[NotedSource, ...]], frozen=True):
     needs: ClassVar[Role] = Role.VIEWER
-
-    domain: str
 
 
 class PutSource(Call[None], frozen=True):
@@ -96,3 +94,13 @@ class ReadLog(Call[AsyncGenerator[bytes]], frozen=True):
     role: str
     replica: int
     follow: bool
+
+
+Delegable = DeleteTable | ListSources | PutSource | DeleteSource | PutGrant | ListGrants | DeleteGrant
+
+
+class ForSite(Call[Any], frozen=True):
+    """The operator acts for a domain, if its policy trusts the hub. No answer holds a secret or a row."""
+
+    domain: str
+    call: Delegable

@@ -1,5 +1,6 @@
 """An authority for certificates that people ask for. It is not a domain's root, so none of them opens a link."""
 
+import threading
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from hanse.model.errors import invalid
+from hanse.model.site_calls import IssueCertificate
 from hanse.net.keys import Root
 
 _LONGEST_SECONDS = 3650 * 86_400
@@ -23,6 +25,7 @@ _ATTRIBUTES = {
     "OU": NameOID.ORGANIZATIONAL_UNIT_NAME,
     "CN": NameOID.COMMON_NAME,
 }
+_opening = threading.Lock()
 
 
 class Issuer:
@@ -55,6 +58,13 @@ class Issuer:
         form = serialization.PrivateFormat.PKCS8 if pkcs8 else serialization.PrivateFormat.TraditionalOpenSSL
         private = key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption())
         return private.decode(), builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
+
+
+def issue(folder: Path, owner: str, call: IssueCertificate) -> tuple[str, str, str]:
+    """By the authority in a hub's or a site's folder."""
+    with _opening:
+        issuer = Issuer(folder / "issuer", f"@{owner}"[:64])
+    return *issuer.issue(call.subject, call.seconds, call.pkcs8), issuer.certificate
 
 
 def _attribute(short_name: str, value: str) -> "x509.NameAttribute[str]":

@@ -20,7 +20,7 @@ from hanse.model.checks import check_definition
 from hanse.model.errors import HanseError, Problem
 from hanse.model.grants import DeleteGrant, ListGrants, PutGrant
 from hanse.model.settings import SiteSettings
-from hanse.model.site_calls import DeleteTable
+from hanse.model.site_calls import DeleteTable, ForSite
 from hanse.model.views import FINAL, Approval
 from hanse.net.channel import SITE as SITE_NAME
 from hanse.net.https import Https
@@ -171,14 +171,21 @@ class Site:
                 self._gate.disallow(version=version)
             raise
 
+    async def _act_for_hub(self, call: ForSite) -> object:
+        self._require_own(call.domain)
+        if not self.policy.current.trusts_hub or (isinstance(call.call, DeleteTable) and call.call.with_content):
+            refusal = f"the policy of {call.domain} lets only its own people do this; send it to its site"
+            self.audit.record(HUB, "site.act", type(call.call).__name__, refusal, refused=True, durable=False)
+            raise HanseError(Problem.FORBIDDEN, refusal)
+        session = Session(lambda: Caller(call.domain, person=HUB), self._answer, self.audit)
+        return await session.call(cast(Call[object], call.call))
+
     async def _answer_hub(self, call: Call[Any]) -> object:
         match call:
             case _ if isinstance(call, routing.HUB_CALLS):
                 return await self._routing.answer_hub(call, self.policy.current.trusts_hub)
-            case DeleteTable(with_content=False) if self.policy.current.trusts_hub:
-                await self._holdings.answer(call, self.caller)
-                self.audit.record(HUB, "table.delete", call.name)
-                return None
+            case ForSite():
+                return await self._act_for_hub(call)
             case calls.ReviewJob():
                 return await self._gate.review(call)
             case calls.RecordApproval():

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from hanse.dialects.kinds import Json
+from hanse.dialects.kinds import Act, Json
 from hanse.dialects.kuscia.manifests import GROUP, VERSION
 from hanse.dialects.manifests import translate
 from hanse.model.calls import Define, SubmitJob
@@ -26,6 +26,7 @@ def translate_request(
     except HanseError as error:
         raise HanseError(error.problem, _respell(error.message, renames)) from None
     warnings.extend(_respell(warning, renames) for warning in translated.warnings)
+    assert not isinstance(translated.call, Act)
     return translated.call
 
 

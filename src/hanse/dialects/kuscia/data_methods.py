@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from hanse.dialects.kuscia import messages
 from hanse.dialects.kuscia.messages import DataColumn, DomainData, DomainDataList, FileFormat
-from hanse.dialects.kuscia.methods import Coded, Method, require
+from hanse.dialects.kuscia.methods import Coded, Method, call_at, require
 from hanse.model.calls import GetTable, ListTables, PutTable, Service
 from hanse.model.errors import HanseError, Problem
 from hanse.model.site_calls import DeleteTable
@@ -61,7 +61,8 @@ async def update(service: Service, request: messages.PutDomainDataRequest, warni
 
 
 async def delete(raw: bool, service: Service, request: messages.DeleteDomainDataRequest, warnings: list[str]) -> None:
-    await service.call(DeleteTable(*_key("", request), with_content=raw))
+    domain, name = _key("", request)
+    await call_at(service, domain, DeleteTable(name, with_content=raw))
 
 
 async def query(service: Service, request: messages.QueryDomainDataRequest, warnings: list[str]) -> DomainData:

@@ -4,16 +4,18 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, TypeVar, cast, get_origin
+from typing import Any, Generic, TypeVar, cast, get_args, get_origin
 
-from msgspec import defstruct, structs
+from msgspec import convert, defstruct, structs
 
 from hanse.dialects.kuscia.messages import Message, Status
-from hanse.model.calls import Service
+from hanse.model.calls import Call, Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.reasons import one_line
+from hanse.model.site_calls import Delegable, ForSite
 
 M = TypeVar("M", bound=Message)
+R = TypeVar("R")
 
 # Kuscia's codes for any method. The codes of one method stand beside it.
 NOT_VALID = 11100
@@ -125,6 +127,17 @@ class Method(Generic[M]):
 def require(path: str, value: object) -> None:
     if not value:
         raise invalid(f"{path}: is required")
+
+
+async def call_at(service: Service, domain: str, call: Call[R]) -> R:
+    """At the site of `domain`: the caller's own, or for the operator any."""
+    require("domain_id", domain)
+    if service.caller.operator:
+        answer = await service.call(ForSite(domain, cast(Delegable, call)))
+        return cast(R, convert(answer, get_args(cast(Any, call).__orig_bases__[0])[0]))
+    if domain != service.caller.domain:
+        raise HanseError(Problem.FORBIDDEN, f"this token acts for {service.caller.domain} only, not {domain[:63]!r}")
+    return await service.call(call)
 
 
 def require_each(path: str, values: Sequence[object]) -> None:

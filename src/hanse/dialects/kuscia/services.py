@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from hanse.dialects.kuscia import app_methods, data_methods, domain_methods, job_methods, site_methods, source_methods
+from hanse.dialects.kuscia import (
+    app_methods,
+    data_methods,
+    domain_methods,
+    grant_methods,
+    job_methods,
+    route_methods,
+    site_methods,
+    source_methods,
+)
 from hanse.dialects.kuscia.messages import Health, Request
 from hanse.dialects.kuscia.methods import UNEXPECTED, Method
 from hanse.model.calls import Service
@@ -12,6 +21,8 @@ PACKAGE = "kuscia.proto.api.v1alpha1.kusciaapi"
 METHODS: dict[str, Method[Any]] = {
     **job_methods.METHODS,
     **domain_methods.METHODS,
+    **route_methods.METHODS,
+    **grant_methods.METHODS,
     **data_methods.METHODS,
     **source_methods.METHODS,
     **app_methods.METHODS,

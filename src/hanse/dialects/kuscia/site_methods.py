@@ -128,7 +128,6 @@ METHODS: dict[str, Method[Any]] = {
         generate,
         2200,
         flat=True,
-        site_only=True,
     ),
     "log/task/query": Method(
         "LogService/QueryLog", messages.QueryLogRequest, Log, query_log, 13200, flat=True, streams=True, site_only=True

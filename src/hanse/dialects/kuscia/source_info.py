@@ -32,7 +32,7 @@ def type_of(source: Source) -> str:
     return {"folder": "localfs", "s3": "oss"}.get(source.kind, source.kind)
 
 
-def _section(kind: str) -> str:
+def section_of(kind: str) -> str:
     if kind not in _SECTIONS:
         raise invalid(f'type: "{kind[:40]}" is not supported; hanse takes {", ".join(_SECTIONS)}')
     return _SECTIONS[kind]
@@ -40,7 +40,7 @@ def _section(kind: str) -> str:
 
 def from_config(kind: str, key: str, text: str, warnings: list[str]) -> DataSourceInfo:
     """A config holds the one section that the type needs, as JSON."""
-    section = _section(kind)
+    section = section_of(kind)
     try:
         return protojson.read({section: protojson.parse(text.encode())}, DataSourceInfo, warnings)
     except HanseError:  # its message may quote a secret
@@ -51,7 +51,7 @@ def read(
     name: str, kind: str, info: DataSourceInfo, data_folder: str, warnings: list[str]
 ) -> tuple[Source, Credentials | None]:
     """The credentials are None if the info has none."""
-    section = _section(kind)
+    section = section_of(kind)
     match getattr(info, section):
         case LocalInfo(path=path):
             require("info.localfs.path", path)
@@ -96,12 +96,12 @@ def _database(name: str, kind: str, info: DatabaseInfo) -> Source:
 
 def without_credentials(kind: str, info: DataSourceInfo) -> str:
     """As JSON, to be shown again as it was written."""
-    section = getattr(info, _section(kind))
+    section = getattr(info, section_of(kind))
     if isinstance(section, OssInfo):
         section = replace(section, access_key_id="", access_key_secret="")
     if isinstance(section, DatabaseInfo):
         section = replace(section, user="", password="")
-    return json.dumps({_section(kind): protojson.write_populated(section)})
+    return json.dumps({section_of(kind): protojson.write_populated(section)})
 
 
 def show(noted: NotedSource) -> DataSourceInfo:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hanse.dialects.kuscia import source_info
 from hanse.dialects.kuscia import source_messages as messages
-from hanse.dialects.kuscia.methods import Method, require
+from hanse.dialects.kuscia.methods import NOT_AT_MASTER, Coded, Method, call_at, require
 from hanse.dialects.kuscia.source_messages import DomainDataSource, PutSourceRequest, SourceId, SourceList
 from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem, invalid
@@ -46,6 +46,9 @@ async def _put(service: Service, request: PutSourceRequest, known: dict[str, Not
         was.written,
     )
     info = request.info
+    if key and service.caller.operator:
+        fault = f"a source with an info_key is changed at the site of {request.domain_id}, which has the config"
+        raise Coded(NOT_AT_MASTER, Problem.FORBIDDEN, fault)
     if key:
         if not (text := (await service.call(ReadConfigs((key,)))).get(key)):
             raise invalid(f'info_key: {request.domain_id} has no config "{key}"; create it first')
@@ -58,7 +61,7 @@ async def _put(service: Service, request: PutSourceRequest, known: dict[str, Not
         source, credentials = old.source, None
     else:
         raise invalid("info: is required when the type changes")
-    await service.call(PutSource(source, credentials, notes, replace=old is not None))
+    await call_at(service, request.domain_id, PutSource(source, credentials, notes, replace=old is not None))
 
 
 async def follow_configs(service: Service, keys: set[str], warnings: list[str]) -> None:
@@ -76,7 +79,7 @@ async def delete(service: Service, request: messages.SourceRequest, warnings: li
     """As in Kuscia, it succeeds if there is none."""
     require("datasource_id", request.datasource_id)
     if request.datasource_id in await _sources(service, request.domain_id):
-        await service.call(DeleteSource(request.datasource_id))
+        await call_at(service, request.domain_id, DeleteSource(request.datasource_id))
 
 
 async def query(service: Service, request: messages.SourceRequest, warnings: list[str]) -> DomainDataSource:
@@ -98,9 +101,7 @@ async def list_all(service: Service, request: messages.ListSourcesRequest, warni
 
 def _method(verb: str, request: Any, data: Any, handle: Callable[..., Any], failed: int) -> Method[Any]:
     codes = {Problem.EXISTS: 11805, Problem.NOT_FOUND: 11806}
-    return Method(
-        f"DomainDataSourceService/{verb}DomainDataSource", request, data, handle, failed, codes, site_only=True
-    )
+    return Method(f"DomainDataSourceService/{verb}DomainDataSource", request, data, handle, failed, codes)
 
 
 METHODS: dict[str, Method[Any]] = {
@@ -122,8 +123,7 @@ def data_source(domain: str, noted: NotedSource) -> DomainDataSource:
 
 
 async def _sources(service: Service, domain: str) -> dict[str, NotedSource]:
-    require("domain_id", domain)
-    return {each.source.name: each for each in await service.call(ListSources(domain))}
+    return {each.source.name: each for each in await call_at(service, domain, ListSources())}
 
 
 def _named(known: dict[str, NotedSource], domain: str, name: str) -> NotedSource:

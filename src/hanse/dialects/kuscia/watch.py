@@ -22,6 +22,10 @@ def watch(service: Service, request: WatchJobRequest) -> AsyncIterator[WatchJobE
     return _events(service, time.monotonic() + (request.timeout_seconds or math.inf))
 
 
+def error_event(error: HanseError) -> WatchJobEvent:
+    return WatchJobEvent(EventType.ERROR, JobStatus(status=JobStatusDetail(err_msg=error.message)))
+
+
 async def _events(service: Service, end: float) -> AsyncIterator[WatchJobEvent]:
     cursor = ""
     heartbeat = time.monotonic() + HEARTBEAT_SECONDS
@@ -39,7 +43,7 @@ async def _events(service: Service, end: float) -> AsyncIterator[WatchJobEvent]:
             continue
         except HanseError as error:
             if error.problem is not Problem.UNAVAILABLE:
-                yield WatchJobEvent(EventType.ERROR, JobStatus(status=JobStatusDetail(err_msg=error.message)))
+                yield error_event(error)
                 return
             # The hub is away. The cursor outlives that, so nothing is missed.
             await asyncio.sleep(_RETRY_SECONDS)
