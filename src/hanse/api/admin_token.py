@@ -27,3 +27,7 @@ def reset(folder: Path) -> str:
     token = new_token()
     write_atomically(folder / _FILE, f"{hash_token(token)}\n".encode())
     return token
+
+
+def forget_reset(folder: Path) -> None:
+    (folder / _FILE).unlink(missing_ok=True)

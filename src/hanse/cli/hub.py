@@ -1,6 +1,7 @@
 """`hanse hub`: a hub that sites on other machines join."""
 
 import asyncio
+import contextlib
 from typing import Any, ClassVar
 
 import click
@@ -20,6 +21,15 @@ class HubFile(ServerFile):
     lost_after: float = 30
     keep_finished: float = 30 * 86_400
     keep_deleted: float = 7 * 86_400
+    store: str = ""  # a PostgreSQL URL; empty for SQLite in the home
+
+
+store_option = click.option(
+    "--store",
+    envvar="HANSE_STORE",
+    metavar="URL",
+    help="A postgresql:// database, which standby hubs share.  [default: $HANSE_STORE, else SQLite in the home]",
+)
 
 
 @click.command()
@@ -28,6 +38,7 @@ class HubFile(ServerFile):
 @click.option("--url", "urls", multiple=True, metavar="URL", help="Where sites reach it. Repeatable.")
 @tls_options
 @proxy_option
+@store_option
 @click.option("--lost-after", metavar="TIME", help="How long a node may be without a link.  [default: 30s]")
 @click.option("--keep-finished", metavar="TIME", help="How long finished jobs are kept.  [default: 30d]")
 @click.option("--keep-deleted", metavar="TIME", help="How long `why` answers for deleted jobs.  [default: 7d]")
@@ -41,13 +52,19 @@ def hub(**options: Any) -> None:
 
     home = chosen_home()
     file = HubFile.read(home)
+    earlier_store = file.store
     file.follow(options)
     if file.lost_after < 1:
         raise invalid("--lost-after must be at least 1s")
     choose_proxy(file.proxy)
-    with occupying(home, "hub"), file.bind() as sock:
-        tls = file.tls_settings(home)
-        file.publish(home, tls)
+    with occupying(home, "hub"), file.bind() as sock, contextlib.ExitStack() as stack:
+        tls, store = file.tls_settings(home), None
+        if file.store:
+            from hanse.cli.standby import leading
+
+            store = stack.enter_context(leading(home, file, tried_before=file.store == earlier_store))
+        else:
+            file.publish(home, tls)
         settings = HubSettings(
             folder=str(home / "hub"),
             token_hash=file.token_hash,
@@ -63,9 +80,10 @@ def hub(**options: Any) -> None:
 
         def ready() -> None:
             sock.listen()  # not before the store is open
-            say_ready(f"hub {settings.urls[0]}, fingerprint {known_as}; its token is in {home / 'client.json'}")
+            token = f"; its token is in {home / 'client.json'}" * (home / "client.json").exists()
+            say_ready(f"hub {settings.urls[0]}, fingerprint {known_as}{token}")
 
         async def main(stop: asyncio.Event) -> None:
-            await Hub(settings).run(sock, stop, ready)
+            await Hub(settings, store).run(sock, stop, ready)
 
         run_server(main)

@@ -35,9 +35,9 @@ R = TypeVar("R")
 
 
 class Hub:
-    def __init__(self, settings: HubSettings) -> None:
+    def __init__(self, settings: HubSettings, store: HubStore | None = None) -> None:
         folder, self._settings = Path(settings.folder), settings
-        self._store = HubStore(folder / "hub.db")
+        self._store = store or HubStore(folder / "hub.db")
         self._domains = Domains(self._store)
         self._domains.invite(settings.invitations)
         timing = Timing(settings.lost_after, settings.keep_finished, settings.keep_deleted)

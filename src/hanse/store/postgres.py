@@ -5,6 +5,7 @@ the database itself fences a hub that has lost the lock. A standby ends the sess
 """
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 import sqlalchemy as sa
@@ -64,6 +65,7 @@ class Postgres:
         self._session: sa.Connection | None = None
         self._deposed: Deposed | None = None
         self._heard_at = 0.0
+        self.on_deposed: Callable[[], None] = lambda: None
 
     def try_to_lead(self, *, oust: bool = True) -> bool:
         """Whether this process now holds the lock. Raises HanseError while the database cannot be reached."""
@@ -114,6 +116,7 @@ class Postgres:
         if error.connection_invalidated:
             message = f"this hub lost its session with {self.title}, so a change may or may not have been made"
             self._deposed = Deposed(Problem.UNAVAILABLE, message)
+            self.on_deposed()
             return self._deposed
         if getattr(error.orig, "sqlstate", None) == "53100":
             return HanseError(Problem.DISK_FULL, f"the disk of {self.title} is full, so nothing was changed")
