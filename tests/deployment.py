@@ -98,6 +98,12 @@ class Server:
         """Of a site: its key, policy, audit log and `data`."""
         return self.home / "domains" / self.name
 
+    @property
+    def entry(self):
+        """What its client.json says of it."""
+        client = json.loads((self.home / "client.json").read_text())
+        return client["domains"].get(self.name, client)
+
     def hanse(self, *arguments, check=True, input=None, timeout=120):
         command = [*self.host.prefix, HANSE, *map(str, arguments)]
         done = subprocess.run(command, env=self.env, capture_output=True, text=True, input=input, timeout=timeout)
@@ -109,8 +115,7 @@ class Server:
 
     def http(self, method, path, **options):
         """With the admin's token, from its own host. Far cheaper than a command."""
-        client = json.loads((self.home / "client.json").read_text())
-        entry = client["domains"].get(self.name, client)
+        entry = self.entry
         trust = ssl.create_default_context(cafile=self.home / entry["ca"]) if "ca" in entry else False
         if "certificate" in entry:
             trust.load_cert_chain(self.home / entry["certificate"], self.home / entry["key"])

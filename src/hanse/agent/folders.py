@@ -77,10 +77,14 @@ class Folders:
 
     def logs(self, job_id: str) -> Iterator[LogFile]:
         with suppress(FileNotFoundError):
-            for path in Path(self.job(job_id)).iterdir():
-                if found := _LOG.fullmatch(path.name):
-                    task, number, serial, party, index = map(int, found.groups()[1:])
-                    yield LogFile(task, number, serial, party, index, key_of(found[1], serial), path)
+            yield from filter(None, map(log_file, Path(self.job(job_id)).iterdir()))
+
+
+def log_file(path: Path) -> LogFile | None:
+    if not (found := _LOG.fullmatch(path.name)):
+        return None
+    task, number, serial, party, index = map(int, found.groups()[1:])
+    return LogFile(task, number, serial, party, index, key_of(found[1], serial), path)
 
 
 def make(folder: str) -> None:

@@ -15,11 +15,13 @@ _FINGERPRINT = 64
 class Cursor:
     """A position in one log. It holds no descriptor between reads, since a job may have thousands of logs."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, position: tuple[int | None, int, bytes] = (None, 0, b"")) -> None:
         self._path = path
-        self._inode: int | None = None
-        self._offset = 0
-        self._behind = b""  # the bytes just before the offset
+        self._inode, self._offset, self._behind = position  # the last: the bytes just before the offset
+
+    @property
+    def position(self) -> tuple[int | None, int, bytes]:
+        return self._inode, self._offset, self._behind
 
     def read(self) -> Iterator[bytes]:
         """What was written since the last call. What has been rotated away meanwhile is skipped."""

@@ -58,6 +58,8 @@ class Code(StrEnum):
     NODE_LOST = "NodeLost"
     REPLICA_LOST = "ReplicaLost"  # its machine restarted, or its keeper died
     LINK_BROKEN = "LinkBroken"
+    DOMAIN_REMOVED = "DomainRemoved"
+    DOMAIN_REVOKED = "DomainRevoked"  # its key was
     PEER_REMOVED = "PeerRemoved"  # or it has no record of the job
     POLICY = "EndedByPolicy"
     INTERNAL = "InternalError"  # a fault of hanse's own

@@ -213,6 +213,13 @@ def private_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
     )
 
 
+def read_private_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    with contextlib.suppress(ValueError, TypeError, UnsupportedAlgorithm):
+        if isinstance(key := serialization.load_pem_private_key(path.read_bytes(), None), ec.EllipticCurvePrivateKey):
+            return key
+    raise invalid(f"{path} is damaged; remove it")
+
+
 def public_der(key: ec.EllipticCurvePrivateKey) -> bytes:
     return key.public_key().public_bytes(serialization.Encoding.DER, _PUBLIC)
 

@@ -25,6 +25,7 @@ _DIGEST = re.compile(r"[0-9a-f]{64}")
 class _Partner(Record, frozen=True):
     confirmed: str = ""  # the fingerprint that a person gave
     removed: bool = False
+    revoked: bool = False  # its last key was, so the next is never pinned at first sight
     since: datetime | None = None
     shown: SiteAddress | None = None  # the hub's last word
 
@@ -59,7 +60,7 @@ class Partners:
             raise self._removed(domain)
         offered = _digest_of(domain, root)
         expected = partner.confirmed or (pinned and _digest_of(domain, pinned))
-        if hmac.compare_digest(offered, expected) or (not expected and self._pins_first_seen()):
+        if hmac.compare_digest(offered, expected) or (not expected and not partner.revoked and self._pins_first_seen()):
             self._keep(domain, replace(partner, since=partner.since or datetime.now(UTC)), root)
             return
         self.saw(domain, replace(partner.shown or SiteAddress(root), root=root))
@@ -97,6 +98,11 @@ class Partners:
         self._cut(domain)
         for listener in self.on_removal:
             listener(domain)
+
+    def distrust(self, domain: str) -> None:
+        """Its key goes. Its routes stay, for when its next key is confirmed."""
+        self._keep(domain, _Partner(revoked=True, since=datetime.now(UTC)), "")
+        self._cut(domain)
 
     def saw(self, domain: str, address: SiteAddress) -> None:
         """Notes what the hub says, which pins nothing."""
