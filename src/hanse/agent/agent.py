@@ -10,16 +10,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
 from starlette.routing import BaseRoute, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from hanse.agent.attempt import Attempt, Station
 from hanse.agent.authority import Authority
 from hanse.agent.folders import ATTEMPT, JOB_ID, Folders, remove
-from hanse.agent.launch import Launcher
 from hanse.agent.ports import Ports
 from hanse.agent.progress import ProgressServer
-from hanse.agent.runtimes.process import ProcessRuntime
+from hanse.agent.runtimes.choice import Choice, choose
 from hanse.agent.runtimes.runtime import Runtime, State
 from hanse.agent.tunnels.links import PATIENCE
 from hanse.agent.tunnels.ways import TUNNEL_PATH, Ways
@@ -57,7 +57,9 @@ class Agent:
         ]
         self._identity = identity
         self._authority = authority
-        self._runtime = runtime or ProcessRuntime(self.folders.keeper)
+        self._given_runtime = runtime
+        self._runtime: Runtime
+        self._offered = replace(node, options={})
         self._patience = patience
         self._station: Station
         self._attempts: dict[str, Attempt] = {}
@@ -70,6 +72,8 @@ class Agent:
         """Until it is cancelled, which leaves the replicas running."""
         _allow_many_files()
         self.folders.create()
+        given = self._given_runtime
+        self._runtime, launcher = Choice(given) if given else choose(self.node, self.folders, hub_root, self._resized)
         # First, since the runtime serves one agent at a time: nothing below can be a second agent's doing.
         recovered = await self._runtime.recover(self._changed)
         loops = [asyncio.create_task(self._runtime.watch())]
@@ -83,7 +87,7 @@ class Agent:
                 self._authority,
                 self.folders,
                 ports,
-                Launcher(self.node, self.folders, self._authority, progress),
+                launcher(self.node, self.folders, self._authority, progress),
                 self._runtime,
                 self._report,
                 self._patience,
@@ -116,7 +120,9 @@ class Agent:
         held = Holding(attempts=tuple(self._attempts))
         running = asyncio.create_task(channel.run(self._obey, lambda call: self._pick_up(channel.url, call)))
         try:
-            await channel.call(OfferNode(self.node))
+            offered = None
+            while offered is not self._offered:
+                await channel.call(OfferNode(offered := self._offered))
             self._channel = channel
             channel.send(held)
             for attempt in self._attempts.values():
@@ -129,6 +135,15 @@ class Agent:
         finally:
             self._channel = None
             running.cancel()
+
+    def _resized(self, node: Node) -> None:
+        async def offer(channel: Channel) -> None:
+            with suppress(HanseError):  # the next link begins with an offer
+                await channel.call(OfferNode(self._offered))
+
+        self._offered = replace(node, options={})
+        if self._channel:
+            self._chore(offer(self._channel))
 
     def _report(self, report: Report) -> None:
         if self._channel:

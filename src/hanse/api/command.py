@@ -28,6 +28,7 @@ class Command(Struct, frozen=True, forbid_unknown_fields=True):
     replicas: Int32 = 1
     env: dict[str, str] = {}
     folder: str = ""
+    image: str = ""
     queue: str = DEFAULT
     priority: Int32 | None = None
     priority_class: str = ""
@@ -51,7 +52,7 @@ def submission(asked: Command, domain: str) -> SubmitJob:
     labels = tuple(Requirement(key, "In", (value,)) for key, value in asked.selector.items())
     party = Party(
         domain,
-        program=Program(command=asked.command, env=asked.env, host_dir=asked.folder),
+        program=Program(command=asked.command, env=asked.env, host_dir=asked.folder, image=asked.image),
         resources=_resources(asked),
         replicas=asked.replicas,
         queue=asked.queue,

@@ -32,6 +32,7 @@ from hanse.model.views import Phase
 @click.option("--replicas", type=int, metavar="N", help="Copies, which start together.  [default: 1]")
 @click.option("-e", "--env", metavar="NAME[=VALUE]", multiple=True, help="Set a variable, or pass on your own.")
 @click.option("--folder", metavar="DIR", help='Where it runs; "" is a new, empty folder.  [default: here]')
+@click.option("--image", metavar="NAME", help="Run it in this image, rather than here and with your PATH.")
 @click.option("--queue", metavar="NAME", help="[default: default]")
 @click.option("--priority", type=int, metavar="N", help="A higher one goes first, and may preempt.  [default: 0]")
 @click.option("--priority-class", metavar="NAME", help="Take the priority from this class.")
@@ -69,8 +70,8 @@ def run(
         "name": bare_name,
         "namespace": namespace,
         "resources": _pairs("--resource", resource),
-        "env": _variables(env),
-        "folder": _folder(folder),
+        "env": _variables(env, with_path=not settings["image"]),
+        "folder": _folder("" if folder is None and settings["image"] else folder),
         "selector": _pairs("--selector", selector),
         "tolerations": tolerate,
         **{setting: value for setting, value in settings.items() if value is not None},
@@ -106,9 +107,9 @@ def _pairs(option: str, texts: Sequence[str]) -> dict[str, str]:
     return pairs
 
 
-def _variables(texts: Sequence[str]) -> dict[str, str]:
+def _variables(texts: Sequence[str], with_path: bool) -> dict[str, str]:
     """PATH goes along, so that `python` is the one that the user would get."""
-    variables = {"PATH": os.environ["PATH"]} if "PATH" in os.environ else {}
+    variables = {"PATH": os.environ["PATH"]} if with_path and "PATH" in os.environ else {}
     for text in texts:
         name, equals, value = text.partition("=")
         if not equals and name not in os.environ:

@@ -51,6 +51,7 @@ class Node(Record, frozen=True):
     version: str = ""
     runtime: RuntimeName = "process"
     options: dict[str, str] = {}  # the runtime's settings, which the agent keeps from the hub
+    sources: dict[str, str] = {}  # resource -> what sets its capacity, where that is not the machine itself
 
     @property
     def id(self) -> str:

@@ -107,7 +107,8 @@ def _nodes(shortage: NodeShortage, outlook: Outlook) -> str:
     if shortage.placed or not shortage.alone:
         beside = "" if shortage.alone else " beside its other replicas"
         room = f"{domain} has room for {shortage.placed}{beside}" + ("" if outlook is FREE else ", even when idle")
-        return f"needs {_count(batch.count, 'replica')} of {size}{of_flavor} at once; {room}"
+        scarcest = next((resource for resource, _ in _short_on(host, shortage, outlook)), "")
+        return f"needs {_count(batch.count, 'replica')} of {size}{of_flavor} at once; {room}{_source(host, scarcest)}"
     resource, amount = _short_on(host, shortage, outlook)[0]
     most = describe_amount(resource, max(0, host.free(resource, outlook)))
     nodes = f"one node{of_flavor}" + (f" for each of {batch.count} replicas" if batch.count > 1 else "")
@@ -116,7 +117,12 @@ def _nodes(shortage: NodeShortage, outlook: Outlook) -> str:
     if outlook is not FREE and not host.free(resource, outlook):
         return f"needs {describe(resource, amount)}; no node{of_flavor} of {domain} that it may use has any"
     has = "the most free is" if outlook is FREE else "the largest has"
-    return f"needs {describe(resource, amount)} on {nodes}; {has} {most}, on {host.id}"
+    return f"needs {describe(resource, amount)} on {nodes}; {has} {most}, on {host.id}{_source(host, resource)}"
+
+
+def _source(host: Host, resource: str) -> str:
+    source = host.node.sources.get(resource)
+    return f" (its {resource} is that of {source})" if source else ""
 
 
 def _usable(shortage: NodeShortage, outlook: Outlook) -> list[Host]:

@@ -21,6 +21,8 @@ def kept_template(template: dict[str, Any], main: str) -> str:
         if "env" in container:  # the `pod` contract gives those that are dropped here
             container["env"] = [each for each in container["env"] if not is_upstream_label(_field_path(each))]
     metadata = {key: value for key, value in template.get("metadata", {}).items() if key in ("labels", "annotations")}
+    if "labels" in metadata:  # they name hanse's queues, which a Kueue in the cluster would not know
+        metadata["labels"] = {k: v for k, v in metadata["labels"].items() if not k.startswith("kueue.x-k8s.io/")}
     return json.dumps({"metadata": metadata, "spec": spec}, separators=(",", ":"), sort_keys=True)
 
 

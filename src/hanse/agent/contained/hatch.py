@@ -1,0 +1,348 @@
+"""The agent's end of its sidecars: the one port that pods dial, for their peers, their tables and their progress."""
+
+import asyncio
+import datetime
+import hmac
+import itertools
+import json
+import logging
+import secrets
+import socket
+import ssl
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from hanse.agent.contained import sidecar
+from hanse.agent.contained.command import ImageCommand, Wires
+from hanse.agent.contained.sidecar import BEAT, CHUNK, CUT, Fatal, Stream, carry, drained, reset
+from hanse.agent.staging import MANIFEST
+from hanse.model.errors import HanseError, Problem
+from hanse.model.record import Record
+from hanse.net.files import write_atomically
+
+log = logging.getLogger(__name__)
+
+_TLS_HANDSHAKE = b"\x16"
+_GREETING_BYTES = 1024
+_CALLS = 1024  # that may wait for one replica to listen
+_STRANGERS = 256  # connections that have not yet shown a token
+
+
+class _Kept(Record, frozen=True, omit_defaults=False):
+    """Running pods have been told these."""
+
+    port: int
+    secret: bytes
+    version: int = 1
+
+
+class _Greeting(Record, frozen=True):
+    version: int
+    key: str
+    token: str
+    wants: str
+    port: int = 0
+    call: int = 0
+
+
+class Guest:
+    """One replica whose sidecar may call."""
+
+    def __init__(self, wires: Wires, changed: Callable[[], None]) -> None:
+        self.wires = wires
+        self.has_called = False
+        self.verdict: str | None = None  # once it has handed over its outputs: what is wrong with them, if anything
+        self.changed = changed
+        self.tasks: set[asyncio.Task[Any]] = set()
+        self.servers: list[asyncio.Server] = []
+        self.calls: dict[int, tuple[int, Stream]] = {}  # peers who wait for it, with the port that they dialled
+        self.speaking: set[Stream] = set()  # connections on which its last bytes have not arrived
+        self.orders: dict[str, object] = {}  # those that stand
+        self.edition = 0
+        self._news = asyncio.Event()
+
+    def order(self, **orders: object) -> None:
+        """`hosts` lets it start, and `finish` names the outputs to hand over."""
+        if self.orders | orders != self.orders:
+            self.orders |= orders
+            self.nudge()
+
+    def nudge(self) -> None:
+        self.edition += 1
+        self._news.set()
+        self._news = asyncio.Event()
+
+    async def news(self, seen: int) -> None:
+        """Returns after a beat at the latest."""
+        if seen == self.edition:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), BEAT)
+
+
+class Hatch:
+    def __init__(self, folder: Path, listen: str, port: int, address: str) -> None:
+        """Pods are told `address`. With `port` 0, one is picked and kept."""
+        self.address = address
+        self.progress_port = 0
+        self._guests: dict[str, Guest] = {}
+        self._numbers = itertools.count(secrets.randbelow(2**40))  # a sidecar may still answer the last agent's calls
+        self._strangers: dict[asyncio.Task[Any], None] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        file, key = folder / "hatch.json", folder / "hatch.pem"
+        kept = msgspec.json.decode(file.read_bytes(), type=_Kept) if file.exists() else None
+        self._secret = kept.secret if kept else secrets.token_bytes(32)
+        port = port or (kept.port if kept else 0)
+        try:
+            family = socket.AF_INET6 if ":" in listen else socket.AF_INET
+            self._listener = socket.create_server((listen, port), family=family, backlog=1024)
+        except OSError as error:
+            message = f"cannot listen for pods on {listen} port {port}: {error.strerror}; set `listen` or `port`"
+            raise HanseError(Problem.UNAVAILABLE, message) from error
+        self._listener.setblocking(False)
+        self.port: int = self._listener.getsockname()[1]
+        write_atomically(file, msgspec.json.encode(_Kept(self.port, self._secret)))
+        if not key.exists():
+            write_atomically(key, _self_signed())
+        self._certificate = key.read_text().partition("-----END PRIVATE KEY-----\n")[2]
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.minimum_version = ssl.TLSVersion.TLSv1_3
+        self._tls.load_cert_chain(key)
+
+    @property
+    def url(self) -> str:
+        return f"http://[{self.address}]:{self.port}" if ":" in self.address else f"http://{self.address}:{self.port}"
+
+    def _token(self, key: str) -> str:
+        return hmac.new(self._secret, key.encode(), "sha256").hexdigest()
+
+    def plan(self, command: ImageCommand, folder: str) -> str:
+        """What the replica's sidecar is started with."""
+        assert command.wires
+        where = {"host": self.address, "port": self.port, "certificate": self._certificate}
+        exits = [(each.address, each.port, each.local) for each in command.wires.exits]
+        return json.dumps(
+            where | {"key": command.key, "token": self._token(command.key), "folder": folder, "exits": exits}
+        )
+
+    async def welcome(self, key: str, wires: Wires, changed: Callable[[], None]) -> Guest:
+        """Listens here on the replica's ports, so that it is reached as a process would be."""
+        guest = self._guests[key] = Guest(wires, changed)
+        for host, port in itertools.product(wires.hosts, wires.entrances):
+            try:
+                call = partial(self._call, guest, port)
+                guest.servers.append(await asyncio.start_server(call, host, port, backlog=1024, limit=CHUNK))
+            except OSError as error:
+                log.warning("peers cannot reach %s: its port %d cannot be opened: %s", key, port, error)
+        return guest
+
+    def _call(self, guest: Guest, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        guest.calls[next(self._numbers)] = port, Stream(reader, writer)
+        if len(guest.calls) > _CALLS:
+            reset(guest.calls.pop(next(iter(guest.calls)))[1])
+        guest.nudge()
+
+    def dismiss(self, key: str) -> None:
+        """Its token is worthless from now on."""
+        if guest := self._guests.pop(key, None):
+            for server in guest.servers:
+                server.close()
+            for task in guest.tasks:
+                task.cancel()
+            for _, caller in guest.calls.values():
+                reset(caller)
+
+    async def serve(self) -> None:
+        try:
+            while True:
+                try:
+                    connection, _ = await asyncio.get_running_loop().sock_accept(self._listener)
+                except OSError as error:
+                    log.warning("cannot accept a pod's connection: %s", error)
+                    await asyncio.sleep(0.1)
+                    continue
+                if len(self._strangers) >= _STRANGERS:  # the oldest goes, so that idle callers lock nobody out
+                    del self._strangers[oldest := next(iter(self._strangers))]
+                    oldest.cancel()
+                self._strangers[task := self._spawn(self._meet(connection))] = None
+                task.add_done_callback(lambda done: self._strangers.pop(done, None))
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self._listener.close()
+        for key in list(self._guests):
+            self.dismiss(key)
+        for task in self._tasks:
+            task.cancel()
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _meet(self, connection: socket.socket) -> None:
+        loop, stream, task = asyncio.get_running_loop(), None, asyncio.current_task()
+        assert task
+        try:
+            async with asyncio.timeout(BEAT):
+                is_sidecar = await _first_byte(connection) == _TLS_HANDSHAKE
+                reader = asyncio.StreamReader(CHUNK)
+                protocol, tls = asyncio.StreamReaderProtocol(reader), self._tls if is_sidecar else None
+                transport, _ = await loop.connect_accepted_socket(lambda: protocol, connection, ssl=tls)
+                stream = Stream(reader, asyncio.StreamWriter(transport, protocol, reader, loop))
+                if not is_sidecar:
+                    await self._pass_on_progress(stream)
+                    return
+                greeting = msgspec.json.decode(await stream.receive(_GREETING_BYTES), type=_Greeting)
+            if refusal := self._refusal(greeting):
+                await stream.tell(refused=refusal)
+                return
+            self._strangers.pop(task, None)
+            guest = self._guests[greeting.key]
+            guest.tasks.add(task)
+            task.add_done_callback(guest.tasks.discard)
+            await self._attend(guest, greeting, stream)
+        except (*CUT, RuntimeError, ValueError, msgspec.DecodeError):
+            pass
+        finally:
+            (stream or connection).close()
+
+    def _refusal(self, greeting: _Greeting) -> str:
+        guest = self._guests.get(greeting.key)
+        if not hmac.compare_digest(greeting.token.encode(), self._token(greeting.key).encode()) or guest is None:
+            return "its token is not that of a running replica"
+        if greeting.version != sidecar.VERSION:
+            return f"it speaks version {greeting.version}, and the agent version {sidecar.VERSION}"
+        if greeting.wants == "exit" and all(each.local != greeting.port for each in guest.wires.exits):
+            return f"port {greeting.port} leads to none of its peers"
+        if greeting.wants == "answer" and greeting.call not in guest.calls:
+            return "the caller has gone"
+        return ""
+
+    async def _pass_on_progress(self, caller: Stream) -> None:
+        """The progress server checks the token in the URL."""
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.progress_port)
+
+        async def ask() -> None:
+            with suppress(OSError, RuntimeError):
+                while data := await caller.reader.read(_GREETING_BYTES):
+                    writer.write(data)
+                    await writer.drain()
+
+        asking = self._spawn(ask())
+        try:
+            caller.writer.write(await reader.read())
+        finally:
+            asking.cancel()
+            writer.close()
+
+    async def _attend(self, guest: Guest, greeting: _Greeting, stream: Stream) -> None:
+        if not guest.has_called:
+            guest.has_called = True
+            guest.changed()
+        match greeting.wants:
+            case "prepare":
+                await stream.tell()
+                await _prepare(guest, stream)
+            case "orders":
+                await stream.tell()
+                await _give_orders(guest, stream)
+            case "exit":
+                try:
+                    local = Stream(*await asyncio.open_connection("127.0.0.1", greeting.port, limit=CHUNK))
+                except OSError:
+                    await stream.tell(refused="nothing listens there")
+                    return
+                await stream.tell()
+                await carry(stream, local, set(), guest.speaking)
+            case "answer":
+                _, caller = guest.calls.pop(greeting.call)
+                await stream.tell()
+                await carry(stream, caller, set(), guest.speaking)
+            case "finish":
+                await stream.tell()
+                verdict = await _collect(guest.wires, stream)
+                await drained(guest.speaking)
+                guest.verdict = verdict
+                guest.changed()
+                await stream.tell()
+            case _:
+                await stream.tell(refused="it asks for nothing known")
+
+
+async def _prepare(guest: Guest, stream: Stream) -> None:
+    while "hosts" not in guest.orders:
+        await guest.news(guest.edition)
+        await stream.tell()
+    await stream.tell(hosts=guest.orders["hosts"])
+    for name, path in guest.wires.inputs.items():
+        try:
+            file = Path(path).open("rb")  # noqa: SIM115
+        except OSError as error:
+            await stream.tell(fatal=f"its input cannot be read: {error.strerror}")
+            return
+        with file:
+            await stream.tell(file=name)
+            await stream.send_file(file)
+    if guest.wires.manifest:
+        await stream.tell(file=MANIFEST)
+        await stream.send(guest.wires.manifest.encode())
+        await stream.send(b"")
+    await stream.tell(done=True)
+
+
+async def _give_orders(guest: Guest, stream: Stream) -> None:
+    told: set[int] = set()
+    while True:
+        seen = guest.edition
+        calls = [{"call": call, "port": port} for call, (port, _) in guest.calls.items() if call not in told]
+        told = set(guest.calls)
+        for message in (*calls, guest.orders):
+            await stream.tell(**message)
+        await guest.news(seen)
+
+
+async def _collect(wires: Wires, stream: Stream) -> str:
+    while "done" not in (message := await stream.hear()):
+        if message.get("file") not in wires.outputs:
+            return "its sidecar sent a file that is none of its outputs"
+        path = Path(wires.outputs[message["file"]])
+        fresh = path.with_name(f".{secrets.token_hex(8)}")
+        try:
+            await stream.receive_file(fresh)
+            fresh.replace(path)
+        except Fatal as error:
+            return str(error)
+        finally:
+            fresh.unlink(missing_ok=True)
+    return str(message["done"])
+
+
+async def _first_byte(connection: socket.socket) -> bytes:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor := connection.fileno(), readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(descriptor)
+    return connection.recv(1, socket.MSG_PEEK)
+
+
+def _self_signed() -> bytes:
+    """Sidecars pin it, and nothing else trusts it."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "hanse agent")])
+    since, until = now - datetime.timedelta(days=365), now + datetime.timedelta(days=36_500)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), since, until)
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return private + builder.sign(key, hashes.SHA256()).public_bytes(pem)

@@ -1,0 +1,1 @@
+"""The Kubernetes runtime: each replica is a pod in one namespace."""
