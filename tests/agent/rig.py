@@ -88,7 +88,7 @@ class Policy:
         self.may_stage.set()
         self.published = []
 
-    def admit(self, work):
+    async def admit(self, work):
         if self.forbidden:
             raise HanseError(Problem.FORBIDDEN, self.forbidden)
 

@@ -91,10 +91,11 @@ async def test_an_images_environment_goes_first_on_the_path(rig, tmp_path):
 async def test_a_gang_with_one_impossible_role_starts_nothing(rig, program, code, words):
     alice = await rig.site()
     work = work_of(Party("alice", "a", program=sh("true")), Party("alice", "b", program=program))
-    alice.send(launch_of(work), Stop(work.attempt, (0, 1), 1))
+    alice.send(launch_of(work))
     reason = (await alice.hears(Refused, work)).reason
     assert (reason.code, reason.party) == (code, "alice")
     assert words in reason.message
+    alice.send(Stop(work.attempt, (0, 1), 1))
     assert (await alice.hears(Exited, work, serial=0)).started_at is None
 
 

@@ -83,7 +83,7 @@ class Attempt:
         self._live: set[int] = set()
         self._retention = Retention(station.folders, name, self._live)
         self._all_ended = asyncio.Event()
-        self._waiting: list[Prepare | Launch] = []  # for the tables
+        self._waiting: list[Prepare | Launch] = []  # to be admitted, and for the tables
         self._is_publishing = False
         self._verdict: Refused | Published | None = None
         self._broken: LinkBroken | None = None
@@ -180,20 +180,17 @@ class Attempt:
             self._report(self._verdict)
         elif self._waiting:
             self._waiting.append(order)
+        elif self.work is None:
+            self._waiting.append(order)
+            self._spawn(self._stage(order.work))
         else:
             with self._or_refuse(Code.START_FAILED):
-                if self.work is None:
-                    self._admit(order.work)
-                    if staging.has_tables(order.work.task):
-                        self._waiting.append(order)
-                        self._spawn(self._stage(order.work))
-                        return
                 self._carry_out(order)
 
-    def _admit(self, work: Work) -> None:
+    async def _admit(self, work: Work) -> None:
         station = self._station
         with refusing(Code.NOT_ALLOWED):
-            station.authority.admit(work)
+            await station.authority.admit(work)
         for party in sorted({place.party for place in work.places if place.node == station.node.id}):
             try:
                 station.launcher.check(work.task.parties[party].program)
@@ -214,8 +211,12 @@ class Attempt:
 
     async def _stage(self, work: Work) -> None:
         station = self._station
-        with self._or_refuse(Code.TABLE):
-            await staging.stage(station.authority, station.node.domain, work.task, station.folders.tables(self.name))
+        with self._or_refuse(Code.START_FAILED):
+            await self._admit(work)
+        if self._verdict is None and staging.has_tables(work.task):
+            with self._or_refuse(Code.TABLE):
+                folder = station.folders.tables(self.name)
+                await staging.stage(station.authority, station.node.domain, work.task, folder)
         waiting, self._waiting = self._waiting, []
         for order in waiting:
             if self._verdict is None:

@@ -18,7 +18,7 @@ class Authority(Protocol):
     def shares_app_text(self) -> bool:
         """Whether words from an app's output or termination message may leave the site."""
 
-    def admit(self, work: Work) -> None:
+    async def admit(self, work: Work) -> None:
         """Refuses an attempt whose app or run this domain has not allowed."""
 
     def check_root(self, domain: str, root: str) -> None:

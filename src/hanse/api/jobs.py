@@ -21,7 +21,7 @@ from hanse.api.requests import (
     service_of,
 )
 from hanse.model.calls import ActOnJob, Changes, ExplainJob, GetJob, ListJobs, Service, Verb, WaitForJob, WatchJobs
-from hanse.model.errors import HanseError, Problem
+from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.limits import MESSAGE_CHARS
 from hanse.model.views import Phase
 
@@ -45,6 +45,10 @@ class _Watching(NoQuery, frozen=True):
 
 class _Remark(Struct, frozen=True, forbid_unknown_fields=True):
     note: Annotated[str, Meta(max_length=MESSAGE_CHARS)] = ""
+
+
+class _Approval(_Remark, frozen=True):
+    digest: Annotated[str, Meta(max_length=64)] = ""
 
 
 def _named(request: Request) -> str:
@@ -83,8 +87,12 @@ async def _wait(request: Request) -> Response:
 
 def _acting(verb: Verb) -> Callable[[Request], Awaitable[Response]]:
     async def act(request: Request) -> Response:
-        call = ActOnJob(_named(request), verb, (await read_json(request, _Remark)).note)
-        return json_response(await service_of(request).call(call))
+        name, service = _named(request), service_of(request)
+        said = await read_json(request, _Approval if verb is Verb.APPROVE else _Remark)
+        digest = said.digest if isinstance(said, _Approval) else ""
+        if digest and service.caller.operator:
+            raise invalid("only a site can check a digest; approve there")
+        return json_response(await service.call(ActOnJob(name, verb, said.note, digest)))
 
     return act
 

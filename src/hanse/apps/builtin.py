@@ -11,6 +11,8 @@ from hanse.model.errors import invalid
 from hanse.model.jobs import Contract, Task
 from hanse.model.resources import CPU, MEMORY
 
+APP_RESTARTS = 6  # for any app's role that restarts on failure, in a task that sets no limit
+
 _CONFIG = ConfigFile(
     "task-config.conf",
     """{

@@ -118,6 +118,8 @@ class Machine:
                     self._step(job)
             case Reviewed():
                 if job := world.jobs.get(event.job_id):
+                    if event.verdict.highest_priority or event.domain in job.ceilings:
+                        job.ceilings[event.domain] = event.verdict.highest_priority
                     (following if job.is_copy else commands).review(world, job, event)
                     self._step(job)
             case Reported():

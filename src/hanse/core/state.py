@@ -181,6 +181,7 @@ class Span(Struct, omit_defaults=True):
     waits: dict[int, Reason] = {}  # by task: why this hub's scheduler keeps it waiting
     gone: dict[str, Reason] = {}  # hubs that have no more part in this run
     heard: dict[str, int] = {}  # the leader's: the last wish of each hub that it has dealt with
+    ceilings: dict[str, int] = {}  # in place of the JobState's, which the leader could choose
     # A copy's:
     run: int = 0  # that the approvals and the refusal are about
     approvals: dict[str, Approval] = {}
@@ -263,6 +264,7 @@ class JobState(Struct, omit_defaults=True):
     deleted_at: float | None = None
     revision: int = 0  # of the last change that watchers are told of
     span: Span | None = None
+    ceilings: dict[str, int] = {}  # by domain: the highest priority that its site lets another's job have
 
 
 class Job:
@@ -284,6 +286,10 @@ class Job:
     def is_copy(self) -> bool:
         """Whether another hub leads it."""
         return self.state.span is not None and not self.state.span.leads
+
+    @property
+    def ceilings(self) -> dict[str, int]:
+        return (self.state.span or self.state).ceilings
 
     def is_here(self, domain: str) -> bool:
         return self.state.span is None or self.state.span.homes.get(domain) == self.state.span.here

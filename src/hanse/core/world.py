@@ -118,6 +118,8 @@ class TaskOf:
             own = [replace(need, minimum=need.maximum) if self.job.is_here(need.domain) else None for need in needs]
             nothing = replace(next(filter(None, own)), minimum=0, maximum=0)
             needs = tuple(need or nothing for need in own)
+        # A gang has one place in line, so the strictest of its hosts sets it.
+        ceilings = [self.job.ceilings.get(d, 0) for d in task.domains if d != job.initiator and self.job.is_here(d)]
         rank = sum((-other.priority, n) < (-task.priority, self.index) for n, other in enumerate(job.tasks))
         return Claim(
             id=self.claim_id,
@@ -126,9 +128,9 @@ class TaskOf:
             order=(self.job.state.number, rank),
             since=since,
             namespace=job.namespace,
-            priority=job.priority,
+            priority=min([job.priority, *ceilings]),
             preempts=job.preempts,
-            preemptible=job.preemptible,
+            preemptible=job.preemptible or any(ceiling <= 0 for ceiling in ceilings),
             yields_extras=all(party.completions is None for party in task.parties),  # else they are work, not spares
             shared=self.job.state.span is not None,
             longest=task.deadline if task.expected_seconds is None else task.expected_seconds,

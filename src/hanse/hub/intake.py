@@ -16,7 +16,6 @@ from hanse.model.names import qualified
 from hanse.model.queues import PriorityClass, Queue, QueueAlias, QueueState
 from hanse.model.record import digest
 
-_APP_RESTARTS = 6  # for a role that restarts on failure, in a task that sets no limit
 _ASSIGNMENTS_TRIED = 10_000
 
 
@@ -73,7 +72,7 @@ def _prioritised(spec: JobSpec, registry: Registry) -> JobSpec:
 def _task(spec: JobSpec, task: Task, public_id: str, registry: Registry) -> Task:
     parties = tuple(_queued(spec, _programmed(spec, party, registry), registry) for party in task.parties)
     restarts = any(p.app and any(rule.action is Action.RESTART_REPLICA for rule in p.rules) for p in parties)
-    retries = task.retries or _APP_RESTARTS * restarts
+    retries = task.retries or builtin.APP_RESTARTS * restarts
     task = replace(task, parties=parties, public_id=task.public_id or public_id, retries=retries)
     for name in dict.fromkeys(party.app.name for party in parties if party.app and party.app.owner == BUILT_IN):
         task = builtin.bind(name, task)

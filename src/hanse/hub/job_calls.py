@@ -42,9 +42,8 @@ class JobCalls:
 
     def _detail(self, job: Job, caller: Caller) -> JobDetail:
         tally = job.state.tasks[0].tallies[0]
-        return JobDetail(
-            self._view(job, caller), job.spec, tuple(sorted(tally.succeeded)), tuple(sorted(tally.given_up))
-        )
+        indexes = tuple(sorted(tally.succeeded)), tuple(sorted(tally.given_up))
+        return JobDetail(self._view(job, caller), job.spec, *indexes, job.state.run.opened_by)
 
     async def submit(self, caller: Caller, call: calls.SubmitJob) -> Applied:
         draft, ledger = call.spec, self._ledger
@@ -58,15 +57,19 @@ class JobCalls:
             return await self._apply_again(existing, draft, fingerprint)
         id = secrets.token_hex(8)
         spec = intake.complete(draft, id, ledger.registry, self._domains.names)
-        approvals = dict.fromkeys(spec.domains, Approval.UNDELIVERED)
+        approvals, deferring = dict.fromkeys(spec.domains, Approval.UNDELIVERED), []
         if any(party.app or task.inputs or task.outputs for task in spec.tasks for party in task.parties):
             ledger.require_free_name(spec)
             verdicts = await self._first_verdicts(spec)
             spec = intake.assign_inputs(spec, {domain: verdict.tables for domain, verdict in verdicts.items()})
-            approvals |= {d: Approval.APPROVED if v.approved else Approval.PENDING for d, v in verdicts.items()}
+            deferring = [domain for domain, verdict in verdicts.items() if verdict.deferred]
+            for domain in verdicts.keys() - deferring:
+                approvals[domain] = Approval.APPROVED if verdicts[domain].approved else Approval.PENDING
         else:
             approvals[spec.initiator] = Approval.APPROVED  # its own command, in its own domain
-        await self._loop.change(lambda now: self._offer(ledger.submit(id, spec, approvals, fingerprint, now)))
+        sent = await self._loop.change(lambda now: self._offer(ledger.submit(id, spec, approvals, fingerprint, now)))
+        if sent and deferring:
+            await asyncio.wait(sent, timeout=_REVIEW_SECONDS)
         return Applied("job", spec.full_name, "created")
 
     async def _apply_again(self, job: Job, draft: JobSpec, fingerprint: str) -> Applied:
@@ -119,7 +122,9 @@ class JobCalls:
         run = job.state.run
         while domain in self._links.sites and job.id in self._ledger.world.jobs:
             try:
-                verdict = await self._links.site(domain).call(calls.ReviewJob(job.spec, run.opened_by))
+                verdict = await self._links.site(domain).call(
+                    calls.ReviewJob(job.spec, run.opened_by, job.id, run.number)
+                )
                 event = Reviewed(job.id, run.number, domain, _with_tables_checked(job.spec, domain, verdict))
                 await self._loop.change(lambda now, event=event: self._ledger.apply(event, now))  # type: ignore[misc]
                 return

@@ -74,6 +74,7 @@ class JobDetail(Record, frozen=True):
     # The indexes of the first task's first party, in order:
     succeeded: tuple[int, ...] = ()
     given_up: tuple[int, ...] = ()
+    opened_by: str = ""  # the domain that submitted or restarted the present run
 
 
 class GetJob(Call[JobDetail], frozen=True):
@@ -132,6 +133,7 @@ class ActOnJob(Call[JobView], frozen=True):
     name: str
     verb: Verb
     note: str = ""
+    digest: str = ""  # for an approval at a site: of the terms that the person was shown
 
 
 class Change(Record, frozen=True):
@@ -240,13 +242,17 @@ class Verdict(Record, frozen=True):
     approved: bool  # else a person must
     tables: tuple[str, ...] = ()  # which of the job's inputs it has
     refusal: Reason | None = None
+    deferred: bool = False  # it will decide once it is shown the job as it is stored
+    highest_priority: int = 0  # that another domain's job has there
 
 
 class ReviewJob(Call[Verdict], frozen=True):
-    """Would this site run its part? Stores nothing."""
+    """Would this site run its part? Without a `job_id` the job is not stored yet, and the site stores nothing."""
 
     spec: JobSpec
     opened_by: str
+    job_id: str = ""
+    run: int = 1
 
 
 class RecordApproval(Call[None], frozen=True):

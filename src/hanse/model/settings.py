@@ -52,8 +52,9 @@ class Policy(Record, frozen=True):
     approves: bool = False  # other domains' jobs, without asking a person
     allow: tuple[Allowance, ...] | None = None  # what other domains' jobs may do. None: any allowed app on any table
     highest_priority: int = 0  # that another domain's job has in this domain's queues
-    approval_days: Annotated[float, Meta(gt=0, le=3650)] = 7  # within which an approved run must begin
+    approval_days: Annotated[float, Meta(gt=0, le=3650)] = 30  # within which an approved run must begin
     spare_starts: Annotated[int, Meta(ge=0)] = 20  # of a joint task beyond its retries, as after a preemption
+    open_ingress: bool = False  # the ingress asks for no token
     shares_app_text: bool = False
     images: dict[str, str] = {}  # image name, with or without its tag -> the folder of an environment
 

@@ -9,8 +9,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from hanse.api.requests import PREFIX, NoQuery, json_response, read_json, read_query
+from hanse.api.requests import PREFIX, InNamespace, NoQuery, job_name, json_response, read_json, read_query
 from hanse.model.audit import Entry
+from hanse.model.consents import GetTerms
 from hanse.model.grants import DeleteGrant, Grant, ListGrants, PutGrant
 from hanse.model.people import Me, Role
 from hanse.site.audit import Audit
@@ -91,6 +92,7 @@ def access_routes(people: People, audit: Audit, policy: PolicyFile) -> list[Rout
 
     return [
         Route(f"{PREFIX}/me", _me),
+        Route(f"{PREFIX}/jobs/{{name}}/terms", _terms),
         Route(f"{PREFIX}/tokens", list_tokens),
         Route(f"{PREFIX}/tokens/{{name}}", create_token, methods=["PUT"]),
         Route(f"{PREFIX}/tokens/{{name}}", revoke_token, methods=["DELETE"]),
@@ -107,6 +109,11 @@ async def _me(request: Request) -> Response:
     read_query(request, NoQuery)
     caller = session_of(request).caller
     return json_response(Me(caller.domain or "", caller.person, caller.role))
+
+
+async def _terms(request: Request) -> Response:
+    read_query(request, InNamespace)
+    return json_response(await session_of(request).call(GetTerms(job_name(request))))
 
 
 async def _list_grants(request: Request) -> Response:

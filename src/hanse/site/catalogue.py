@@ -6,7 +6,7 @@ import shutil
 import stat
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -34,6 +34,7 @@ class Catalogue:
     def __init__(self, domain: str, data_folder: Path, store: SiteStore, private: Path | None = None) -> None:
         """No folder source may overlap `private`, which by default is the folder that holds the data folder."""
         self.domain = domain
+        self.on_deletion: list[Callable[[str], object]] = []  # each is told the table's name beforehand
         self._data_folder = data_folder.resolve()
         self.sources = Sources(domain, self._data_folder, store, private or self._data_folder.parent)
         self._tables: Shelf[Table] = store.shelf("tables", Table)
@@ -259,6 +260,8 @@ class Catalogue:
 
     async def delete(self, name: str) -> bool:
         """Whether its content went too. It does if hanse wrote it, and no other table is registered there."""
+        for listener in self.on_deletion:
+            listener(name)
         return await asyncio.to_thread(self._delete, name)
 
     def _delete(self, name: str) -> bool:

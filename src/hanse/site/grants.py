@@ -83,6 +83,9 @@ class Grants:
             self._change(dict.fromkeys(names))
         return names
 
+    def any_on(self, tables: Collection[str]) -> bool:
+        return any(kept.grant.table in tables for kept in self._kept.values())
+
     def covering(self, spec: JobSpec, task: Task, table: str, readers: Collection[str]) -> list[str] | None:
         """The names of one grant for each reader, or None if a reader has none."""
         fitting: dict[str, str] = {}

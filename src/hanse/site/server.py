@@ -13,28 +13,24 @@ from hanse.api import kuscia
 from hanse.api.admin_token import AdminToken
 from hanse.api.server import build_app, serve
 from hanse.model import calls
-from hanse.model.apps import App
 from hanse.model.audit import HUB, SITE
-from hanse.model.calls import Call, Caller, Verb
-from hanse.model.checks import check_definition
+from hanse.model.calls import Call, Caller
 from hanse.model.errors import HanseError, Problem
-from hanse.model.grants import DeleteGrant, ListGrants, PutGrant
 from hanse.model.settings import SiteSettings
 from hanse.model.site_calls import DeleteTable, ForSite
-from hanse.model.views import FINAL, Approval
 from hanse.net.channel import SITE as SITE_NAME
 from hanse.net.https import Https
 from hanse.net.keys import Root, hash_token
-from hanse.site import holdings, routing
+from hanse.site import consenting, holdings, routing
 from hanse.site.access_routes import access_routes
 from hanse.site.audit import Audit, Head
 from hanse.site.catalogue import Catalogue
 from hanse.site.configs import Configs
 from hanse.site.doors import Doors
 from hanse.site.gate import Gate
-from hanse.site.grants import Grants
 from hanse.site.ingress import Ingress
 from hanse.site.log_routes import log_routes, read_log
+from hanse.site.partners import Partners
 from hanse.site.people import People
 from hanse.site.policy import PolicyFile
 from hanse.site.session import Session
@@ -61,17 +57,19 @@ class Site:
         self._withheld = Withheld(store)
         self.audit = Audit(folder, store.shelf("audit", Head))
         self.policy = PolicyFile(folder, settings.policy, self.audit)
-        self.grants = Grants(domain, store, root.sign)
         self._people = People(domain, store, AdminToken(folder, settings.token_hash))
-        self._gate = Gate(domain, self.policy, store, self._catalogue, self._withheld)
         self._uplink = Uplink(settings, root, store)
-        self._agents = [Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._gate) for n in settings.nodes]
-        self.partners = self._gate.partners
-        self.partners.on_cut += [agent.cut for agent in self._agents]
-        self.partners.on_removal.append(lambda partner: self.grants.drop(to=partner))
+        self.partners = Partners(domain, store, lambda: self.policy.current.pins_first_seen)
         own = calls.SiteAddress(root.certificate, settings.gateway)
         self._routing = routing.Routing(own, root.issue(SITE_NAME), self.partners, self._uplink, self.audit)
         self.exchange = self._routing.exchange
+        self._consenting = consenting.Consenting(
+            root, store, self.policy, self.audit, self._catalogue, self.partners, self.exchange, self._uplink
+        )
+        self.grants, self.approvals = self._consenting.grants, self._consenting.approvals
+        self._gate = Gate(self.policy, self.approvals, self.partners, self._catalogue, self._withheld)
+        self._agents = [Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._gate) for n in settings.nodes]
+        self.partners.on_cut += [agent.cut for agent in self._agents]
         self.ingress = Ingress(
             domain, self.exchange, lambda token: self._authenticate(token, None).caller, self._guards_ingress
         )
@@ -120,7 +118,7 @@ class Site:
         return session
 
     def _guards_ingress(self) -> bool:
-        return bool(self.policy.fault) or not getattr(self.policy.current, "open_ingress", False)
+        return bool(self.policy.fault) or not self.policy.current.open_ingress
 
     def _require_own(self, domain: str) -> None:
         if domain != self._settings.domain:
@@ -137,39 +135,14 @@ class Site:
                 return cast(R, await self._routing.answer(call))
             case _ if isinstance(call, holdings.CALLS):
                 return cast(R, await self._holdings.answer(call, caller))
-            case PutGrant():
-                self._catalogue.get(call.grant.table)
-                return cast(R, self.grants.put(call.grant, call.replace))
-            case ListGrants():
-                return cast(R, self.grants.all())
-            case DeleteGrant():
-                self.grants.delete(call.name)
-                return cast(R, None)
             case calls.PutTable() | calls.GetTable() | calls.ListTables():
-                return cast(R, await self._answer_hub(call))
-            case calls.Define(definition=App() as app):
-                return cast(R, await self._define_app(call, app))
-            case calls.Undefine(kind="app"):
-                self._gate.disallow(name=call.name)
-            case calls.ActOnJob(verb=Verb.APPROVE):
-                job = (await self._uplink.call(calls.GetJob(call.name))).view
-                if job.phase not in FINAL and job.approvals[self._settings.domain] is not Approval.APPROVED:
-                    self._gate.approve(job.id, job.run)
+                return cast(R, self._answer_tables(call))
+            case _ if isinstance(call, consenting.CALLS):
+                answer = cast(R, await self._consenting.answer(call, caller))
             case _:
-                pass
-        answer = await self._uplink.call(call)
+                answer = await self._uplink.call(call)
         restoring = isinstance(call, _EXPLAINING) and not self._gate.shares_app_text
         return self._withheld.restore(answer) if restoring else answer
-
-    async def _define_app(self, call: calls.Define, app: App) -> calls.Applied:
-        check_definition(app)
-        version = self._gate.allow(app)
-        try:
-            return await self._uplink.call(call)
-        except HanseError as error:
-            if version and error.problem is not Problem.UNAVAILABLE:
-                self._gate.disallow(version=version)
-            raise
 
     async def _act_for_hub(self, call: ForSite) -> object:
         self._require_own(call.domain)
@@ -187,10 +160,21 @@ class Site:
             case ForSite():
                 return await self._act_for_hub(call)
             case calls.ReviewJob():
-                return await self._gate.review(call)
+                return await self.approvals.review(call)
             case calls.RecordApproval():
-                self._gate.approve(call.job_id, call.run)
+                self.approvals.approve_for_operator(call.job_id, call.run)
                 return None
+            case calls.PutTable():
+                self._consenting.let_operator("table.register", call.table.name, "register tables", audited=True)
+                return self._answer_tables(call)
+            case calls.GetTable() | calls.ListTables():
+                self._consenting.let_operator("table.list", "", "look at tables")
+                return self._answer_tables(call)
+            case _:
+                raise HanseError(Problem.FORBIDDEN, f"a site does not take {type(call).__name__} from the hub")
+
+    def _answer_tables(self, call: calls.PutTable | calls.GetTable | calls.ListTables) -> object:
+        match call:
             case calls.PutTable():
                 self._require_own(call.table.domain)
                 return self._catalogue.put(call.table)
@@ -200,5 +184,3 @@ class Site:
             case calls.ListTables():
                 self._require_own(call.domain)
                 return tuple(self._catalogue.all())
-            case _:
-                raise HanseError(Problem.FORBIDDEN, f"a site does not take {type(call).__name__} from the hub")
