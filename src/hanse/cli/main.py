@@ -22,6 +22,8 @@ COMMANDS = {
         "hub": ("hub", "Run a hub that sites on other machines join."),
         "site": ("site", "Run a domain's site, with an agent for this machine."),
         "domain": ("membership", "Create, revoke and remove a hub's domains."),
+        "backup": ("backup", "Write a hub or a site to one file, while it runs."),
+        "restore": ("backup", "Make a new home folder from a backup."),
     },
     "Submit": {
         "run": ("run", "Run one command as a job."),
@@ -51,6 +53,7 @@ COMMANDS = {
         "partner": ("partner", "Confirm other domains' keys, and set and check routes."),
         "engine": ("engine", "Install and list PSI engines."),
         "simulate": ("simulate", "Try the scheduler on a described workload."),
+        "webhook": ("webhook", "Have the site call a URL when a job needs approval or ends."),
         "context": ("context", "Name several hubs and sites, and switch between them."),
         "completion": ("completion", "Print the script that completes commands in a shell."),
     },

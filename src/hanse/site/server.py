@@ -36,6 +36,8 @@ from hanse.site.policy import PolicyFile
 from hanse.site.session import Session
 from hanse.site.table_routes import table_routes
 from hanse.site.uplink import Uplink
+from hanse.site.webhook_routes import webhook_routes
+from hanse.site.webhooks import Webhooks
 from hanse.site.withheld import Withheld
 from hanse.store.site import SiteStore
 
@@ -74,6 +76,7 @@ class Site:
             domain, self.exchange, lambda token: self._authenticate(token, None).caller, self._guards_ingress
         )
         self.configs = Configs(store)
+        self._webhooks = Webhooks(domain, store, self.call)
         logs = partial(read_log, self._agents, self)
         self._holdings = holdings.Holdings(folder, self._catalogue, self.configs, self.grants, self.audit, logs)
 
@@ -81,6 +84,7 @@ class Site:
         gateways = [route for agent in self._agents for route in agent.routes]
         routes = [*gateways, *log_routes(self._agents), *table_routes(self._catalogue), *kuscia.ROUTES]
         routes += access_routes(self._people, self.audit, self.policy)
+        routes += webhook_routes(self._webhooks)
         routes += self._routing.routes
         app, rpcs = build_app(self._authenticate, routes), kuscia.rpcs(self._authenticate)
         serving = asyncio.create_task(serve(app, sock, stop, self._https, rpcs=rpcs))
@@ -97,6 +101,7 @@ class Site:
     async def _link(self, ready: Callable[[], None]) -> None:
         await self._uplink.enrol()
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._webhooks.run())
             tasks.create_task(self._uplink.run(self._answer_hub))
             hub_urls = (self._settings.hub_url, *self._settings.spare_hub_urls)
             for agent in self._agents:

@@ -1,0 +1,1 @@
+"""A home folder in one file, and back."""

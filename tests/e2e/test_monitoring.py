@@ -1,0 +1,130 @@
+"""Metrics, logs and webhooks, read as their real consumers read them."""
+
+import http.server
+import json
+import threading
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from standardwebhooks import Webhook
+
+from tests.cluster import Cluster, until
+from tests.e2e.jobs import act, start_psi, submit
+
+pytestmark = pytest.mark.long
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory):
+    flags = ("--approve", "manual", "--cpu", "4")
+    running = Cluster(tmp_path_factory.mktemp("home"), *flags, env={"HANSE_LOG_FORMAT": "json", "no_proxy": "*"})
+    for domain in ("alice", "bob"):
+        running.hanse("data", "add", "ids", "-", "--domain", domain, input="id\n1\n2\n")
+    yield running
+    running.close()
+
+
+class Receiver(http.server.ThreadingHTTPServer):
+    def __init__(self):
+        self.status, self.taken, self.refused = 200, [], 0
+        receiver = self
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_POST(self):
+                body, status = self.rfile.read(int(self.headers["Content-Length"])), receiver.status
+                if status == 200:
+                    receiver.taken.append((body, dict(self.headers)))
+                else:
+                    receiver.refused += 1
+                self.send_response(status)
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/hook?key=hidden"
+
+    def events(self, secret):
+        """In order, without repeats."""
+        by_id = {event["id"]: event for event in (Webhook(secret).verify(*taken) for taken in list(self.taken))}
+        return [(event["event"], event["job"]["name"], event["job"]["phase"]) for event in by_id.values()]
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield server
+        server.shutdown()
+
+
+def scrape(cluster, domain):
+    families = text_string_to_metric_families(cluster.http("GET", "/metrics", domain).raise_for_status().text)
+    samples = [sample for family in families for sample in family.samples]
+    return lambda name, **labels: sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+
+def test_a_webhook_hears_of_approvals_and_ends_through_an_outage_and_a_restart(watched, receiver):
+    watched.reach(submit(watched, "true", domain="bob"), domain="bob")  # before the webhook, so it is not sent
+    secret = watched.hanse("webhook", "add", "chat", receiver.url, "--domain", "bob").stdout.strip()
+    watched.reach(submit(watched, "true"))  # alice's own
+    name = start_psi(watched)
+    assert until(lambda: receiver.events(secret)) == [("needs-approval", name, "AwaitingApproval")]
+
+    receiver.status = 503
+    act(watched, "reject", name, "bob")
+    (listed,) = until(lambda: [h for h in watched.json("webhook", "list", "--domain", "bob") if h["problem"]])
+    assert listed["problem"] == "it answered with status 503"
+    assert "hidden" not in json.dumps(listed)
+    assert listed["secret"] is None
+    watched.stop()
+    receiver.status = 200
+    watched.start()
+    until(lambda: len(receiver.events(secret)) > 1)
+    watched.hanse("delete", "job", name)
+    last = submit(watched, "exit 3", domain="bob")
+    until(lambda: len(receiver.events(secret)) > 2)
+    assert receiver.events(secret)[1:] == [("finished", name, "Rejected"), ("finished", last, "Failed")]
+    watched.hanse("webhook", "delete", "chat", "--domain", "bob")
+    assert watched.json("webhook", "list", "--domain", "bob") == []
+
+
+@pytest.mark.parametrize("url", ["file:///etc/hostname", "http://", "http://127.0.0.1:99999/", "http://a:b@127.0.0.1/"])
+def test_a_url_that_cannot_be_a_webhooks_is_refused(watched, url):
+    answer = watched.http("POST", "/hanse/v1/webhooks", "alice", json={"name": "x", "url": url})
+    assert answer.status_code == 400
+    assert "a webhook's URL" in answer.text
+
+
+def test_metrics_show_queues_waits_latencies_and_traffic_to_their_own_domain(watched):
+    before = scrape(watched, "alice")
+    name = start_psi(watched)
+    act(watched, "approve", name, "bob")
+    watched.reach(name, "Succeeded")
+    act(watched, "stop", name)  # changes nothing, so it must count nothing
+    hog = submit(watched, "sleep 600", cpu=3)
+    watched.reach(hog, "Running")
+    late = submit(watched, "true", cpu=2)
+    alice, bob, hub = (scrape(watched, domain) for domain in ("alice", "bob", None))
+
+    for metric in (alice, hub):
+        assert metric("hanse_queue_used", domain="alice", queue="default", resource="cpu") == 3
+        assert metric("hanse_queue_waiting", domain="alice") == 1
+        assert metric("hanse_jobs_waiting", domain="alice", reason=watched.job(late)["reason"]["code"]) == 1
+        assert metric("hanse_jobs", domain="alice", phase="Running") == 1
+    for name in ("hanse_jobs_finished_total", "hanse_job_wait_seconds_count", "hanse_job_run_seconds_count"):
+        assert alice(name) - before(name) == 1
+    assert alice("hanse_job_run_seconds_bucket", le="+Inf") == alice("hanse_job_run_seconds_count")
+    assert alice("hanse_link_bytes_total", source="alice") > before("hanse_link_bytes_total", source="alice")
+    assert hub("hanse_hub_commit_seconds_count") > 0
+    assert bob("hanse_node_ready") == 1
+    assert bob("hanse_queue_used") == bob("hanse_jobs") == 0
+    watched.hanse("delete", "job", late, hog)
+
+
+def test_the_log_has_one_object_a_line_with_a_jobs_facts(watched):
+    job = watched.reach(submit(watched, "exit 3"))
+    entries = [json.loads(line) for line in (watched.home / "logs/hub.log").read_text().split("\n")[:-1]]
+    (entry,) = [entry for entry in entries if entry.get("job_id") == job["id"]]
+    assert (entry["level"], entry["phase"], entry["reason"]) == ("info", "Failed", job["reason"]["code"])
