@@ -9,6 +9,7 @@ from hanse.dialects.kinds import Manifest
 from hanse.dialects.kubernetes.containers import read_probe, read_resources
 from hanse.dialects.kubernetes.security import check_security
 from hanse.dialects.kubernetes.templates import kept_template
+from hanse.dialects.kuscia import scql
 from hanse.dialects.kuscia.contract import given_variables, port_variable
 from hanse.dialects.kuscia.kusciajob import BANDWIDTH, without_bandwidth
 from hanse.dialects.kuscia.templates import variables
@@ -63,6 +64,8 @@ def translate(manifest: Manifest) -> App:
     spec = manifest.spec
     spec.require("image", "deployTemplates")
     image = _image(spec.section("image"))
+    if scql.is_scql(image):
+        spec.section("image").note("name", f"this is SCQL, and {scql.NOTE}")
     templates = _Templates(spec.section("configTemplates"))
     roles = tuple(_role(fields, image, templates) for fields in spec.sections("deployTemplates"))
     templates.warn_of_unmounted()
