@@ -21,6 +21,7 @@ from hanse.api.server import serve
 from hanse.hub.relay import Relay
 from hanse.model.apps import Program
 from hanse.model.calls import OpenRelay
+from hanse.model.confinement import Confinement
 from hanse.model.errors import HanseError, Problem
 from hanse.model.jobs import Party, Task
 from hanse.model.nodes import Node
@@ -79,6 +80,7 @@ class Policy:
 
     def __init__(self) -> None:
         self.shares_app_text = True
+        self.confinement = Confinement()
         self.forbidden = ""
         self.distrusted = ""
         self.environments: dict[str, Path] = {}

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import resource
+import socket
 from collections import defaultdict
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
@@ -20,7 +21,10 @@ from hanse.agent.folders import ATTEMPT, JOB_ID, Folders, remove
 from hanse.agent.ports import Ports
 from hanse.agent.progress import ProgressServer
 from hanse.agent.runtimes.choice import Choice, choose
+from hanse.agent.runtimes.process import ProcessRuntime
 from hanse.agent.runtimes.runtime import Runtime, State
+from hanse.agent.sandbox.pump import connect
+from hanse.agent.sandbox.sandbox import Grounds
 from hanse.agent.tunnels.links import PATIENCE
 from hanse.agent.tunnels.ways import TUNNEL_PATH, Ways
 from hanse.model.calls import Call, OfferNode, OpenRelay
@@ -48,8 +52,9 @@ class Agent:
         *,
         runtime: Runtime | None = None,
         patience: float = PATIENCE,
+        private: Path | None = None,
     ) -> None:
-        """`patience` is how long a peer's gateway may be unreachable or silent."""
+        """`patience` is how long a peer's gateway may be unreachable or silent. No sandbox shows `private`."""
         self.node = node
         self.folders = Folders(folder)
         self.routes: list[BaseRoute] = [
@@ -61,6 +66,7 @@ class Agent:
         self._runtime: Runtime
         self._offered = replace(node, options={})
         self._patience = patience
+        self._private = private or self.folders.root
         self._station: Station
         self._attempts: dict[str, Attempt] = {}
         self._releases: dict[str, asyncio.Task[None]] = {}
@@ -73,7 +79,7 @@ class Agent:
         _allow_many_files()
         self.folders.create()
         given = self._given_runtime
-        self._runtime, launcher = Choice(given) if given else choose(self.node, self.folders, hub_root, self._resized)
+        self._runtime, launching = Choice(given) if given else choose(self.node, self.folders, hub_root, self._resized)
         # First, since the runtime serves one agent at a time: nothing below can be a second agent's doing.
         recovered = await self._runtime.recover(self._changed)
         loops = [asyncio.create_task(self._runtime.watch())]
@@ -81,17 +87,20 @@ class Agent:
         try:
             progress = ProgressServer(self.folders.root / "progress.json", ports, self._progressed)
             loops.append(asyncio.create_task(progress.serve()))
+            launcher = launching(self.node, self.folders, self._authority, progress)
+            grounds = Grounds(self.node, self.folders, self._private, launcher, progress, self._patience)
             self._station = Station(
                 self.node,
                 self._identity,
                 self._authority,
                 self.folders,
                 ports,
-                launcher(self.node, self.folders, self._authority, progress),
+                launcher,
                 self._runtime,
                 self._report,
                 self._patience,
                 Ways(self.node.domain, self._authority, lambda: self._channel),
+                grounds if isinstance(self._runtime, ProcessRuntime) else None,
             )
             self._adopt(recovered.states, recovered.abandoned_at)
             loops.append(asyncio.create_task(stay_linked(hub_urls, self._identity, hub_root, self._session)))
@@ -214,6 +223,13 @@ class Agent:
         name, _, serial = key.rpartition(".")
         if attempt := self._attempts.get(name):
             attempt.progressed(int(serial), fraction)
+
+    async def dial(self, port: int) -> socket.socket | None:
+        """A connection to a replica's port, in its sandbox or on the host. None if nothing listens there."""
+        for attempt in self._attempts.values():
+            if attempt.sandbox and attempt.sandbox.has(port):
+                return await attempt.sandbox.dial(port)
+        return await connect("127.0.0.1", port)
 
     def cut(self, domain: str) -> None:
         """Ends every tunnel to or from a partner."""

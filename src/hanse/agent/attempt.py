@@ -6,6 +6,7 @@
 import asyncio
 import logging
 import os
+import socket
 import time
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator, Sequence
@@ -25,6 +26,8 @@ from hanse.agent.refusals import Refusal, disclose, disk_full, refusing
 from hanse.agent.replica import Replica, prefix_of
 from hanse.agent.retention import Retention
 from hanse.agent.runtimes.runtime import Command, Runtime, State
+from hanse.agent.sandbox import terms
+from hanse.agent.sandbox.sandbox import Grounds, Sandbox
 from hanse.agent.tunnels.links import Links, domain_of
 from hanse.agent.tunnels.ways import Ways
 from hanse.model import limits
@@ -66,6 +69,7 @@ class Station:
     report: Callable[[Report], None]
     patience: float
     ways: Ways
+    grounds: Grounds | None  # None: the runtime confines its replicas itself
 
 
 class Attempt:
@@ -74,6 +78,7 @@ class Attempt:
         self.work: Work | None = None  # once it is admitted and its tables are staged
         self.links: Links | None = None  # if it spans domains
         self.roots: dict[str, str] = {}  # of the other domains
+        self.sandbox: Sandbox | None = None
         self.released = False
         self._station = station
         self._ledger = Ledger(station.folders.ledger(name))
@@ -98,6 +103,7 @@ class Attempt:
         for entry in self._ledger.read() if os.path.exists(self._ledger.path) else ():
             match entry:
                 case Opened():
+                    self._confine(entry.is_sandboxed)
                     self._open(entry.work)
                 case Reserved():
                     self._places[entry.place.party, entry.place.index] = entry.place
@@ -120,6 +126,9 @@ class Attempt:
         if self.links:
             for forwarded in forwarders:
                 self.links.reopen(forwarded)
+        for serial in self._live if self.sandbox else ():
+            assert self.sandbox
+            self._replicas[serial].door = self.sandbox.reopen(self._replicas[serial].key)
         if in_use:
             self._own_up(in_use, states, abandoned_at or time.time())
         for replica in self._replicas.values():
@@ -197,6 +206,8 @@ class Attempt:
             except Refusal as refusal:
                 refusal.message = prefix_of(work.task, party) + refusal.message
                 raise
+        if station.grounds:
+            self._confine(terms.is_sandboxed(work, station.node.domain, station.authority.confinement))
         disk = os.statvfs(station.folders.root)
         if (free := disk.f_bavail * disk.f_frsize) < min(_SPARE_BYTES, disk.f_blocks * disk.f_frsize // 20):
             raise disk_full(f"is nearly full ({describe_amount(MEMORY, free)} free)")
@@ -223,6 +234,10 @@ class Attempt:
                 with self._or_refuse(Code.START_FAILED):
                     self._carry_out(order)
 
+    def _confine(self, is_sandboxed: bool) -> None:
+        if is_sandboxed and self.sandbox is None and self._station.grounds:
+            self.sandbox = Sandbox(self.name, self._station.grounds, self._tunnel)
+
     def _open(self, work: Work) -> None:
         station = self._station
         self.work = work
@@ -231,6 +246,8 @@ class Attempt:
         if self.links is None and len(work.task.domains) > 1:
             host, patience, ways = station.node.host, station.patience, station.ways
             self.links = Links(self.name, self, station.identity, host, station.ports, self._ledger, patience, ways)
+            if self.sandbox:
+                self.links.keep_off_the_host(self.sandbox.dial)
 
     def _carry_out(self, order: Prepare | Launch) -> None:
         work, station = order.work, self._station
@@ -239,7 +256,7 @@ class Attempt:
         entries: list[Opened | Reserved | Began] = []
         if self.work is None or work.routes != self.work.routes:
             self._check_roots(work)
-            entries.append(Opened(work))
+            entries.append(Opened(work, self.sandbox is not None))
             self._open(work)
         entries += self._reserve(work)
         starts = [] if isinstance(order, Prepare) else [s for s in order.replicas if not self._is_launched(s)]
@@ -249,11 +266,12 @@ class Attempt:
             self._report(Prepared(self.name, tuple(self._places.values())))
             return
         commands = self._commands(work, starts)  # all of them before any starts
+        confined = [self._confined(work, start, command) for start, command in zip(starts, commands, strict=True)]
         follows_an_attempt = not self._starts and not self.name.endswith("-1")
         for start, command in zip(starts, commands, strict=True):
             self._begin(start).launched(command)
             self._live.add(start.serial)
-        station.runtime.start(commands)
+        station.runtime.start(confined)
         indexes = [(start.party, start.index) for start in starts]
         self._forget_old_starts(indexes)
         if follows_an_attempt or any(self._starts[index][1:] for index in indexes):
@@ -303,8 +321,18 @@ class Attempt:
                     seen[start.party] = peers_of(start.party, work, places, station.node, self.links)
                 own = {start.index: Peer(station.node.host, ports)}
                 peers = tuple(each | own if n == start.party else each for n, each in enumerate(seen[start.party]))
+            if self.sandbox:
+                peers = self.sandbox.wire(work, start, peers)
             commands.append(station.launcher.command(work, start, ports, peers))
         return commands
+
+    def _confined(self, work: Work, start: Start, command: Command) -> Command:
+        if self._station.grounds is None:
+            return command
+        policy = self._station.authority.confinement
+        if self.sandbox:
+            command = self.sandbox.enclose(work, start, self._places[start.party, start.index].ports, command, policy)
+        return terms.limited(command, work.task.parties[start.party], policy)
 
     # Replicas
 
@@ -321,6 +349,7 @@ class Attempt:
         replica, starts = self._replica(start.serial), self._starts[start.party, start.index]
         if replica not in starts[-1:]:  # it is begun again if the last agent died before the runtime had it
             starts.append(replica)
+        replica.door = self.sandbox.doors.get(replica.key) if self.sandbox else None
         replica.assign(start, self.work.task, self._places[start.party, start.index].ports)
         return replica
 
@@ -352,6 +381,8 @@ class Attempt:
             self._all_ended.set()
         if start := replica.start:
             self._clear_scratch(replica.key)
+            if self.sandbox:
+                self.sandbox.ended(replica.key)
             if self.links:
                 self.links.replica_ended((start.party, start.index), replica.ports, last=not self._live)
             if state.status == 0 and state.stopped_at is None:  # thousands of indexes must not use up the ports
@@ -371,6 +402,10 @@ class Attempt:
             asyncio.get_running_loop().run_in_executor(None, remove, folder)
 
     # For its tunnels
+
+    def _tunnel(self, port: int, local: socket.socket) -> None:
+        assert self.links
+        self.links.take(port, local)
 
     def port_for(self, domain: str, target: Target) -> int | None:
         place = self._places.get((target.party, target.index))
@@ -426,6 +461,8 @@ class Attempt:
             await asyncio.wait(self._tasks)
         if self.links:
             await self.links.close()
+        if self.sandbox:
+            await self.sandbox.close()
 
     async def release(self) -> None:
         station = self._station
@@ -435,6 +472,8 @@ class Attempt:
                 station.runtime.stop(key_of(self.name, serial), 0)
             await self._all_ended.wait()
         await self.close()
+        if self.sandbox:
+            await self.sandbox.release()
         for place in self._places.values():
             for port in place.ports.values():
                 station.ports.free(port, self.name)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from hanse.model.confinement import Confinement
 from hanse.model.jobs import Output
 from hanse.model.orders import Work
 from hanse.model.reasons import Reason
@@ -17,6 +18,9 @@ class Authority(Protocol):
     @property
     def shares_app_text(self) -> bool:
         """Whether words from an app's output or termination message may leave the site."""
+
+    @property
+    def confinement(self) -> Confinement: ...
 
     async def admit(self, work: Work) -> None:
         """Refuses an attempt whose app or run this domain has not allowed."""

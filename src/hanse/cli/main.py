@@ -52,6 +52,7 @@ COMMANDS = {
         "source": ("data", "Connect folders, S3 buckets and databases."),
         "partner": ("partner", "Confirm other domains' keys, and set and check routes."),
         "engine": ("engine", "Install and list PSI engines."),
+        "image": ("image", "Create the Python environments that stand for images."),
         "simulate": ("simulate", "Try the scheduler on a described workload."),
         "webhook": ("webhook", "Have the site call a URL when a job needs approval or ends."),
         "context": ("context", "Name several hubs and sites, and switch between them."),

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from hanse.model.confinement import Confinement
 from hanse.model.nodes import Node
 from hanse.model.record import Record
 
@@ -57,6 +58,7 @@ class Policy(Record, frozen=True):
     open_ingress: bool = False  # the ingress asks for no token
     shares_app_text: bool = False
     images: dict[str, str] = {}  # image name, with or without its tag -> the folder of an environment
+    sandbox: Confinement = Confinement()
 
 
 class SiteSettings(Record, frozen=True):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from hanse.model.confinement import Confinement
 from hanse.model.jobs import Output
 from hanse.model.orders import Work
 from hanse.model.routes import DomainRoute
@@ -34,6 +35,10 @@ class Gate:
     @property
     def shares_app_text(self) -> bool:
         return self.policy.shares_app_text
+
+    @property
+    def confinement(self) -> Confinement:
+        return self.policy.sandbox
 
     async def admit(self, work: Work) -> None:
         await self._approvals.admit(work)

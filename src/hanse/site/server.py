@@ -70,7 +70,10 @@ class Site:
         )
         self.grants, self.approvals = self._consenting.grants, self._consenting.approvals
         self._gate = Gate(self.policy, self.approvals, self.partners, self._catalogue, self._withheld)
-        self._agents = [Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._gate) for n in settings.nodes]
+        self._agents = [
+            Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._gate, private=Path(settings.home))
+            for n in settings.nodes
+        ]
         self.partners.on_cut += [agent.cut for agent in self._agents]
         self.ingress = Ingress(
             domain, self.exchange, lambda token: self._authenticate(token, None).caller, self._guards_ingress

@@ -33,6 +33,12 @@ def test_a_request_defaults_to_its_limit():
     }
 
 
+def test_a_replicas_limit_is_the_sum_of_its_containers_if_each_has_one():
+    first = container("first", resources={"limits": {"cpu": 1, "memory": "1Gi"}})
+    second = container("second", resources={"limits": {"memory": "2Gi"}})
+    assert party(template(first, second)).program.limits == {"memory": 3 * 2**30}
+
+
 @pytest.mark.parametrize(
     ("inits", "cpu"),
     [([], 3), ([asking("init", 4)], 4), ([asking("side", 2, restartPolicy="Always"), asking("init", 4)], 6)],
@@ -169,7 +175,7 @@ def test_what_is_not_honoured_is_warned_about_by_path():
         securityContext={"privileged": True, "runAsNonRoot": False},
         env=[{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}],
         lifecycle={"preStop": {"sleep": {"seconds": 1}}},
-        resources={"limits": {"memory": "1Gi"}},
+        resources={"limits": {"ephemeral-storage": "1Gi"}},
     )
     assert warned_paths(batch_job(template(main, hostname="h"))) == [
         f"{POD}.containers[0].securityContext.privileged",

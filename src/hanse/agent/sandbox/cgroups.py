@@ -32,7 +32,8 @@ class Cgroups(NamedTuple):
             settings[self.memory] = (
                 {"memory.max": size, "memory.swap.max": "0"}
                 if self.version == _V2
-                else {"memory.limit_in_bytes": size, "memory.memsw.limit_in_bytes": size}
+                # A group inherits a setting by which it would hang at its limit.
+                else {"memory.limit_in_bytes": size, "memory.memsw.limit_in_bytes": size, "memory.oom_control": "0"}
             )
         if limits.get(CPU):
             quota = max(limits[CPU] * _PERIOD // 1000, _LEAST_QUOTA)

@@ -164,10 +164,11 @@ class Sandbox:
                 path = folder / path.relative_to(folder).parts[0] if path.is_relative_to(folder) else path
                 yield Mount(str(path), "ro-bind", str(path))
 
-    def reopen(self, key: str) -> None:
+    def reopen(self, key: str) -> Door | None:
         """For a replica that outlived the previous agent."""
         with suppress(OSError, msgspec.DecodeError):
             self._open(key, msgspec.json.decode((self._folder / key / "door" / porter.PLAN).read_bytes(), type=Plan))
+        return self.doors.get(key)
 
     def _open(self, key: str, plan: Plan) -> None:
         if key in self.doors:

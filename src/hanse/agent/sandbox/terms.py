@@ -1,14 +1,17 @@
 """Decides how an attempt is confined, from the site's policy and what the host offers."""
 
+from msgspec.structs import replace
+
 from hanse.agent.images import untagged
 from hanse.agent.refusals import Refusal
+from hanse.agent.runtimes.runtime import Command
 from hanse.agent.sandbox import cgroups, host
 from hanse.model.apps import Program
 from hanse.model.confinement import Confinement
 from hanse.model.jobs import Party
 from hanse.model.orders import Work
 from hanse.model.reasons import Code
-from hanse.model.resources import CPU, MEMORY, Resources
+from hanse.model.resources import CPU, MEMORY
 
 _SEE_DOCTOR = "see `hanse doctor` on that node"
 
@@ -45,6 +48,9 @@ def is_sandboxed(work: Work, domain: str, policy: Confinement) -> bool:
     return False
 
 
-def limits_of(party: Party, policy: Confinement) -> Resources:
+def limited(command: Command, party: Party, policy: Confinement) -> Command:
+    """Unchanged if it has no limits, or the host can enforce none."""
     limits = (party.resources if policy.cap_at_requests else {}) | party.program.limits
-    return {name: limits[name] for name in (CPU, MEMORY) if limits.get(name)}
+    if not (limits.get(CPU) or limits.get(MEMORY)) or (found := cgroups.find()).problem:
+        return command
+    return replace(command, cgroups=found.settings(limits))

@@ -9,7 +9,7 @@ import logging
 import socket
 import time
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
@@ -79,6 +79,19 @@ class Links:
         self._has_listened: set[int] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._closed = False
+        self._dial_inside: Callable[[int], Awaitable[socket.socket | None]] | None = None
+        self._unlistened: dict[int, Forwarded] = {}
+
+    def keep_off_the_host(self, dial: Callable[[int], Awaitable[socket.socket | None]]) -> None:
+        """For replicas with networks of their own: `dial` reaches their ports, and `take` gets their connections."""
+        self._dial_inside = dial
+
+    def take(self, port: int, local: socket.socket) -> None:
+        reset_on_close(local, True)
+        if self._closed or port not in self._unlistened:
+            local.close()
+        else:
+            self._spawn(self._forward(local, self._unlistened[port]), local.close)
 
     def forwarder(self, target: Target, route: Route) -> int:
         """The local port that leads to `target`. Raises OSError or HanseError."""
@@ -164,9 +177,12 @@ class Links:
     # Dialling out
 
     def _listen(self, forwarded: Forwarded) -> None:
-        listener = listen(forwarded.port)
+        if self._dial_inside:
+            self._unlistened[forwarded.port] = forwarded
+        else:
+            listener = listen(forwarded.port)
+            self._spawn(self._accept(listener, forwarded), listener.close)
         self._forwarders[forwarded.target] = forwarded.port
-        self._spawn(self._accept(listener, forwarded), listener.close)
 
     async def _accept(self, listener: socket.socket, forwarded: Forwarded) -> None:
         while True:
@@ -264,7 +280,8 @@ class Links:
         began, told_at, pause = time.monotonic(), 0.0, 0.002
         while not self._owner.has_ended(target.party, target.index):
             for host in self._hosts:
-                if local := await _connect(host, port, self._patience / 6):
+                inside = self._dial_inside
+                if local := await (inside(port) if inside else _connect(host, port, self._patience / 6)):
                     self._has_listened.add(port)
                     return local
             now = time.monotonic()

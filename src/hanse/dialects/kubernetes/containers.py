@@ -51,13 +51,19 @@ def read_container(container: Fields, volumes: Mapping[str, Fields]) -> Containe
         container.texts("command"),
         container.texts("args"),
         container.text("workingDir"),
-        read_resources(container),
+        read_resources(container, capped=True),
         _read_ports(container),
     )
 
 
-def read_resources(owner: Fields) -> Resources:
-    """What to reserve: the requests, each of which defaults to its limit."""
+def read_limits(owner: Fields) -> Resources:
+    """Those that cgroups enforce."""
+    limits = read_amounts(owner.section("resources"), "limits")
+    return {name: limits[name] for name in (CPU, MEMORY) if limits.get(name)}
+
+
+def read_resources(owner: Fields, *, capped: bool = False) -> Resources:
+    """What to reserve: the requests, each of which defaults to its limit. `capped`: the caller uses `read_limits`."""
     section = owner.section("resources")
     requests, limits = read_amounts(section, "requests"), read_amounts(section, "limits")
     section.warn("claims", "ask for devices as resources, such as nvidia.com/gpu", shape=shape("name request"))
@@ -73,7 +79,7 @@ def read_resources(owner: Fields) -> Resources:
             raise section.section("requests").error(
                 name, f"is more than its limit of {section.section('limits').text(name)}"
             )
-    if loose := [name for name in standard if name in limits]:
+    if loose := [name for name in standard if name in limits and not (capped and name in (CPU, MEMORY))]:
         section.note(
             "limits", f"not enforced for {' and '.join(loose)}: the request is reserved, and a replica can use more"
         )

@@ -9,7 +9,7 @@ from hanse.dialects.fields import Fields
 from hanse.dialects.kinds import Manifest
 from hanse.dialects.kubernetes import shapes
 from hanse.dialects.kubernetes.combine import Command, combine, with_variables
-from hanse.dialects.kubernetes.containers import Container, read_container, read_probe, read_resources
+from hanse.dialects.kubernetes.containers import Container, read_container, read_limits, read_probe, read_resources
 from hanse.dialects.kubernetes.contracts import PEER_PORT
 from hanse.dialects.kubernetes.placement import read_placement
 from hanse.dialects.kubernetes.quantities import read_amounts
@@ -112,6 +112,7 @@ def _read_pod(
         working_dir=main.working_dir,
         ports=(Port(PEER_PORT, Scope.DOMAIN, "TCP"),) if framework else (),
         readiness=_readiness(main, framework, replicas),
+        limits=_limits(spec, list(by_name.values())),
     )
     pod = Pod(
         metadata,
@@ -163,6 +164,19 @@ def _readiness(main: Container, framework: Framework | None, replicas: int) -> P
     return read_probe(main.fields.section("startupProbe"), ports)
 
 
+def _limits(spec: Fields, containers: list[Container]) -> Resources:
+    """Its containers are one process tree here, so they share the sum of their limits."""
+    own = [read_limits(container.fields) for container in containers]
+    limits = {name: sum(each[name] for each in own) for name in own[0] if all(name in each for each in own)}
+    limits |= read_limits(spec)
+    for container, each in zip(containers, own, strict=True):
+        if loose := " and ".join(name for name in each if name not in limits):
+            container.fields.section("resources").note(
+                "limits", f"not enforced for {loose}: another container has none"
+            )
+    return limits
+
+
 def _total(spec: Fields, inits: list[Container], sidecars: set[str], mains: list[Container]) -> Resources:
     """The most that its containers ask for at any one time, unless the pod gives a figure of its own."""
 
@@ -177,7 +191,7 @@ def _total(spec: Fields, inits: list[Container], sidecars: set[str], mains: list
             running = stages[-1]
     stages.append(plus(running, *(container.resources for container in mains)))
     peak = {name: max(stage.get(name, 0) for stage in stages) for some in stages for name in some}
-    return plus(peak | read_resources(spec), read_amounts(spec, "overhead"))
+    return plus(peak | read_resources(spec, capped=True), read_amounts(spec, "overhead"))
 
 
 def _warn_of_the_rest(spec: Fields) -> None:

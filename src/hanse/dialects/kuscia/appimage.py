@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from hanse.dialects.fields import Fields, suggestion
 from hanse.dialects.kinds import Manifest
-from hanse.dialects.kubernetes.containers import read_probe, read_resources
+from hanse.dialects.kubernetes.containers import read_limits, read_probe, read_resources
 from hanse.dialects.kubernetes.security import check_security
 from hanse.dialects.kubernetes.templates import kept_template
 from hanse.dialects.kuscia import scql
@@ -93,7 +93,7 @@ def _role(fields: Fields, image: str, templates: _Templates) -> Role:
         pod.note("restartPolicy", "taken as OnFailure: a replica that succeeds is not started again")
     with pod.left_to_pod() as left:
         pod.warn("affinity", "an app's replicas may run on any node of their domain")
-        resources = read_resources(container)
+        resources = read_resources(container, capped=True)
         _check_container(container)
         env = _env(container)
     program = _program(container, image, templates, env)
@@ -144,6 +144,7 @@ def _program(container: Fields, image: str, templates: _Templates, env: dict[str
         ports=ports,
         configs=_configs(container, templates, given_variables(ports, env)),
         readiness=read_probe(container.section("readinessProbe"), spellings),
+        limits=read_limits(container),
     )
 
 
