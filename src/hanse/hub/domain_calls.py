@@ -87,6 +87,8 @@ class DomainCalls:
         name, domains = check_name("the domain", call.name, 63), self._domains
         if name == "hub":
             raise invalid('a domain cannot be called "hub"')
+        if peer := self._ledger.peers.home_of(name) or self._ledger.peers.get(name):
+            raise HanseError(Problem.EXISTS, f"{name} is a domain of the peer {peer.name}; use another name")
         if call.new and name in domains.names:
             raise HanseError(Problem.EXISTS, f"domain {name} already exists; `hanse domain invite` gives a new string")
         if call.new and self._ledger.store.page(name, 1, None, None, None):

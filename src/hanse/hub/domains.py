@@ -1,7 +1,7 @@
 """The domains that the hub knows, and how each comes to be trusted."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -27,6 +27,7 @@ class Domains:
         self._ever = dict(self._shelf.items())
         self._domains = {name: domain for name, domain in self._ever.items() if not domain.removed}
         self.names = self._domains.keys()
+        self.on_change: list[Callable[[], object]] = []
 
     def invite(self, token_hashes: Mapping[str, str]) -> None:
         """For `hanse up`, whose tokens never expire. A domain that has enrolled stays as it is."""
@@ -92,6 +93,8 @@ class Domains:
         self._ever[name] = self._domains[name] = domain
         if domain.removed:
             del self._domains[name]
+        for listener in self.on_change:
+            listener()
 
 
 def _refused(message: str) -> HanseError:

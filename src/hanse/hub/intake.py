@@ -18,22 +18,26 @@ from hanse.model.record import digest
 
 _ASSIGNMENTS_TRIED = 10_000
 
+Completed = dict[tuple[str, str, str], Party]  # by task, domain and role: the parties that other hubs filled in
+
 
 def draft_digest(draft: JobSpec) -> str:
     """The same for a file that is applied again, suspended or not."""
     return digest(replace(draft, suspended=False, origin=None))
 
 
-def complete(draft: JobSpec, job_id: str, registry: Registry, domains: Collection[str]) -> JobSpec:
+def complete(
+    draft: JobSpec, job_id: str, registry: Registry, domains: Collection[str], theirs: Completed | None = None
+) -> JobSpec:
     """Everything but who owns the inputs, which only the sites know."""
     check_job(draft)
     for domain in draft.domains:
-        if domain not in domains:
+        if domain not in domains and not any(domain == place[1] for place in theirs or ()):
             raise invalid(f'there is no domain "{domain}"{_known(domains)}')
     spec = draft
     if any(task.template for task in draft.tasks):
         spec = _from_templates(draft, registry)
-    tasks = tuple(_task(spec, task, f"{job_id}-{n}", registry) for n, task in enumerate(spec.tasks))
+    tasks = tuple(_task(spec, task, f"{job_id}-{n}", registry, theirs or {}) for n, task in enumerate(spec.tasks))
     spec = _prioritised(replace(spec, tasks=tasks), registry)
     if any(task.template or any(party.app for party in task.parties) for task in draft.tasks):
         check_job(spec)
@@ -69,8 +73,11 @@ def _prioritised(spec: JobSpec, registry: Registry) -> JobSpec:
     return replace(spec, priority=chosen.value, preempts=spec.preempts and chosen.preempts) if chosen else spec
 
 
-def _task(spec: JobSpec, task: Task, public_id: str, registry: Registry) -> Task:
-    parties = tuple(_queued(spec, _programmed(spec, party, registry), registry) for party in task.parties)
+def _task(spec: JobSpec, task: Task, public_id: str, registry: Registry, theirs: Completed) -> Task:
+    parties = tuple(
+        theirs.get((task.name, party.domain, party.role)) or queued(spec, programmed(spec, party, registry), registry)
+        for party in task.parties
+    )
     restarts = any(p.app and any(rule.action is Action.RESTART_REPLICA for rule in p.rules) for p in parties)
     retries = task.retries or builtin.APP_RESTARTS * restarts
     task = replace(task, parties=parties, public_id=task.public_id or public_id, retries=retries)
@@ -79,7 +86,7 @@ def _task(spec: JobSpec, task: Task, public_id: str, registry: Registry) -> Task
     return task
 
 
-def _programmed(spec: JobSpec, party: Party, registry: Registry) -> Party:
+def programmed(spec: JobSpec, party: Party, registry: Registry) -> Party:
     if party.app is None:
         if party.domain != spec.initiator:
             message = (
@@ -100,10 +107,14 @@ def _programmed(spec: JobSpec, party: Party, registry: Registry) -> Party:
     )
 
 
-def _app(name: str, domain: str, initiator: str, registry: Registry) -> App:
+def find_app(name: str, domain: str, registry: Registry) -> App | None:
     """A domain's own app comes before the operator's, and that before a built-in one."""
     app = registry.find("app", domain, name) or registry.find("app", OPERATOR, name) or builtin.BUILT_IN.get(name)
-    if isinstance(app, App):
+    return app if isinstance(app, App) else None
+
+
+def _app(name: str, domain: str, initiator: str, registry: Registry) -> App:
+    if app := find_app(name, domain, registry):
         return app
     if any(kept.definition.name == name for kept in registry.all("app")):
         message = f'{domain} has not allowed app "{name}"; {domain} or the operator must apply it first'
@@ -112,7 +123,7 @@ def _app(name: str, domain: str, initiator: str, registry: Registry) -> App:
     raise invalid(f'there is no app "{name}"{_known([*builtin.BUILT_IN, *own])}')
 
 
-def _queued(spec: JobSpec, party: Party, registry: Registry) -> Party:
+def queued(spec: JobSpec, party: Party, registry: Registry) -> Party:
     wanted = party.queue_alias or party.queue
     queue = registry.find("queue", party.domain, wanted)
     alias = registry.find("queuealias", party.domain, wanted, spec.namespace)

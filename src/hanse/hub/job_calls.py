@@ -16,10 +16,13 @@ from hanse.hub import intake
 from hanse.hub.domains import Domains
 from hanse.hub.links import Links
 from hanse.hub.loop import Loop
+from hanse.hub.peering import drafts
+from hanse.hub.peering.links import PeerLinks
 from hanse.model import calls
 from hanse.model.calls import Applied, Caller, Change, Changes, JobDetail, JobPage, Verb, Verdict
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.jobs import JobSpec
+from hanse.model.peers import ReviewDraft
 from hanse.model.reasons import Code, Reason
 from hanse.model.views import Approval, JobView, Why
 
@@ -30,11 +33,12 @@ _SUFFIX_LETTERS = "bcdfghjkmnpqrstvwxz23456789"  # no vowels, so no words
 
 
 class JobCalls:
-    def __init__(self, loop: Loop, links: Links, domains: Domains) -> None:
+    def __init__(self, loop: Loop, links: Links, domains: Domains, peers: PeerLinks) -> None:
         self._loop = loop
         self._ledger = loop.ledger
         self._links = links
         self._domains = domains
+        self._peers = peers
         self._deliveries: set[asyncio.Task[None]] = set()
 
     def _view(self, job: Job, caller: Caller) -> JobView:
@@ -56,20 +60,25 @@ class JobCalls:
         if call.reapply and (existing := ledger.holder(draft)) and draft.initiator in existing.spec.domains:
             return await self._apply_again(existing, draft, fingerprint)
         id = secrets.token_hex(8)
-        spec = intake.complete(draft, id, ledger.registry, self._domains.names)
+        theirs = await drafts.foreign_parties(draft, self._peers)
+        spec = intake.complete(draft, id, ledger.registry, self._domains.names, theirs)
         approvals, deferring = dict.fromkeys(spec.domains, Approval.UNDELIVERED), []
         if any(party.app or task.inputs or task.outputs for task in spec.tasks for party in task.parties):
             ledger.require_free_name(spec)
             verdicts = await self._first_verdicts(spec)
             spec = intake.assign_inputs(spec, {domain: verdict.tables for domain, verdict in verdicts.items()})
+            # A peer's sites have their say again, to their own hub, once that has the job.
+            verdicts = {domain: verdict for domain, verdict in verdicts.items() if domain in self._domains.names}
             deferring = [domain for domain, verdict in verdicts.items() if verdict.deferred]
             for domain in verdicts.keys() - deferring:
                 approvals[domain] = Approval.APPROVED if verdicts[domain].approved else Approval.PENDING
         else:
             approvals[spec.initiator] = Approval.APPROVED  # its own command, in its own domain
-        sent = await self._loop.change(lambda now: self._offer(ledger.submit(id, spec, approvals, fingerprint, now)))
+        sent = await self._loop.change(lambda now: self.offer(ledger.submit(id, spec, approvals, fingerprint, now)))
         if sent and deferring:
             await asyncio.wait(sent, timeout=_REVIEW_SECONDS)
+        if theirs and (job := ledger.job(id)):
+            await self._peers.echo(job)
         return Applied("job", spec.full_name, "created")
 
     async def _apply_again(self, job: Job, draft: JobSpec, fingerprint: str) -> Applied:
@@ -89,7 +98,10 @@ class JobCalls:
         async def ask(domain: str) -> None:
             with contextlib.suppress(HanseError, TimeoutError):
                 async with asyncio.timeout(_REVIEW_SECONDS):
-                    verdicts[domain] = await self._links.site(domain).call(calls.ReviewJob(spec, spec.initiator))
+                    if peer := self._ledger.peers.home_of(domain):
+                        verdicts[domain] = await self._peers.call(peer.name, ReviewDraft(domain, spec))
+                    else:
+                        verdicts[domain] = await self._links.site(domain).call(calls.ReviewJob(spec, spec.initiator))
 
         await asyncio.gather(*map(ask, spec.domains))
         for domain in spec.domains:
@@ -107,7 +119,7 @@ class JobCalls:
 
         self._spawn(deliver_all())
 
-    def _offer(self, job: Job) -> list[asyncio.Task[None]]:
+    def offer(self, job: Job) -> list[asyncio.Task[None]]:
         """Call it within the change that opens a run: the caller may be gone before that change is answered."""
         unseen = (domain for domain in job.spec.domains if _unseen_by(job, domain))
         return [self._spawn(self._deliver(job, domain)) for domain in unseen]
@@ -135,7 +147,8 @@ class JobCalls:
         ledger = self._ledger
         if call.verb is Verb.APPROVE and caller.operator:
             job = ledger.find(call.name, caller.domain)
-            for domain, approval in job.state.run.approvals.items():
+            own = {domain: approval for domain, approval in job.state.run.approvals.items() if job.is_here(domain)}
+            for domain, approval in own.items():
                 if caller.domain in (None, domain) and approval is not Approval.APPROVED and not job.finished:
                     await self._links.site(domain).call(calls.RecordApproval(job.id, job.state.run.number))
 
@@ -144,11 +157,14 @@ class JobCalls:
             if reopening := call.verb is Verb.RESTART and job.finished:
                 ledger.store.require_room()
             ledger.apply(Commanded(job, call.verb, caller.domain, call.note), now)
-            return job, self._offer(job) if reopening else []
+            return job, self.offer(job) if reopening else []
 
         job, deliveries = await self._loop.change(command)
         if deliveries:
             await asyncio.wait(deliveries, timeout=_REVIEW_SECONDS)
+        if job.state.span:
+            await self._peers.echo(job)
+        if deliveries or job.state.span:
             job = ledger.job(job.id) or job
         return self._view(job, caller)
 
@@ -188,7 +204,7 @@ class JobCalls:
 
 
 def _unseen_by(job: Job, domain: str) -> bool:
-    return job.state.run.approvals.get(domain) is Approval.UNDELIVERED
+    return job.is_here(domain) and job.state.run.approvals.get(domain) is Approval.UNDELIVERED
 
 
 def _with_tables_checked(spec: JobSpec, domain: str, verdict: Verdict) -> Verdict:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from hanse.api import kuscia
 from hanse.api.membership import HUB_ROUTES
+from hanse.api.peers import HUB_ROUTES as PEER_ROUTES
 from hanse.api.server import build_app, serve
 from hanse.hub import domain_calls
 from hanse.hub.definition_calls import DefinitionCalls
@@ -17,6 +18,7 @@ from hanse.hub.job_calls import JobCalls
 from hanse.hub.ledger import Ledger, Timing
 from hanse.hub.links import Links
 from hanse.hub.loop import Loop
+from hanse.hub.peering import peers
 from hanse.hub.route_calls import pass_on
 from hanse.model import calls
 from hanse.model.calls import Call, Caller
@@ -49,22 +51,35 @@ class Hub:
         self._membership = domain_calls.DomainCalls(
             settings, self._root.certificate, self._loop, self._links, self._domains
         )
-        self._jobs = JobCalls(self._loop, self._links, self._domains)
+        self._peers = peers.Peers(self._loop, self._domains, self._links, self._root, settings.urls, silence)
+        self._jobs = JobCalls(self._loop, self._links, self._domains, self._peers.links)
+        self._peers.offer = self._jobs.offer
         self._definitions = DefinitionCalls(self._loop, self._domains)
 
     async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None]) -> None:
         await self._loop.change(lambda now: self._loop.ledger.ensure_default_queues(self._domains.names, now))
         links = self._links.routes(lambda domain, call: self.answer(Caller(domain), call), self._greet)
         app = build_app(
-            self._authenticate, [*links, *kuscia.ROUTES, *HUB_ROUTES, introduction_route(self._root.certificate)]
+            self._authenticate,
+            [
+                *links,
+                *kuscia.ROUTES,
+                *HUB_ROUTES,
+                *PEER_ROUTES,
+                *self._peers.routes,
+                introduction_route(self._root.certificate),
+            ],
         )
         ready()
         closing = asyncio.create_task(stop.wait())
         closing.add_done_callback(lambda _: self._links.close())
+        closing.add_done_callback(lambda _: self._peers.links.close())
+        self._peers.links.start()
         await serve(app, sock, stop, self._https, rpcs=kuscia.rpcs(self._authenticate))
 
     def _greet(self, domain: str) -> None:
         self._membership.brief(domain)
+        self._peers.brief(domain)
         self._jobs.deliver_soon(domain)
 
     def _authenticate(self, token: str, domain: str | None) -> "_Session":
@@ -112,8 +127,11 @@ class Hub:
                 return None
             case _ if isinstance(call, domain_calls.CALLS):
                 return await self._membership.answer(caller, call)
+            case _ if isinstance(call, peers.CALLS):
+                return await self._peers.answer(caller, call)
             case calls.ListDomains():
-                return tuple(self._domain_view(caller, name) for name in sorted(self._domains.names))
+                own = (self._domain_view(caller, name) for name in sorted(self._domains.names))
+                return (*own, *self._peers.domain_views())
             case calls.PutRoute() | calls.ListRoutes() | calls.CheckRoute() if caller.operator:
                 return await pass_on(call, caller, self._links, set(filter(self._domains.root, self._domains.names)))
             case IssueCertificate() if caller.operator:

@@ -27,9 +27,9 @@ LONGEST_LIFETIME = 366 * 86_400
 
 
 class Join(Record, frozen=True):
-    """All that a site needs to join a hub, or an agent to join a site."""
+    """All that a site needs to join a hub, an agent to join a site, or a hub to peer with another."""
 
-    role: Literal["site", "agent"]
+    role: Literal["site", "agent", "peer"]
     urls: tuple[str, ...]
     fingerprint: str  # of the root of the server that is joined
     domain: str

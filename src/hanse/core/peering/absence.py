@@ -32,7 +32,7 @@ def unreachable(job: Job, hub: str, consequence: str) -> Reason:
     assert job.state.span is not None
     here, there = domain_at(job, job.state.span.here), domain_at(job, hub)
     message = f"the hub of {here} has no link to the hub of {there}, {consequence}"
-    return Reason(Code.PEER_UNREACHABLE, message, there, "mend the link; `hanse get peers` says what is wrong with it")
+    return Reason(Code.PEER_UNREACHABLE, message, there, "mend the link; `hanse peer list` says what is wrong with it")
 
 
 def fell_silent(world: World, job: Job, hub: str, seconds: float) -> Reason:
