@@ -29,6 +29,7 @@ COMMANDS = {
         "run": ("run", "Run one command as a job."),
         "apply": ("apply", "Submit jobs and define queues and apps from manifests."),
         "psi": ("psi", "Intersect tables or files privately."),
+        "sql": ("sql", "Query several domains' tables under their column grants."),
     },
     "Inspect": {
         "get": ("get", "List or show jobs, queues, nodes and more."),

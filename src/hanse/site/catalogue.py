@@ -201,6 +201,18 @@ class Catalogue:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
+    async def deposit(self, name: str, kind: str, content: bytes) -> None:
+        """Keeps a JSON document of the site's own, which is no table of rows, for a job to be given."""
+
+        def write() -> None:
+            with self.scratch() as folder, self._alone_with([name]):
+                self.check_new(table := Table(self.domain, name, f"{name}.json", kind=kind), replace=False)
+                with disk_faults_named(f"{name} cannot be written"):
+                    (folder / "content").write_bytes(content)
+                self._write(table, folder / "content")
+
+        await asyncio.to_thread(write)
+
     def check_new(self, table: Table, replace: bool) -> None:
         """What can be refused before the content has arrived. An empty `uri` is chosen later."""
         check_loose_name("the table's name", table.name)

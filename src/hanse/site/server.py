@@ -34,6 +34,7 @@ from hanse.site.partners import Partners
 from hanse.site.people import People
 from hanse.site.policy import PolicyFile
 from hanse.site.session import Session
+from hanse.site.sql.door import Premises, SqlDoor
 from hanse.site.table_routes import table_routes
 from hanse.site.uplink import Uplink
 from hanse.site.webhook_routes import webhook_routes
@@ -78,6 +79,11 @@ class Site:
         self.ingress = Ingress(
             domain, self.exchange, lambda token: self._authenticate(token, None).caller, self._guards_ingress
         )
+        premises = Premises(
+            domain, store, self._catalogue, self.audit, self.exchange, self.partners, root.sign, self._answer
+        )
+        self._sql = SqlDoor(premises, self.ingress)
+        self.approvals.allowed.judges.append(self._sql.judge)
         self.configs = Configs(store)
         self._webhooks = Webhooks(domain, store, self.call)
         logs = partial(read_log, self._agents, self)
@@ -88,7 +94,8 @@ class Site:
         routes = [*gateways, *log_routes(self._agents), *table_routes(self._catalogue), *kuscia.ROUTES]
         routes += access_routes(self._people, self.audit, self.policy)
         routes += webhook_routes(self._webhooks)
-        routes += self._routing.routes
+        routes += [*self._routing.routes, *self._sql.routes]
+        self._sql.resume()
         app, rpcs = build_app(self._authenticate, routes), kuscia.rpcs(self._authenticate)
         serving = asyncio.create_task(serve(app, sock, stop, self._https, rpcs=rpcs))
         beside = asyncio.create_task(doors.serve(self.ingress, [*gateways, *self.exchange.routes], stop))
@@ -96,7 +103,7 @@ class Site:
         await asyncio.wait([serving, linking], return_when=asyncio.FIRST_COMPLETED)
         stop.set()
         linking.cancel()
-        await self.exchange.close()
+        await asyncio.gather(self.exchange.close(), self._sql.close())
         await asyncio.gather(serving, beside)
         with contextlib.suppress(asyncio.CancelledError):
             await linking

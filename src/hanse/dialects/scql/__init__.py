@@ -1,0 +1,1 @@
+"""The API of the broker of SCQL 1.0."""
