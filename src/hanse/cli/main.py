@@ -48,6 +48,13 @@ COMMANDS = {
         "delete": ("delete", "Delete jobs, tables or definitions."),
         "drain": ("verbs", "Move the work off a node, or open it again."),
     },
+    "Access": {
+        "review": ("audit", "Show what a job would do in this domain."),
+        "grant": ("access", "Let a partner's jobs use a table without asking."),
+        "token": ("access", "Give people tokens with roles; reset the admin's."),
+        "policy": ("access", "Show a site's policy, or check a policy file."),
+        "audit": ("audit", "Show and verify who approved, ran and read what."),
+    },
     "Data and tools": {
         "data": ("data", "Add, show and delete tables."),
         "source": ("data", "Connect folders, S3 buckets and databases."),

@@ -77,8 +77,9 @@ class RemoteJob:
     def why(self, timeout: float = 60) -> Why:
         return self.client.call("GET", f"{self.path}/why", Why, self.query, timeout=timeout)
 
-    def act(self, verb: str, note: str = "") -> JobView:
-        return self.client.call("POST", f"{self.path}/{verb}", JobView, self.query, json={"note": note})
+    def act(self, verb: str, note: str = "", digest: str = "") -> JobView:
+        said = {"note": note} | ({"digest": digest} if digest else {})
+        return self.client.call("POST", f"{self.path}/{verb}", JobView, self.query, json=said)
 
     def poll(self, seconds: float) -> JobView:
         """Answers early if the job ends."""

@@ -59,13 +59,15 @@ def _verb(verb: str, done: str, summary: str, *, takes_note: bool = False) -> cl
     @click.command(verb, help=summary)
     @click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=complete_name)
     @pass_client
-    def command(client: Client, names: tuple[str, ...], note: str = "") -> None:
+    def command(client: Client, names: tuple[str, ...], note: str = "", digest: str | None = None) -> None:
+        if digest == "":  # an unset shell variable must not approve whatever is there
+            raise click.UsageError("--digest is empty.")
         acted: list[tuple[RemoteJob, JobView]] = []
 
         def act(name: str) -> None:
             job = RemoteJob(client, name)
             with job.hinting():
-                acted.append((job, job.act(verb, note)))
+                acted.append((job, job.act(verb, note, digest or "")))
 
         try:
             for_each(names, act)
@@ -85,6 +87,7 @@ def _verb(verb: str, done: str, summary: str, *, takes_note: bool = False) -> cl
 
 
 approve = _verb("approve", "approved", "Let a job run in this domain. It starts once every party has approved.")
+approve.params.insert(1, click.Option(["--digest"], help="From `hanse review`: approve only if it is still that job."))
 reject = _verb("reject", "rejected", "Refuse a job that awaits this domain's approval.", takes_note=True)
 suspend = _verb("suspend", "suspended", "Stop a job's replicas and hold it until it is resumed.", takes_note=True)
 resume = _verb("resume", "resumed", "Queue a suspended job again.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from hanse.api import kuscia
+from hanse.api.admin_token import AdminToken
 from hanse.api.membership import HUB_ROUTES
 from hanse.api.peers import HUB_ROUTES as PEER_ROUTES
 from hanse.api.server import build_app, serve
@@ -39,6 +40,7 @@ R = TypeVar("R")
 class Hub:
     def __init__(self, settings: HubSettings, store: HubStore | None = None) -> None:
         folder, self._settings = Path(settings.folder), settings
+        self._operator_token = AdminToken(folder, settings.token_hash)
         self._store = store or HubStore(folder / "hub.db")
         self._domains = Domains(self._store)
         self._domains.invite(settings.invitations)
@@ -83,7 +85,7 @@ class Hub:
         self._jobs.deliver_soon(domain)
 
     def _authenticate(self, token: str, domain: str | None) -> "_Session":
-        if not token_matches(token, self._settings.token_hash):
+        if not token_matches(token, self._operator_token.hash):
             message = "the token is not the operator's; a domain's token is for that domain's site"
             raise HanseError(Problem.UNAUTHENTICATED, message)
         if domain is not None and domain not in self._domains.names:

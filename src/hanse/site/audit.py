@@ -1,5 +1,6 @@
 """A site's audit log: one JSON line for each entry, each holding the hash of the one before."""
 
+import codecs
 import fcntl
 import hashlib
 import itertools
@@ -7,7 +8,7 @@ import logging
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -113,18 +114,31 @@ class Audit:
 
     def verify(self, noted: str = "") -> Verification:
         """`noted` is a head from an earlier day. It shows a log that was written again from its start."""
-        known, head = self._head, Head()
+        known = self._head
         with suppress(FileNotFoundError), self._path.open("rb") as file:
-            for line in file:
-                if not line.endswith(b"\n"):
-                    break  # it is being written
-                if fault := _fault(line, head, known):
-                    return Verification(*head, fault)
-                head = Head(head.number + 1, _decode(line).hash)
-                noted = "" if noted == head.hash else noted
-        if head.number < known.number:
-            return Verification(*head, f"the log ends at entry {head.number}, but it had {known.number}")
-        return Verification(*head, f"no entry has the hash {noted[:64]}" if noted else None)
+            whole = itertools.takewhile(lambda line: line.endswith(b"\n"), file)  # the last may be being written
+            return _verified(whole, known, noted)
+        return _verified((), known, noted)
+
+
+def verify_copy(path: Path, noted: str) -> Verification:
+    with path.open("rb") as file:
+        first = file.readline(_BLOCK).removeprefix(codecs.BOM_UTF8)
+        lines = itertools.chain([first], iter(lambda: file.readline(_BLOCK), b""))
+        found = _verified(filter(bytes.strip, lines), Head(), noted)
+    return found if found.entries or found.fault else replace(found, fault="the file has no entry")
+
+
+def _verified(lines: Iterable[bytes], known: Head, noted: str) -> Verification:
+    head = Head()
+    for line in lines:
+        if fault := _fault(line, head, known):
+            return Verification(*head, fault)
+        head = Head(head.number + 1, _decode(line).hash)
+        noted = "" if noted == head.hash else noted
+    if head.number < known.number:
+        return Verification(*head, f"the log ends at entry {head.number}, but it had {known.number}")
+    return Verification(*head, f"no entry has the hash {noted[:64]}" if noted else None)
 
 
 def _fault(line: bytes, head: Head, known: Head) -> str | None:

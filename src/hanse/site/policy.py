@@ -35,6 +35,9 @@ class PolicyFile:
         if (stamp := self._look()) != self._stamp:
             self._stamp = stamp
             try:
+                # An editor may remove the file, or empty it, for a moment. That must not lift every rule.
+                if stamp is None or not stamp[1]:
+                    raise invalid(f"{self.path} is gone or empty; for the defaults, leave `version = 1` in it")
                 self._policy, self._fault = self._read(), ""
             except HanseError as error:
                 self._fault = error.message
@@ -55,21 +58,22 @@ class PolicyFile:
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def _read(self) -> Policy:
-        try:
-            with self.path.open("rb") as file:
-                content = file.read(_MOST_BYTES + 1)
-        except FileNotFoundError:
-            if hasattr(self, "_policy"):
-                self._audit.record(SITE, "policy.read", FILE, "the file is gone, so the defaults hold")
+        if not os.path.lexists(self.path):
             return self._base
-        except OSError as error:
-            raise invalid(f"{self.path} cannot be read: {error.strerror}") from None
-        try:
-            policy = parse(content, self._base)
-        except HanseError as error:
-            raise invalid(f"{self.path}: {error.message}") from None
+        policy, content = read(self.path, self._base)
         self._audit.record(SITE, "policy.read", FILE, f"sha256:{hashlib.sha256(content).hexdigest()}")
         return policy
+
+
+def read(path: Path, base: Policy) -> tuple[Policy, bytes]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+        return parse(content, base), content
+    except OSError as error:
+        raise invalid(f"{path} cannot be read: {error.strerror}") from None
+    except HanseError as error:
+        raise invalid(f"{path}: {error.message}") from None
 
 
 def parse(content: bytes, base: Policy) -> Policy:
