@@ -25,6 +25,7 @@ class PolicyFile:
         self.path = folder / FILE
         self._base = base
         self._audit = audit
+        self._had_file = False
         self._stamp = self._look()
         self._policy = self._read()
         self._fault = ""
@@ -36,7 +37,7 @@ class PolicyFile:
             self._stamp = stamp
             try:
                 # An editor may remove the file, or empty it, for a moment. That must not lift every rule.
-                if stamp is None or not stamp[1]:
+                if self._policy.allow is not None and (stamp is None or not stamp[1]):
                     raise invalid(f"{self.path} is gone or empty; for the defaults, leave `version = 1` in it")
                 self._policy, self._fault = self._read(), ""
             except HanseError as error:
@@ -59,8 +60,12 @@ class PolicyFile:
 
     def _read(self) -> Policy:
         if not os.path.lexists(self.path):
+            if self._had_file:
+                self._audit.record(SITE, "policy.read", FILE, "the file is gone, so the defaults hold")
+            self._had_file = False
             return self._base
         policy, content = read(self.path, self._base)
+        self._had_file = True
         self._audit.record(SITE, "policy.read", FILE, f"sha256:{hashlib.sha256(content).hexdigest()}")
         return policy
 
