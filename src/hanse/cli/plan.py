@@ -17,6 +17,8 @@ from hanse.net.files import write_atomically
 from hanse.net.keys import HUB, Root, hash_token, new_token
 
 _VERSION = 1
+KUSCIAS_PORTS = (8082, 8083)
+DOORS = ("kuscia/http", "kuscia/grpc")  # their names in `ports`
 
 
 class Plan(msgspec.Struct, forbid_unknown_fields=True):
@@ -32,6 +34,8 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
     keep_finished: float = 30 * 86_400
     keep_deleted: float = 7 * 86_400
     tls: str = "off"
+    kuscia: bool = False
+    kuscia_ports: tuple[int, int] = KUSCIAS_PORTS
     # By domain, and under "hub"
     ports: dict[str, int] = {}
     tokens: dict[str, str] = {}
@@ -51,6 +55,8 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
             raise invalid(f"{path} is damaged: {error}") from error
 
     def check(self) -> None:
+        if self.kuscia and self.tls != "off":
+            raise invalid("--kuscia has mutual TLS on ports of its own, and needs --tls off")
         for domain in self.domains:
             if check_name("the domain", domain, 63) == "hub":
                 raise invalid('a domain cannot be called "hub"')
@@ -75,6 +81,9 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
             https.prepare(tls)
         sites = {domain: self._entry(home, domain) for domain in self.domains}
         client = {"version": 1, **self._entry(home, "hub"), "domains": sites}
+        if self.kuscia:
+            http, grpc = (f"127.0.0.1:{self.ports[name]}" for name in DOORS)
+            client["kuscia"] = {"url": f"https://{http}", "grpc": grpc}
         for name, content in (("up.json", self), ("client.json", client)):
             write_atomically(home / name, msgspec.json.format(msgspec.json.encode(content)) + b"\n")
 
@@ -120,6 +129,7 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
             policy=Policy(
                 trusts_hub=True,
                 pins_first_seen=True,
+                open_ingress=self.kuscia,
                 approves=self.approve == "auto",
                 highest_priority=2**31,
                 shares_app_text=self.app_errors == "share",

@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from hanse.cli.plan import Plan, ingress_of
+from hanse.cli.plan import DOORS, KUSCIAS_PORTS, Plan, ingress_of
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.record import Record
 from hanse.net.files import write_atomically
@@ -64,8 +64,14 @@ class Supervisor:
             plan.ports[name] = self._sockets[name].getsockname()[1]
         for name in map(ingress_of, plan.domains):
             kept = [plan.ports[name]] if plan.ports.get(name) else []
+            if plan.kuscia and plan.kuscia_ports == KUSCIAS_PORTS and name == ingress_of(plan.domains[0]):
+                kept = [80, *kept]
             spare = [number for number in random.sample(_PORTS, 200) if number not in plan.ports.values()]
             self._sockets[name] = self._listen(name, kept + spare, kept)
+            plan.ports[name] = self._sockets[name].getsockname()[1]
+        for name, asked in zip(DOORS if plan.kuscia else (), plan.kuscia_ports, strict=False):
+            free = [*filter(None, [plan.ports.get(name)]), *random.sample(_PORTS, 200)]
+            self._sockets[name] = self._listen(name, [asked] if asked else free, [])
             plan.ports[name] = self._sockets[name].getsockname()[1]
         plan.write(home)
         self._children = [_Child("hub", "hub", plan.hub_settings(home), self._sockets["hub"])]
@@ -81,6 +87,10 @@ class Supervisor:
                 why = why or f"it {fate}; see {self._log(child)}"
                 raise HanseError(Problem.UNAVAILABLE, f"{child.title} cannot start: {why}")
         return not self._stopping
+
+    def doors(self) -> list[socket.socket]:
+        """The sockets of `--kuscia`, which no child serves."""
+        return [self._sockets[name].dup() for name in DOORS]
 
     def keep_running(self) -> None:
         while not self._stopping:
@@ -125,7 +135,8 @@ class Supervisor:
                 if problems and expected:
                     self._tell(f"{problems[0]}; it gets {port}")
                 return sock
-        raise HanseError(Problem.UNAVAILABLE, f"{problems[0]}; --port 0 picks free ports")
+        option = "--kuscia-ports 0,0" if name in DOORS else "--port 0"
+        raise HanseError(Problem.UNAVAILABLE, f"{problems[0]}; {option} picks free ports")
 
     def _turn(self, longest: float | None) -> list[tuple[_Child, str]]:
         """Starts those that are due, or else waits for news. Returns those that died, and how."""

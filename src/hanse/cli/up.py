@@ -1,7 +1,9 @@
 """`hanse up`: a hub and its sites on this machine."""
 
 import contextlib
+import re
 import signal
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,7 @@ from hanse.cli.options import chosen_home, home_option
 
 if TYPE_CHECKING:
     from hanse.cli.plan import Plan
+    from hanse.cli.supervisor import Supervisor
 
 
 @click.command()
@@ -49,6 +52,12 @@ if TYPE_CHECKING:
     type=click.Choice(["off", "on", "mutual"]),
     help="For the APIs. With mutual, callers also need a certificate.  [default: off]",
 )
+@click.option(
+    "--kuscia/--no-kuscia",
+    default=None,
+    help="Add what Kuscia's tutorials assume: its ports and certificate files, sample tables, an open ingress.",
+)
+@click.option("--kuscia-ports", metavar="HTTP,GRPC", help="For --kuscia. 0 picks a free one.  [default: 8082,8083]")
 @click.option("--lost-after", metavar="TIME", help="How long a node may be without a link.  [default: 30s]")
 @click.option("--keep-finished", metavar="TIME", help="How long finished jobs are kept.  [default: 30d]")
 @click.option("--keep-deleted", metavar="TIME", help="How long `why` answers for deleted jobs.  [default: 7d]")
@@ -65,15 +74,30 @@ def up(port: int | None, **options: Any) -> None:
     plan = Plan.read(home)
     _follow(plan, options)
     plan.check()
-    with contextlib.closing(Supervisor(home, _tell)) as supervisor:
+    with contextlib.closing(Supervisor(home, _tell)) as supervisor, contextlib.ExitStack() as extras:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, lambda *_: supervisor.stop())
         if supervisor.start(plan, port):
             sites = "".join(f", {domain} {plan.url(domain)}" for domain in plan.domains)
+            if plan.kuscia:
+                extras.enter_context(_as_kuscia(home, plan, supervisor))
             click.echo(f"ready: hub {plan.url('hub')}{sites}; tokens are in {home / 'client.json'}")
             supervisor.keep_running()
     _mention_replicas(home)
+
+
+@contextlib.contextmanager
+def _as_kuscia(home: Path, plan: "Plan", supervisor: "Supervisor") -> Iterator[None]:
+    from hanse.cli.kuscia_door import certificates_dir, open_door
+    from hanse.cli.kuscia_samples import add_samples
+    from hanse.cli.plan import DOORS
+
+    add_samples(home, plan.domains)
+    with open_door(home, supervisor.doors()):
+        http, grpc = (plan.ports[name] for name in DOORS)
+        _tell(f"KusciaAPI: https://localhost:{http}, gRPC on {grpc}; export CTR_CERTS_ROOT={certificates_dir(home)}")
+        yield
 
 
 def _follow(plan: "Plan", options: dict[str, Any]) -> None:
@@ -88,6 +112,10 @@ def _follow(plan: "Plan", options: dict[str, Any]) -> None:
                 value = tuple(filter(None, map(str.strip, value.split(","))))
             case "cpu" | "memory":
                 value = parse_quantity(name, value)
+            case "kuscia_ports":
+                if not re.fullmatch(r"\d{1,5},\d{1,5}", value, re.ASCII):
+                    raise invalid("--kuscia-ports takes two numbers, such as 8082,8083")
+                value = tuple(map(int, value.split(",")))
             case "nodes":
                 value = tuple(filter(None, value))
             case "images":

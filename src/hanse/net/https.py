@@ -73,10 +73,9 @@ def _is_due(path: Path, root: Root, lifetime: float, names: x509.SubjectAlternat
 
 
 class Https:
-    def __init__(self, tls: Tls, *, grpc: bool = False) -> None:
+    def __init__(self, tls: Tls) -> None:
         """Raises HanseError."""
         self.mutual = tls.mutual
-        self._grpc = grpc
         self._tls = tls
         self._content: list[bytes] = []
         self._refresh()
@@ -109,7 +108,6 @@ class Https:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.minimum_version = ssl.TLSVersion.TLSv1_2
         context.set_alpn_protocols(["http/1.1", "h2"])  # in this order, only gRPC's clients get HTTP/2
-        context.set_alpn_protocols(["h2" if self._grpc else "http/1.1"])
         try:
             context.load_cert_chain(certificate, key, password="")  # else OpenSSL would ask on the terminal
         except ssl.SSLError as error:
@@ -118,7 +116,7 @@ class Https:
             raise invalid(f"{certificate} and {key} must be a certificate and its key, in PEM, unencrypted") from None
         if callers:
             # Links and tunnels share the port, and prove who they are inside. The API refuses those without one.
-            context.verify_mode = ssl.CERT_REQUIRED if self._grpc else ssl.CERT_OPTIONAL
+            context.verify_mode = ssl.CERT_OPTIONAL
             try:
                 context.load_verify_locations(callers)
             except ssl.SSLError:

@@ -230,6 +230,8 @@ def route(manifest: Manifest) -> Act:
     async def apply(service: Service, warnings: list[str]) -> Outcome:
         old = (await route_methods.open_routes(service)).get(domains.RouteKey(record.source, record.destination))
         await route_methods.put(service, record)
+        if service.caller.domain not in (None, record.source, record.destination):
+            return "configured"  # an operator who acts for one domain is shown that domain's routes alone
         return "created" if old is None else "unchanged" if old == record else "configured"
 
     return Act(apply)
