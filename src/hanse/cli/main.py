@@ -22,6 +22,7 @@ COMMANDS = {
         "hub": ("hub", "Run a hub that sites on other machines join."),
         "site": ("site", "Run a domain's site, with an agent for this machine."),
         "domain": ("membership", "Create, revoke and remove a hub's domains."),
+        "peer": ("peer", "Peer this hub with other organisations' hubs."),
         "backup": ("backup", "Write a hub or a site to one file, while it runs."),
         "restore": ("backup", "Make a new home folder from a backup."),
     },
