@@ -58,7 +58,23 @@ def add_samples(home: Path, domains: Sequence[str]) -> None:
             for kind, name, spec in _manifests(domain, table, list(rows[0]), set(pair) - {domain})
         ]
         site.call("POST", "/apply", object, body=msgspec.json.encode({"kind": "List", "items": documents}))
+    _add_sql_files(home / "var" / "storage" / "data")
     write_atomically(done, b"")
+
+
+def _add_sql_files(folder: Path) -> None:
+    """The tutorial of SCQL registers them itself."""
+    pick = random.Random(0).randrange
+    files = {
+        "scql-alice.csv": ["ID,credit_rank,income,age"]
+        + [f"id{n:04},{pick(4, 7)},{pick(20, 500) * 1000},{pick(18, 50)}" for n in range(_ROWS)],
+        "scql-bob.csv": ["ID,order_amount,is_active"]
+        + [f"id{n + _OFFSET:04},{pick(100, 10_000)},{pick(2)}" for n in range(_ROWS)],
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, lines in files.items():
+        if not (folder / name).exists():
+            write_atomically(folder / name, "".join(f"{line}\n" for line in lines).encode())
 
 
 def _manifests(domain: str, table: str, columns: list[str], others: set[str]) -> Iterator[tuple[str, str, object]]:

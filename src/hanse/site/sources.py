@@ -78,7 +78,8 @@ class Sources:
 
     def _check_apart(self, folder: Path) -> None:
         private, data = self._private.resolve(), Path(self._default.source.url).resolve()
-        if private.is_relative_to(folder) or (folder.is_relative_to(private) and not folder.is_relative_to(data)):
+        is_for_data = folder.is_relative_to(data) or folder.is_relative_to(private / "var" / "storage")
+        if private.is_relative_to(folder) or (folder.is_relative_to(private) and not is_for_data):
             raise HanseError(
                 Problem.FORBIDDEN,
                 "that folder overlaps hanse's own, which holds keys and credentials; choose one that holds only data",

@@ -1,7 +1,7 @@
 """The broker as a whole: its parts put together, and its edges towards its own people and other brokers."""
 
 import asyncio
-from typing import assert_never
+from typing import Any, assert_never
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -96,7 +96,7 @@ def _read(body: bytes, method: Method, notes: list[str]) -> object:
 
 async def _unless_left(working: asyncio.Future[Json], request: Request) -> Json:
     """Nobody can fetch the result of a direct query whose caller has gone, so it is cancelled."""
-    leaving = asyncio.ensure_future(request.receive())
+    leaving: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
         if not working.done():

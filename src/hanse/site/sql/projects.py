@@ -139,7 +139,7 @@ class Projects:
 
     async def refresh(self, id: str) -> list[str]:
         """Says of each member that could not be asked, why. Its share stays as it was last seen."""
-        charter, asked, faults = self.get(id).charter, {self._domain}, []
+        charter, asked, faults = self.get(id).charter, {self._domain}, list[str]()
         while members := [member for member in self.get(id).members if member not in asked]:  # the creator names more
             asked.update(members)
             faults += filter(None, await asyncio.gather(*(self._fetch(charter, member) for member in members)))
