@@ -28,7 +28,7 @@ def against(tmp_path):
         seat = both.pop(impostor)
         ((name, other),) = both.items()
         real = Party(other).start()
-        opened.append(meeting.meet(seat)[name])
+        opened.append(meeting.meet(seat.owners, seat.me, seat.control)[name])
         return real, seat, opened[-1]
 
     yield start

@@ -9,16 +9,16 @@ from contextlib import suppress
 
 from hanse.apps.psi.failures import Failure, nonsense
 from hanse.apps.psi.frames import greeting, read_greeting
-from hanse.apps.psi.seat import Seat
+from hanse.apps.psi.seat import Ports
 from hanse.model.resources import describe_duration
 
 PATIENCE = 600.0  # the parties of a task start together, but one may have a large table to fetch first
 _REDIAL = 0.02
 
 
-def meet(seat: Seat) -> dict[str, socket.socket]:
-    position = seat.owners.index(seat.me)
-    earlier, later = seat.owners[:position], seat.owners[position + 1 :]
+def meet(parties: tuple[str, ...], me: str, ports: Ports) -> dict[str, socket.socket]:
+    position = parties.index(me)
+    earlier, later = parties[:position], parties[position + 1 :]
     arrivals: queue.Queue[tuple[str, socket.socket] | Failure] = queue.Queue()
     over = threading.Event()
 
@@ -30,7 +30,7 @@ def meet(seat: Seat) -> dict[str, socket.socket]:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection.sendall(greeting(position))
             claimed = read_greeting(connection, who)
-            if claimed >= len(seat.owners) or seat.owners[claimed] not in expected:
+            if claimed >= len(parties) or parties[claimed] not in expected:
                 raise nonsense(who, "another party's greeting")
         except Failure as failure:
             connection.close()
@@ -39,14 +39,14 @@ def meet(seat: Seat) -> dict[str, socket.socket]:
             connection.close()
             return False
         else:
-            arrivals.put((seat.owners[claimed], connection))
+            arrivals.put((parties[claimed], connection))
         return True
 
     def dial(peer: str) -> None:
         pause = _REDIAL
         while not over.is_set():
             with suppress(OSError):
-                if greet(socket.create_connection(seat.control.peers[peer], PATIENCE), (peer,)):
+                if greet(socket.create_connection(ports.peers[peer], PATIENCE), (peer,)):
                     return
             over.wait(pause)
             pause = min(pause * 1.2, 1)
@@ -58,7 +58,7 @@ def meet(seat: Seat) -> dict[str, socket.socket]:
 
     met: dict[str, socket.socket] = {}
     deadline = time.monotonic() + PATIENCE
-    with socket.create_server(("127.0.0.1", seat.control.own)) as listener:
+    with socket.create_server(("127.0.0.1", ports.own)) as listener:
         _in_background(answer)
         for peer in later:
             _in_background(dial, peer)

@@ -40,7 +40,7 @@ def take_part(seat: Seat, progress: Progress, conclude: Callable[[Report | Failu
     try:
         try:
             work = Workspace(folder)
-            mesh = Mesh(meet(seat), folder, outcomes.put)
+            mesh = Mesh(meet(seat.owners, seat.me, seat.control), folder, outcomes.put)
         except Exception as error:
             conclude(as_failure(error))
             return

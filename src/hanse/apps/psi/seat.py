@@ -77,32 +77,46 @@ class _Allocated(Record, frozen=True):
     ports: tuple[_Port, ...]
 
 
-def read_seat(config_file: Path, tables_file: Path, engines: Path) -> Seat:
-    try:
-        config = msgspec.json.decode(config_file.read_bytes(), type=_Config)
-        cluster = msgspec.json.decode(config.task_cluster_def, type=_Cluster)
-        allocated = msgspec.json.decode(config.allocated_ports, type=_Allocated)
-        tables = msgspec.json.decode(tables_file.read_bytes(), type=TaskTables)
-    except msgspec.DecodeError as error:
-        raise Failure(f"the PSI app cannot read what it was started with: {error}") from None
-    plan = read_plan(config.task_input_config)
-    domains = [party.name for party in cluster.parties]
-    check_plan(plan, domains)
-    owners = tuple(domain for table in tables.inputs for domain in table.domains)
-    if len(tables.inputs) != len(domains) or sorted(owners) != sorted(domains):
-        raise Failure(f"a PSI takes one table from each of {', '.join(domains)}; its tables are at {', '.join(owners)}")
-    me = domains[cluster.self_party_idx]
-    outputs = {output.name: Path(output.path) for output in tables.outputs}
-    if me in plan.receiving(owners) and plan.output not in outputs:
-        raise Failure(f'{me} is a receiver, but the task gives it no output "{plan.output}"')
+class Start:
+    """What any built-in app is started with."""
 
-    def ports(name: str) -> Ports:
-        own = [port.port for port in allocated.ports if port.name == name]
+    def __init__(self, config_file: Path, tables_file: Path) -> None:
+        try:
+            config = msgspec.json.decode(config_file.read_bytes(), type=_Config)
+            self._cluster = msgspec.json.decode(config.task_cluster_def, type=_Cluster)
+            self._allocated = msgspec.json.decode(config.allocated_ports, type=_Allocated)
+            self.tables = msgspec.json.decode(tables_file.read_bytes(), type=TaskTables)
+        except msgspec.DecodeError as error:
+            raise Failure(f"the PSI app cannot read what it was started with: {error}") from None
+        self.config = config.task_input_config
+        self.domains = [party.name for party in self._cluster.parties]
+        self.outputs = {output.name: Path(output.path) for output in self.tables.outputs}
+
+    @property
+    def me(self) -> str:
+        return self.domains[self._cluster.self_party_idx]
+
+    def ports(self, name: str) -> Ports:
+        own = [port.port for port in self._allocated.ports if port.name == name]
         if not own:
             raise Failure(f'the PSI app needs a port "{name}" of scope Cluster')
-        return Ports(own[0], {party.name: _address(party, name) for party in cluster.parties if party.name != me})
+        others = (party for party in self._cluster.parties if party.name != self.me)
+        return Ports(own[0], {party.name: _address(party, name) for party in others})
 
-    return Seat(plan, owners, me, tables.inputs[owners.index(me)], outputs, ports("fed"), ports("spu"), engines)
+
+def read_seat(config_file: Path, tables_file: Path, engines: Path) -> Seat:
+    start = Start(config_file, tables_file)
+    plan, domains, inputs = read_plan(start.config), start.domains, start.tables.inputs
+    check_plan(plan, domains)
+    owners = tuple(domain for table in inputs for domain in table.domains)
+    if len(inputs) != len(domains) or sorted(owners) != sorted(domains):
+        raise Failure(f"a PSI takes one table from each of {', '.join(domains)}; its tables are at {', '.join(owners)}")
+    me = start.me
+    if me in plan.receiving(owners) and plan.output not in start.outputs:
+        raise Failure(f'{me} is a receiver, but the task gives it no output "{plan.output}"')
+    return Seat(
+        plan, owners, me, inputs[owners.index(me)], start.outputs, start.ports("fed"), start.ports("spu"), engines
+    )
 
 
 def _address(party: _Party, port_name: str) -> Address:

@@ -27,7 +27,7 @@ FINISHED = "hanse: the intersection is finished"
 PATIENCE = 600  # seconds. On a slow curve, one batch of the peer's takes minutes
 
 
-def _load() -> tuple[Any, Any]:
+def load() -> tuple[Any, Any]:
     """The two native modules alone. The package's __init__ imports jax, which PSI does not use."""
     found = importlib.util.find_spec("spu")
     if found is None or not found.submodule_search_locations:
@@ -37,12 +37,12 @@ def _load() -> tuple[Any, Any]:
     return importlib.import_module("spu.libspu").link, importlib.import_module("spu.libpsi")
 
 
-def _intersect(psi: Any, context: Any, protocol: str, source: str, target: str) -> None:
+def intersect(psi: Any, context: Any, protocol: str, source: str, target: str, receiver: int = 0) -> None:
     name, curve = _PROTOCOLS[protocol]
     config = psi.PsiExecuteConfig(
         psi.PsiProtocolConfig(
             protocol=getattr(psi.PsiProtocol, name),
-            receiver_rank=0,
+            receiver_rank=receiver,
             bucket_size=BUCKET,
             broadcast_result=False,
             ecdh_params=psi.EcdhParams(getattr(psi.EllipticCurveType, curve)),
@@ -55,16 +55,7 @@ def _intersect(psi: Any, context: Any, protocol: str, source: str, target: str) 
     psi.psi_execute(config, context)
 
 
-def _serve(rank: int, addresses: list[str]) -> None:
-    orders: queue.Queue[str] = queue.Queue()
-
-    def listen() -> None:
-        for line in sys.stdin:
-            orders.put(line)
-        os.kill(os.getpid(), signal.SIGKILL)  # its parent has gone
-
-    threading.Thread(target=listen, daemon=True).start()
-    link, psi = _load()
+def connect(link: Any, rank: int, addresses: list[str]) -> Any:
     description = link.Desc()
     for number, address in enumerate(addresses):
         description.add_party(str(number), address)
@@ -74,13 +65,27 @@ def _serve(rank: int, addresses: list[str]) -> None:
     context = link.create_brpc(description, rank)
     # Connecting and intersecting open with the same message. Without this, an early second one is lost, and both hang.
     context.barrier()
+    return context
+
+
+def _serve(rank: int, addresses: list[str]) -> None:
+    orders: queue.Queue[str] = queue.Queue()
+
+    def listen() -> None:
+        for line in sys.stdin:
+            orders.put(line)
+        os.kill(os.getpid(), signal.SIGKILL)  # its parent has gone
+
+    threading.Thread(target=listen, daemon=True).start()
+    link, psi = load()
+    context = connect(link, rank, addresses)
     while True:
-        _intersect(psi, context, *orders.get().split())
+        intersect(psi, context, *orders.get().split())
         print(FINISHED, flush=True)
 
 
 def _try_out() -> None:
-    link, psi = _load()
+    link, psi = load()
     description = link.Desc()
     threads = []
     for rank, ids in enumerate(("a\nb", "b\nc")):
@@ -90,7 +95,7 @@ def _try_out() -> None:
     for rank in range(2):
         paths = (f"{os.getcwd()}/{rank}{suffix}" for suffix in (".csv", ".out"))  # noqa: PTH109
         arguments = (psi, link.create_mem(description, rank), "rr22", *paths)
-        threads.append(threading.Thread(target=_intersect, args=arguments))
+        threads.append(threading.Thread(target=intersect, args=arguments))
         threads[-1].start()
     for thread in threads:
         thread.join()

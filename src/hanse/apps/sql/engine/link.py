@@ -1,0 +1,68 @@
+"""The connection to the other party, for numbers, bytes and columns."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from hanse.apps.psi.failures import nonsense
+from hanse.apps.psi.frames import LONGEST_BODY
+from hanse.apps.psi.mesh import Mesh, Message
+
+_LONGEST = 2**34  # bytes
+
+
+class _Number(Message, frozen=True):
+    value: int
+
+
+class Link:
+    """Sending never waits for the other party to receive, so both may send first."""
+
+    def __init__(self, mesh: Mesh, me: str, peer: str, first: bool) -> None:
+        self.mesh, self.me, self.peer, self.first = mesh, me, peer, first
+
+    def send_number(self, value: int) -> None:
+        self.mesh.tell(self.peer, _Number(value))
+
+    def receive_number(self, most: int) -> int:
+        value = self.mesh.hear(self.peer, _Number).value
+        if not 0 <= value <= most:
+            raise nonsense(self.peer, "a number that is out of range")
+        return value
+
+    def send(self, data: bytes) -> None:
+        chunks = (data[at : at + LONGEST_BODY] for at in range(0, len(data), LONGEST_BODY))
+        self.mesh.send_records(self.peer, len(data), chunks)
+
+    def receive(self, length: int | None = None) -> bytes:
+        least, most = (0, _LONGEST) if length is None else (length, length)
+        return b"".join(self.mesh.receive_records(self.peer, 1, least, most)[1])
+
+    def swap(self, data: bytes) -> bytes:
+        self.send(data)
+        return self.receive(len(data))
+
+    def send_columns(self, columns: Sequence[pa.Array]) -> None:
+        table, sink = (
+            pa.table([_scrubbed(column) for column in columns], names=[""] * len(columns)),
+            pa.BufferOutputStream(),
+        )
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        self.send(sink.getvalue().to_pybytes())
+
+    def receive_columns(self, types: Sequence[pa.DataType], rows: int) -> list[pa.Array]:
+        try:
+            table = pa.ipc.open_stream(self.receive()).read_all()
+            table.validate(full=True)
+        except (pa.ArrowException, OSError):
+            raise nonsense(self.peer, "columns that cannot be read") from None
+        if table.schema.types != list(types) or table.num_rows != rows:
+            raise nonsense(self.peer, "other columns than the plan has")
+        return [column.combine_chunks() for column in table.columns]
+
+
+def _scrubbed(column: pa.Array) -> pa.Array:
+    """Arrow's buffers may hold anything beneath a null and past their end, such as a value that a CASE left out."""
+    exact = column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column
+    return pa.array(exact.to_pylist(), exact.type).cast(column.type)

@@ -1,0 +1,66 @@
+"""Parses MySQL with sqlglot, and refuses every part of the tree that nobody reads."""
+
+from sqlglot import exp
+from sqlglot.dialects.mysql import MySQL
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.parsers.mysql import MySQLParser
+from sqlglot.tokens import TokenType
+
+from hanse.apps.sql.query import Unsupported
+from hanse.model.errors import HanseError, Problem, invalid
+
+LONGEST_QUERY = 100_000  # characters
+
+Node = exp.Expr
+
+_OWN_SYNTAX = ("CAST", "CONVERT", "TRIM", "SUBSTRING", "SUBSTR", "EXTRACT", "GROUP_CONCAT")
+_CLAUSES = {"rollup": "WITH ROLLUP", "locks": "FOR UPDATE", "recursive": "WITH RECURSIVE", "sample": "TABLESAMPLE"}
+
+
+class _Parser(MySQLParser):
+    """Calls stay as they were written. sqlglot would rewrite many, to suit other dialects."""
+
+    FUNCTIONS = {}
+    FUNCTION_PARSERS = {name: parse for name, parse in MySQLParser.FUNCTION_PARSERS.items() if name in _OWN_SYNTAX}
+
+
+def parse(text: str) -> Node:
+    if len(text) > LONGEST_QUERY:
+        raise HanseError(Problem.TOO_LARGE, f"the query has {len(text):,} characters; the limit is {LONGEST_QUERY:,}")
+    text, dialect = text.removeprefix("\ufeff"), MySQL()
+    try:
+        text.encode()
+        tokens = dialect.tokenize(text)
+        if not (words := [token for token in tokens if token.token_type != TokenType.SEMICOLON]):
+            raise invalid("the query is empty")
+        if words[0].token_type not in (TokenType.SELECT, TokenType.WITH, TokenType.L_PAREN):
+            raise Unsupported(f"a statement that begins with {words[0].text[:40].upper()}", "only SELECT is")
+        parsed = _Parser(dialect=dialect).parse(tokens, text)
+    except ParseError as error:
+        at = error.errors[0] if error.errors else {}
+        place = f' in line {at["line"]}, near "{at["highlight"][:40]}"' if at.get("highlight") else ""
+        raise invalid(f"the query has a syntax error{place}") from None
+    except (SqlglotError, UnicodeError):
+        raise invalid("the query has a syntax error: check that its quotes and comments are closed") from None
+    statements = [statement for statement in parsed if statement and not isinstance(statement, exp.Semicolon)]
+    if len(statements) != 1:
+        raise Unsupported("more than one statement in a query")
+    return statements[0]
+
+
+def only(node: Node, *understood: str) -> None:
+    for key, value in node.args.items():
+        if value and key not in understood:
+            raise Unsupported(_CLAUSES.get(key) or f"{key.strip('_').replace('_', ' ').upper()} in {shown(node)}")
+
+
+def shown(node: Node) -> str:
+    text = node.sql(dialect="mysql", comments=False)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def bare(node: Node) -> Node:
+    """Without the brackets around it."""
+    while isinstance(node, exp.Paren):
+        node = node.this
+    return node
