@@ -1,6 +1,6 @@
 """What a hub or a site process is started with."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -45,6 +45,17 @@ class Allowance(Record, frozen=True, forbid_unknown_fields=True):
     approves: bool | None = None  # None: as the policy does
 
 
+Privilege = Literal["privileged", "hostNamespaces", "hostPorts", "capabilities", "unconfined", "anyVolume"]
+
+
+class PodPolicy(Record, frozen=True, forbid_unknown_fields=True):
+    """What a pod template may ask for beyond an ordinary pod."""
+
+    allow: tuple[Privilege, ...] = ()
+    host_paths: tuple[str, ...] = ()  # folders, with all that is in them
+    service_accounts: tuple[str, ...] = ()
+
+
 class Policy(Record, frozen=True):
     """Each field is also a key of the site's policy.toml."""
 
@@ -59,6 +70,7 @@ class Policy(Record, frozen=True):
     shares_app_text: bool = False
     images: dict[str, str] = {}  # image name, with or without its tag -> the folder of an environment
     sandbox: Confinement = Confinement()
+    pods: PodPolicy = PodPolicy()
 
 
 class SiteSettings(Record, frozen=True):

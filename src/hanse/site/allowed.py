@@ -12,6 +12,7 @@ from hanse.model.errors import HanseError, Problem
 from hanse.model.jobs import Party, Task
 from hanse.model.record import digest
 from hanse.model.settings import Allowance
+from hanse.site.pod_policy import check_pod
 from hanse.site.policy import PolicyFile
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
@@ -58,6 +59,8 @@ class Allowed:
             if party.domain != self._domain:
                 continue
             names = self._names(party, initiator)
+            if party.program.pod:
+                check_pod(party.program.pod, policy.pods, self._domain)
             if party.app and askers and policy.allow is not None:
                 rules = [
                     self._rule(policy.allow, party, names, asker, () if agreed else tables) for asker in sorted(askers)
