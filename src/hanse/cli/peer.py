@@ -23,18 +23,18 @@ def peer() -> None:
 
 
 @peer.command()
-@click.argument("domain")
+@click.argument("name", metavar="DOMAIN")
 @click.option("--expires", metavar="TIME", default="24h", show_default=True, help="How long it can be used.")
 @place_options
-def invite(domain: str, expires: str) -> None:
+def invite(name: str, expires: str) -> None:
     """Print an invitation for the hub that has DOMAIN.
 
     That hub will dial this one, so this is the one that must accept connections.
     """
     asked = {"expires_in": parse_duration("--expires", expires)}
-    invitation = _operator().call("POST", f"/peers/{segment(domain)}/invite", Invitation, json=asked)
+    invitation = _operator().call("POST", f"/peers/{segment(name)}/invite", Invitation, json=asked)
     until = f"{invitation.expires_at:%Y-%m-%d %H:%M} UTC"
-    tell(f"Pass this on in private. `hanse peer accept` takes it once at the hub of {domain}, until {until}:")
+    tell(f"Pass this on in private. `hanse peer accept` takes it once at the hub of {name}, until {until}:")
     click.echo(invitation.join)
 
 
