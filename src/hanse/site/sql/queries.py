@@ -107,6 +107,7 @@ class Queries:
             id=id or job,
             start_seconds=start_seconds,
             result_seconds=result_seconds,
+            columns=tuple(output.name for output in planned.plan.outputs),
             notes=planned.notes,
         )
         spec = sql_job(job, ticket.parties, ticket.tables)
@@ -177,7 +178,7 @@ class Queries:
             path, _ = await catalogue.stage(name, folder)
             table = await asyncio.to_thread(_read, str(path), name)
         self._site.audit.record(caller.person, "sql.result", ticket.job, f"{table.num_rows} rows")
-        return table
+        return table.rename_columns(list(ticket.columns))
 
     # The job
 

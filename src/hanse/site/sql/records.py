@@ -75,6 +75,7 @@ class Ticket(Record, frozen=True):
     id: str = ""  # by which its caller knows it
     start_seconds: int = 0
     result_seconds: int = 0
+    columns: tuple[str, ...] = ()  # of its result, whose file has none of the query's names
     notes: tuple[str, ...] = ()
     ended_at: float | None = None
     failure: str = ""
