@@ -188,7 +188,7 @@ class Queries:
 
     async def _follow(self, ticket: Ticket) -> None:
         # The hub bounds the wait for room. This also bounds the waits that it does not: for approval, or for itself.
-        deadline, has_started = ticket.accepted_at + ticket.start_seconds + 5, False
+        deadline, has_started = max(ticket.accepted_at + ticket.start_seconds, time.time()) + 10, False
         while not self._orders.tickets.get(ticket.job, replace(ticket, ended_at=1)).ended_at:
             seconds = _WAIT_SECONDS if has_started else min(max(deadline - time.time(), 0), _WAIT_SECONDS)
             try:
