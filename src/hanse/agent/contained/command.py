@@ -3,22 +3,27 @@
 import hashlib
 import posixpath
 import re
+from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from hanse.agent.folders import key_of
+from hanse.agent.authority import Authority
+from hanse.agent.folders import Folders, key_of
 from hanse.agent.launch import Launcher
+from hanse.agent.progress import REPORTER, ProgressServer
 from hanse.agent.refusals import Refusal
 from hanse.agent.runtimes.runtime import Command
 from hanse.agent.staging import MANIFEST, has_tables
 from hanse.dialects import contracts
-from hanse.model.apps import Program, Scope
+from hanse.model.apps import Program
+from hanse.model.nodes import Node, Placement
 from hanse.model.orders import Start, Work
 from hanse.model.reasons import Code
 from hanse.model.record import Record
-from hanse.model.resources import Resources
+from hanse.model.resources import CPU, MEMORY, Resources
 from hanse.model.tables import TaskTables
 from hanse.model.wiring import Peer, Wiring
 
@@ -29,16 +34,25 @@ WORK = "/hanse/work"
 JOB = "/hanse/job"
 LAST_WORDS = "/dev/termination-log"
 
-_LOOPBACK = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
+
+Peers = tuple[dict[int, Peer], ...]
 
 
 class Exit(Record, frozen=True):
-    """An address in the replica's network that leads to a port at 127.0.0.1 of the agent's host."""
+    """An address in the replica's network, and where the agent passes its connections on to."""
 
     address: str
     port: int
-    local: int
+    to_port: int  # 0: the progress server, which is told whose they are
+    to_host: str = LOOPBACK
     names: tuple[str, ...] = ()
+
+
+class Tables(Record, frozen=True):
+    inputs: dict[str, str] = {}  # name under TABLES -> path on the agent's host
+    outputs: dict[str, str] = {}
+    manifest: str = ""
 
 
 class Wires(Record, frozen=True):
@@ -46,10 +60,14 @@ class Wires(Record, frozen=True):
 
     exits: tuple[Exit, ...] = ()
     entrances: tuple[int, ...] = ()  # its own ports
-    hosts: tuple[str, ...] = (_LOOPBACK,)  # where the agent listens on those
-    inputs: dict[str, str] = {}  # name under TABLES -> path on the agent's host
-    outputs: dict[str, str] = {}
-    manifest: str = ""
+    hosts: tuple[str, ...] = (LOOPBACK,)  # where the agent listens on those
+    tables: Tables = Tables()
+
+
+class Mount(NamedTuple):
+    at: str
+    source: str
+    is_read_only: bool = False
 
 
 class ImageCommand(Command, frozen=True):
@@ -57,9 +75,11 @@ class ImageCommand(Command, frozen=True):
 
     program: Program = Program()
     resources: Resources = {}
+    placement: Placement = Placement()
     ports: dict[str, int] = {}
     devices: dict[str, tuple[str, ...]] = {}
     files: dict[str, str] = {}  # by absolute path
+    mounts: tuple[Mount, ...] = ()  # of the agent's host, for a container
     job: str = ""
     party: int = 0
     hostname: str = ""
@@ -96,51 +116,51 @@ def hostname_of(work: Work, party: int, index: int) -> str:
     return f"{label(work.job.rpartition('/')[2], 62 - len(tail))}-{tail}"
 
 
-class ImageLauncher(Launcher):
-    own_image = ""  # has hanse: it runs the built-in apps, programs without an image, and sidecars
-    progress_url = ""  # where replicas reach the agent
+class Network(NamedTuple):
+    """A replica's place in the network."""
+
+    peers: Peers
+    wires: Wires | None
+    subdomain: str = ""
+
+
+class ImageLauncher(Launcher, ABC):
+    def __init__(
+        self, node: Node, folders: Folders, authority: Authority, progress: ProgressServer, own_image: str
+    ) -> None:
+        """`own_image` has hanse. It runs the built-in apps, programs without an image, and sidecars."""
+        super().__init__(node, folders, authority, progress)
+        self._own_image = own_image
+
+    @abstractmethod
+    def _network(self, work: Work, start: Start, ports: dict[str, int], peers: Peers) -> Network: ...
 
     def check(self, program: Program) -> None:
-        if program.host_dir and self._node.runtime == "kubernetes":
-            message = f'it is to run in the folder "{program.host_dir}", which a pod cannot see'
-            raise Refusal(Code.START_FAILED, message, "give it an image, with `hanse run --image`")
         if not program.image:
             self._require_own_image("it names no image")
 
     def _require_own_image(self, because: str) -> None:
-        if not self.own_image:
+        if not self._own_image:
             raise Refusal(
                 Code.START_FAILED,
                 f"{because}, and node {self._node.id} has no image of hanse",
                 "build the Containerfile, and give the node image=NAME",
             )
 
-    def command(self, work: Work, start: Start, ports: dict[str, int], peers: tuple[dict[int, Peer], ...]) -> Command:
+    def command(self, work: Work, start: Start, ports: dict[str, int], peers: Peers) -> ImageCommand:
         key, party = key_of(work.attempt, start.serial), work.task.parties[start.party]
-        program = replace(party.program, image=party.program.image or self.own_image)
-        here = {(place.party, place.index) for place in work.places if place.node == self._node.id}
-        in_gang = len(work.places) > 1 and (party.completions is None or len(work.task.parties) > 1)
-        subdomain = f"hanse-{short_digest(self._node.id, work.attempt)}" * (in_gang and len(here) > 1)
+        program = replace(party.program, image=party.program.image or self._own_image)
+        network, here = self._network(work, start, ports, peers), self._here(work)
         env, files = self._inside(work, start, key, ports), {}
         if work.task.contracts:
-            seen = tuple(
-                {
-                    index: replace(peer, host=f"{hostname_of(work, n, index)}.{subdomain}" if subdomain else _LOOPBACK)
-                    if (n, index) in here
-                    else peer
-                    for index, peer in placed.items()
-                }
-                for n, placed in enumerate(peers)
-            )
             own = program.env | env
-            setup = contracts.set_up(
-                Wiring(work.job, work.namespace, work.task, start.party, start.index, ports, seen, own)
-            )
+            wiring = Wiring(work.job, work.namespace, work.task, start.party, start.index, ports, network.peers, own)
+            setup = contracts.set_up(wiring)
             env, files = setup.env | env, setup.files
         if not program.working_dir and (not party.program.image or not all(map(posixpath.isabs, files))):
             program = replace(program, working_dir=WORK)
-        away = (peer for n, placed in enumerate(peers) for index, peer in placed.items() if (n, index) not in here)
-        exits = {port: Exit(_LOOPBACK, port, port) for p in away if p.host == _LOOPBACK for port in p.ports.values()}
+        limits = (party.resources if self._authority.confinement.cap_at_requests else {}) | program.limits
+        least = min(party.least, sum(n == start.party for n, _ in here))
         return ImageCommand(
             key,
             (*program.command, *program.args),
@@ -148,56 +168,56 @@ class ImageLauncher(Launcher):
             self._folders.replica(key),
             self._folders.log(key, start),
             self._folders.last_words(key),
-            program=program,
+            program=replace(program, limits={name: limits[name] for name in (CPU, MEMORY) if limits.get(name)}),
             resources=party.resources,
+            placement=party.placement,
             ports=ports,
             devices=start.devices,
             files={posixpath.normpath(posixpath.join(program.working_dir, p)): text for p, text in files.items()},
             job=work.job.rpartition("/")[2],
             party=start.party,
             hostname=hostname_of(work, start.party, start.index),
-            least=max(1, min(party.least, sum(n == start.party for n, _ in here))) * in_gang,
-            subdomain=subdomain,
+            least=max(1, least) if is_gang(work, start.party) else 0,
+            subdomain=network.subdomain,
             spans_nodes=len(here) < len(work.places),
-            is_private=bool(subdomain) or work.task.domains != (work.initiator,),
-            wires=self._wires(work, program, ports, tuple(exits.values()), bool(subdomain)),
+            is_private=bool(network.subdomain) or work.task.domains != (work.initiator,),
+            wires=network.wires,
         )
+
+    def _here(self, work: Work) -> set[tuple[int, int]]:
+        return {(place.party, place.index) for place in work.places if place.node == self._node.id}
+
+    def _has_siblings(self, work: Work) -> bool:
+        """Whether other nodes of its domain take part."""
+        nodes = {place.node for place in work.places} - {self._node.id}
+        return any(node.startswith(f"{self._node.domain}/") for node in nodes)
+
+    def _listening_at(self, work: Work) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((LOOPBACK, *[self._node.host] * self._has_siblings(work))))
+
+    def _named_exits(self, work: Work) -> list[Exit]:
+        is_kuscia = any(contract.name == "kuscia" for contract in work.task.contracts)
+        return [Exit("127.0.0.2", 80, 0, names=REPORTER)] * is_kuscia
 
     def _inside(self, work: Work, start: Start, key: str, ports: dict[str, int]) -> dict[str, str]:
         env = self._variables(work, start, key, ports)
         for name in ("TMPDIR", "HANSE_ENGINES"):
             env.pop(name, None)
         env |= {"HANSE_PYTHON": "python3", "HANSE_JOB_DIR": JOB, "HANSE_TERMINATION_LOG": LAST_WORDS}
-        if self.progress_url:
-            env["HANSE_PROGRESS_URL"] = f"{self.progress_url}/{key}/{self._progress.token(key)}"
         if has_tables(work.task):
             env["HANSE_TABLES"] = f"{TABLES}/{MANIFEST}"
-        return (
-            env | {"PYTHONUNBUFFERED": "1"}
-            if "PYTHONUNBUFFERED" not in work.task.parties[start.party].program.env
-            else env
-        )
+        return env | {"PYTHONUNBUFFERED": work.task.parties[start.party].program.env.get("PYTHONUNBUFFERED", "1")}
 
     def _make_scratch(self, key: str) -> str:
         return ""  # an image has its own /tmp
 
-    def _wires(
-        self, work: Work, program: Program, ports: dict[str, int], exits: tuple[Exit, ...], meets: bool
-    ) -> Wires | None:
-        siblings = any(
-            place.node != self._node.id and place.node.startswith(f"{self._node.domain}/") for place in work.places
-        )
-        scopes = (Scope.CLUSTER, Scope.DOMAIN) if siblings else (Scope.CLUSTER,)
-        entrances = tuple(ports[port.name] for port in program.ports if port.scope in scopes)
-        if exits or has_tables(work.task) or (entrances and work.routes):
-            self._require_own_image("it needs a sidecar to reach its peers and tables")
-        elif not (self.own_image and (entrances or meets)):
-            return None
-        wires = Wires(exits, entrances, tuple(dict.fromkeys((_LOOPBACK, *[self._node.host] * siblings))))
-        return _with_tables(wires, self._folders.tables(work.attempt)) if has_tables(work.task) else wires
+
+def is_gang(work: Work, party: int) -> bool:
+    """The indexes of a plain batch job have no need of each other."""
+    return len(work.places) > 1 and (work.task.parties[party].completions is None or len(work.task.parties) > 1)
 
 
-def _with_tables(wires: Wires, folder: Path) -> Wires:
+def tables_inside(folder: Path) -> Tables:
     staged = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=TaskTables)
     inputs, outputs, seen = {}, {Path(output.path).name: output.path for output in staged.outputs}, []
     for number, table in enumerate(staged.inputs):
@@ -206,5 +226,4 @@ def _with_tables(wires: Wires, folder: Path) -> Wires:
             table = replace(table, path=f"{TABLES}/{name}")
         seen.append(table)
     written = tuple(replace(output, path=f"{TABLES}/{Path(output.path).name}") for output in staged.outputs)
-    manifest = msgspec.json.encode(replace(staged, inputs=tuple(seen), outputs=written)).decode()
-    return replace(wires, inputs=inputs, outputs=outputs, manifest=manifest)
+    return Tables(inputs, outputs, msgspec.json.encode(replace(staged, inputs=tuple(seen), outputs=written)).decode())

@@ -9,6 +9,7 @@ import logging
 import secrets
 import socket
 import ssl
+import tempfile
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
@@ -21,8 +22,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from hanse.agent.contained import sidecar
-from hanse.agent.contained.command import ImageCommand, Wires
+from hanse.agent.contained.command import Exit, ImageCommand, Tables, Wires
 from hanse.agent.contained.sidecar import BEAT, CHUNK, CUT, Fatal, Stream, carry, drained, reset
+from hanse.agent.progress import ProgressServer
 from hanse.agent.staging import MANIFEST
 from hanse.model.errors import HanseError, Problem
 from hanse.model.record import Record
@@ -30,6 +32,7 @@ from hanse.net.files import write_atomically
 
 log = logging.getLogger(__name__)
 
+_KEPT, _SOCKET = "hatch.json", "socket"
 _TLS_HANDSHAKE = b"\x16"
 _GREETING_BYTES = 1024
 _CALLS = 1024  # that may wait for one replica to listen
@@ -44,12 +47,18 @@ class _Kept(Record, frozen=True, omit_defaults=False):
     version: int = 1
 
 
+def _kept(folder: Path) -> _Kept:
+    if not (file := folder / _KEPT).exists():
+        return _Kept(0, secrets.token_bytes(32))
+    return msgspec.json.decode(file.read_bytes(), type=_Kept)
+
+
 class _Greeting(Record, frozen=True):
     version: int
     key: str
     token: str
     wants: str
-    port: int = 0
+    exit: int = 0  # its position among the replica's
     call: int = 0
 
 
@@ -88,33 +97,48 @@ class Guest:
 
 
 class Hatch:
-    def __init__(self, folder: Path, listen: str, port: int, address: str) -> None:
-        """Pods are told `address`. With `port` 0, one is picked and kept."""
+    def __init__(self, folder: Path, listener: socket.socket, address: str) -> None:
+        """Sidecars are told `address`."""
         self.address = address
-        self.progress_port = 0
+        self.port: int = 0 if listener.family == socket.AF_UNIX else listener.getsockname()[1]
+        self.socket_folder = folder / "hatch"
+        self.progress: ProgressServer
+        self._listener = listener
         self._guests: dict[str, Guest] = {}
         self._numbers = itertools.count(secrets.randbelow(2**40))  # a sidecar may still answer the last agent's calls
         self._strangers: dict[asyncio.Task[Any], None] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        file, key = folder / "hatch.json", folder / "hatch.pem"
-        kept = msgspec.json.decode(file.read_bytes(), type=_Kept) if file.exists() else None
-        self._secret = kept.secret if kept else secrets.token_bytes(32)
-        port = port or (kept.port if kept else 0)
-        try:
-            family = socket.AF_INET6 if ":" in listen else socket.AF_INET
-            self._listener = socket.create_server((listen, port), family=family, backlog=1024)
-        except OSError as error:
-            message = f"cannot listen for pods on {listen} port {port}: {error.strerror}; set `listen` or `port`"
-            raise HanseError(Problem.UNAVAILABLE, message) from error
-        self._listener.setblocking(False)
-        self.port: int = self._listener.getsockname()[1]
-        write_atomically(file, msgspec.json.encode(_Kept(self.port, self._secret)))
-        if not key.exists():
+        listener.setblocking(False)
+        self._secret = _kept(folder).secret
+        write_atomically(folder / _KEPT, msgspec.json.encode(_Kept(self.port, self._secret)))
+        if not (key := folder / "hatch.pem").exists():
             write_atomically(key, _self_signed())
         self._certificate = key.read_text().partition("-----END PRIVATE KEY-----\n")[2]
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._tls.minimum_version = ssl.TLSVersion.TLSv1_3
         self._tls.load_cert_chain(key)
+
+    @classmethod
+    def on_port(cls, folder: Path, listen: str, port: int, address: str) -> "Hatch":
+        """With `port` 0, one is picked and kept."""
+        port, family = port or _kept(folder).port, socket.AF_INET6 if ":" in listen else socket.AF_INET
+        try:
+            return cls(folder, socket.create_server((listen, port), family=family, backlog=1024), address)
+        except OSError as error:
+            message = f"cannot listen for pods on {listen} port {port}: {error.strerror}; set `listen` or `port`"
+            raise HanseError(Problem.UNAVAILABLE, message) from error
+
+    @classmethod
+    def on_socket(cls, folder: Path, mounted_at: str) -> "Hatch":
+        """Its `socket_folder` is what to mount, so that a sidecar finds the next agent's socket too."""
+        (own := folder / "hatch").mkdir(exist_ok=True)
+        (own / _SOCKET).unlink(missing_ok=True)
+        listener = socket.socket(socket.AF_UNIX)
+        with tempfile.TemporaryDirectory(prefix="hanse-", dir="/tmp") as short:  # a socket's path must be short
+            Path(short, "h").symlink_to(own)
+            listener.bind(f"{short}/h/{_SOCKET}")
+        listener.listen(1024)
+        return cls(folder, listener, f"{mounted_at}/{_SOCKET}")
 
     @property
     def url(self) -> str:
@@ -127,7 +151,7 @@ class Hatch:
         """What the replica's sidecar is started with."""
         assert command.wires
         where = {"host": self.address, "port": self.port, "certificate": self._certificate}
-        exits = [(each.address, each.port, each.local) for each in command.wires.exits]
+        exits = [(each.address, each.port, bool(each.names)) for each in command.wires.exits]
         return json.dumps(
             where | {"key": command.key, "token": self._token(command.key), "folder": folder, "exits": exits}
         )
@@ -222,15 +246,15 @@ class Hatch:
             return "its token is not that of a running replica"
         if greeting.version != sidecar.VERSION:
             return f"it speaks version {greeting.version}, and the agent version {sidecar.VERSION}"
-        if greeting.wants == "exit" and all(each.local != greeting.port for each in guest.wires.exits):
-            return f"port {greeting.port} leads to none of its peers"
+        if greeting.wants == "exit" and greeting.exit not in range(len(guest.wires.exits)):
+            return "it has no such peer"
         if greeting.wants == "answer" and greeting.call not in guest.calls:
             return "the caller has gone"
         return ""
 
     async def _pass_on_progress(self, caller: Stream) -> None:
         """The progress server checks the token in the URL."""
-        reader, writer = await asyncio.open_connection("127.0.0.1", self.progress_port)
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.progress.port)
 
         async def ask() -> None:
             with suppress(OSError, RuntimeError):
@@ -245,6 +269,13 @@ class Hatch:
             asking.cancel()
             writer.close()
 
+    async def _leave(self, key: str, exit: Exit) -> Stream:
+        if exit.to_port:
+            return Stream(*await asyncio.open_connection(exit.to_host, exit.to_port, limit=CHUNK))
+        near, far = socket.socketpair()
+        self._spawn(self.progress.hear(key, far)).add_done_callback(lambda _: far.close())
+        return Stream(*await asyncio.open_connection(sock=near))
+
     async def _attend(self, guest: Guest, greeting: _Greeting, stream: Stream) -> None:
         if not guest.has_called:
             guest.has_called = True
@@ -258,7 +289,7 @@ class Hatch:
                 await _give_orders(guest, stream)
             case "exit":
                 try:
-                    local = Stream(*await asyncio.open_connection("127.0.0.1", greeting.port, limit=CHUNK))
+                    local = await self._leave(greeting.key, guest.wires.exits[greeting.exit])
                 except OSError:
                     await stream.tell(refused="nothing listens there")
                     return
@@ -270,7 +301,7 @@ class Hatch:
                 await carry(stream, caller, set(), guest.speaking)
             case "finish":
                 await stream.tell()
-                verdict = await _collect(guest.wires, stream)
+                verdict = await _collect(guest.wires.tables, stream)
                 await drained(guest.speaking)
                 guest.verdict = verdict
                 guest.changed()
@@ -284,7 +315,7 @@ async def _prepare(guest: Guest, stream: Stream) -> None:
         await guest.news(guest.edition)
         await stream.tell()
     await stream.tell(hosts=guest.orders["hosts"])
-    for name, path in guest.wires.inputs.items():
+    for name, path in guest.wires.tables.inputs.items():
         try:
             file = Path(path).open("rb")  # noqa: SIM115
         except OSError as error:
@@ -293,9 +324,9 @@ async def _prepare(guest: Guest, stream: Stream) -> None:
         with file:
             await stream.tell(file=name)
             await stream.send_file(file)
-    if guest.wires.manifest:
+    if guest.wires.tables.manifest:
         await stream.tell(file=MANIFEST)
-        await stream.send(guest.wires.manifest.encode())
+        await stream.send(guest.wires.tables.manifest.encode())
         await stream.send(b"")
     await stream.tell(done=True)
 
@@ -304,18 +335,20 @@ async def _give_orders(guest: Guest, stream: Stream) -> None:
     told: set[int] = set()
     while True:
         seen = guest.edition
-        calls = [{"call": call, "port": port} for call, (port, _) in guest.calls.items() if call not in told]
+        calls: list[dict[str, object]] = [
+            {"call": call, "port": port} for call, (port, _) in guest.calls.items() if call not in told
+        ]
         told = set(guest.calls)
         for message in (*calls, guest.orders):
             await stream.tell(**message)
         await guest.news(seen)
 
 
-async def _collect(wires: Wires, stream: Stream) -> str:
+async def _collect(tables: Tables, stream: Stream) -> str:
     while "done" not in (message := await stream.hear()):
-        if message.get("file") not in wires.outputs:
+        if message.get("file") not in tables.outputs:
             return "its sidecar sent a file that is none of its outputs"
-        path = Path(wires.outputs[message["file"]])
+        path = Path(tables.outputs[message["file"]])
         fresh = path.with_name(f".{secrets.token_hex(8)}")
         try:
             await stream.receive_file(fresh)

@@ -43,6 +43,12 @@ class Journal:
             raise HanseError(Problem.UNAVAILABLE, f"another agent is using {folder}") from None
         self.opened_at = time.time()
 
+    def mark(self, first: str) -> str:
+        """What labels this node's pods or containers for good. If the folder is lost, `first` finds them again."""
+        if not (file := self._folder.parent / "mark").exists():
+            write_atomically(file, first.encode())
+        return file.read_text()
+
     def close(self) -> None:
         self._lock.close()
 

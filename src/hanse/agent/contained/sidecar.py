@@ -1,6 +1,6 @@
-"""Runs beside a replica in its pod, and is its only way to its peers and tables.
+"""Runs beside a replica in its pod or container, and is its only way to its peers and tables.
 
-The agent ships this file with each pod, so the two always match, and any image with Python 3.8 or later can run it.
+The agent ships this file with each replica, so the two always match, and any image with Python 3.8 or later can run it.
 It therefore imports only the standard library.
 
 Every stream is dialled from here, opens with a greeting that carries the replica's token, and is made of frames: a
@@ -74,7 +74,7 @@ class Stream:
     async def receive_file(self, path: Path) -> None:
         """A cut raises one of CUT, and a fault of the disk Fatal."""
         with _storing():
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             file = path.open("wb")
         with file:
             while data := await asyncio.wait_for(self.receive(), _SILENCE):
@@ -155,7 +155,10 @@ class Sidecar:
         while True:
             stream = None
             try:
-                opening = asyncio.open_connection(plan["host"], plan["port"], ssl=self._tls, limit=CHUNK)
+                if plan["port"]:
+                    opening = asyncio.open_connection(plan["host"], plan["port"], ssl=self._tls, limit=CHUNK)
+                else:
+                    opening = asyncio.open_unix_connection(plan["host"], ssl=self._tls, server_hostname="", limit=CHUNK)
                 stream = Stream(*await asyncio.wait_for(opening, BEAT))
                 await stream.tell(version=VERSION, key=plan["key"], token=plan["token"], wants=wants, **more)
                 answer = await stream.hear()
@@ -206,8 +209,12 @@ class Sidecar:
     # While it runs
 
     async def serve(self) -> None:
-        for address, port, local in self._plan["exits"]:
-            await asyncio.start_server(self._leaving(local), address, port, backlog=1024, limit=CHUNK)
+        for number, (address, port, is_optional) in enumerate(self._plan["exits"]):
+            try:
+                await asyncio.start_server(self._leaving(number), address, port, backlog=1024, limit=CHUNK)
+            except PermissionError:  # a port below 1024
+                if not is_optional:
+                    raise
         (self._folder / "ready").touch()
         told_to_end = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, told_to_end.set)
@@ -236,7 +243,7 @@ class Sidecar:
 
     def _leaving(self, to: int) -> Callable[[asyncio.StreamReader, asyncio.StreamWriter], Coroutine[None, None, None]]:
         async def leave(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            await self._carry(Stream(reader, writer), "exit", port=to)
+            await self._carry(Stream(reader, writer), "exit", exit=to)
 
         return leave
 

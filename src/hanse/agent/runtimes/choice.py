@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -27,15 +26,27 @@ def choose(node: Node, folders: Folders, hub_root: str, resized: Callable[[Node]
         case "process":
             return Choice(ProcessRuntime(folders.keeper))
         case "container":
-            raise HanseError(Problem.INVALID, "this version of hanse has no container runtime")
+            return _container(node, folders, hub_root)
         case "kubernetes":
             return _kubernetes(node, folders, hub_root, resized)
 
 
-def _kubernetes(node: Node, folders: Folders, hub_root: str, resized: Callable[[Node], None]) -> Choice:
-    from hanse.agent.contained.command import ImageLauncher
+def _container(node: Node, folders: Folders, hub_root: str) -> Choice:
+    from hanse.agent.runtimes.container.launcher import ContainerLauncher
+    from hanse.agent.runtimes.container.runtime import ContainerRuntime
 
+    runtime = ContainerRuntime(node, folders.root / "containers", hub_root)
+
+    def launcher(node: Node, folders: Folders, authority: Authority, progress: ProgressServer) -> Launcher:
+        runtime.hatch.progress = progress
+        return ContainerLauncher(node, folders, authority, progress, runtime.options.image)
+
+    return Choice(runtime, launcher)
+
+
+def _kubernetes(node: Node, folders: Folders, hub_root: str, resized: Callable[[Node], None]) -> Choice:
     try:
+        from hanse.agent.runtimes.kubernetes.launcher import PodLauncher
         from hanse.agent.runtimes.kubernetes.runtime import KubernetesRuntime
     except ModuleNotFoundError as error:
         message = (
@@ -51,9 +62,8 @@ def _kubernetes(node: Node, folders: Folders, hub_root: str, resized: Callable[[
     )
 
     def launcher(node: Node, folders: Folders, authority: Authority, progress: ProgressServer) -> Launcher:
-        made = ImageLauncher(node, folders, authority, progress)
-        made.own_image, made.progress_url = runtime.options.image, runtime.hatch.url
-        runtime.hatch.progress_port = urlsplit(progress.url("")).port or 0
+        made = PodLauncher(node, folders, authority, progress, runtime.options.image)
+        made.hatch_url, runtime.hatch.progress = runtime.hatch.url, progress
         return made
 
     return Choice(runtime, launcher)

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 logging.getLogger("httpx2").setLevel(logging.WARNING)  # it would log each request
 
 Json = dict[str, Any]
+Listing = list[Json]
 
 _AT_ONCE = 16
 _WATCH_SECONDS = 45  # then the server ends it, so that a silent connection is known to be dead
@@ -126,20 +127,20 @@ class Api:
         except ConfigError as error:  # from a credential plug-in, or a token's file
             raise ApiError(401, str(error)) from None
 
-    async def list(self, resource: str, **query: str) -> tuple[list[Json], str]:
+    async def list(self, resource: str, **query: str) -> tuple[Listing, str]:
         """With the version to watch from."""
-        items, more = [], {}
+        items: Listing = []
         while True:
-            page = await self.call("GET", self.path(resource), limit=str(_PAGE), **query, **more)
+            page = await self.call("GET", self.path(resource), None, limit=str(_PAGE), **query)
             items += page.get("items") or []
             if not page["metadata"].get("continue"):
                 return items, page["metadata"]["resourceVersion"]
-            more = {"continue": page["metadata"]["continue"]}
+            query["continue"] = page["metadata"]["continue"]
 
     async def follow(
         self,
         resource: str,
-        listed: "Callable[[Listing], None]",
+        listed: Callable[[Listing], None],
         changed: Callable[[Json, bool], None],
         troubled: Callable[[ApiError | None], None],
         **query: str,
@@ -172,9 +173,6 @@ class Api:
                         log.warning("cannot watch %s at %s: %s", resource, self.server, error.message)
                     troubled(trouble := error)
                 await asyncio.sleep(max(error.retry_after, next(pause)))
-
-
-Listing = list[Json]
 
 
 async def _lines(response: httpx.Response) -> AsyncIterator[bytes]:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from hanse.agent.contained.command import ImageCommand
-from hanse.agent.contained.transcript import Transcript
 from hanse.agent.runtimes.keeper.output import Output
 from hanse.agent.runtimes.kubernetes.api import Api, ApiError, Json, pauses
+from hanse.agent.runtimes.kubernetes.transcript import Transcript
 from hanse.model import limits
 
 _SILENCE = 300

@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from hanse.agent.contained import sidecar
 from hanse.agent.contained.command import JOB, LAST_WORDS, RUN, WORK, ImageCommand, label, short_digest
 from hanse.agent.runtimes.kubernetes.api import Json
@@ -17,6 +19,7 @@ from hanse.model.resources import CPU, MEMORY, parse_quantity
 AGENT, ATTEMPT = "hanse/agent", "hanse/attempt"
 PREPARE, SIDECAR = "hanse-prepare", "hanse-sidecar"
 
+_SIDECAR_RIGHTS = {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]}  # `reporter` has port 80
 _PLAN = "/hanse/sidecar"
 _WAIT_FOR_SIDECAR = (
     f"import os,time\nfor _ in range(6000): os.path.exists('{RUN}/ready') and os._exit(0); time.sleep(.01)"
@@ -92,7 +95,7 @@ def _literals(command: ImageCommand) -> dict[str, str]:
 def pod(pattern: Pattern, command: ImageCommand, limited: Collection[str]) -> Json:
     """`limited` names the resources for which a quota demands a limit."""
     program, name = command.program, secret_name(pattern.agent, command.key)
-    template = json.loads(program.pod) if program.pod else {"metadata": {}, "spec": {"containers": [_plain(command)]}}
+    template = json.loads(program.pod) if program.pod else _plain_template(command)
     spec: Json = template["spec"]
     main = spec["containers"][0]
     main.setdefault("image", program.image)
@@ -140,6 +143,19 @@ def _is_ours(variable: str, command: ImageCommand) -> bool:
     return variable.startswith("HANSE_") and variable in command.env
 
 
+def _plain_template(command: ImageCommand) -> Json:
+    placement, spec = command.placement, {}
+    if terms := [{"matchExpressions": msgspec.to_builtins(group)} for group in placement.selector]:
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        spec["affinity"] = {"nodeAffinity": required}
+    tolerations = [
+        {"key": each.key, "effect": each.effect or ""}
+        | ({"operator": "Exists"} if each.value is None else {"value": each.value})
+        for each in placement.tolerations
+    ]
+    return {"metadata": {}, "spec": {"containers": [_plain(command)], "tolerations": tolerations, **spec}}
+
+
 def _plain(command: ImageCommand) -> Json:
     program = command.program
     spell = (lambda word: word) if program.expands else (lambda word: word.replace("$", "$$"))
@@ -149,7 +165,7 @@ def _plain(command: ImageCommand) -> Json:
             container[key] = list(map(spell, words))
     if program.expands:
         container["env"] = [{"name": name, "value": value} for name, value in program.env.items()]
-    if limits := {name: _quantity(name, amount) for name, amount in getattr(program, "limits", {}).items()}:
+    if limits := {name: _quantity(name, amount) for name, amount in program.limits.items()}:
         container["resources"] = {"limits": limits}
     return container
 
@@ -225,7 +241,7 @@ def _add_sidecar(pattern: Pattern, command: ImageCommand, spec: Json) -> None:
     own = spec["containers"][0].get("securityContext", {})
     # The same user as the replica, where that is known, so that it can read any output.
     security = {key: own[key] for key in ("runAsUser", "runAsGroup", "runAsNonRoot", "seccompProfile") if key in own}
-    security |= {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
+    security |= {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": _SIDECAR_RIGHTS}
 
     def container(name: str, step: str) -> Json:
         return {
@@ -264,7 +280,7 @@ def _leave_out_own_labels(spec: Json, own: Collection[str]) -> None:
 
 def _merged(node: Json, job: Json) -> Json:
     """Lists are joined, and where both set a value the node's wins. Its one container stands for every container."""
-    shared = next(iter(node.get("spec", {}).get("containers", ())), {})
+    shared: Json = next(iter(node.get("spec", {}).get("containers", ())), {})
     shared = {key: value for key, value in shared.items() if key not in ("name", "image")}
     spec = {key: value for key, value in node.get("spec", {}).items() if key != "containers"}
     built: Json = _over({"metadata": node.get("metadata", {}), "spec": spec}, job)

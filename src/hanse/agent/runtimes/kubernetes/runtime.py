@@ -45,16 +45,14 @@ class KubernetesRuntime:
         self._api = Api(options.kubeconfig, options.context, options.namespace)
         self._journal = Journal(folder)
         try:
-            # The same after the folder is lost, so that pods from before can still be found and removed.
-            if not (mark := folder / "mark").exists():
-                write_atomically(mark, short_digest(hub_root, node.id).encode())
+            mark = self._journal.mark(short_digest(hub_root, node.id))
             address = options.address or _address_towards(self._api.server)
             listen = options.listen or (("::" if ":" in address else "0.0.0.0") if options.address else address)
-            self.hatch = Hatch(folder, listen, options.port, address)
+            self.hatch = Hatch.on_port(folder, listen, options.port, address)
         except BaseException:
             self._journal.close()
             raise
-        pattern = pods.Pattern(mark.read_text(), options.image, template, set(node.labels))
+        pattern = pods.Pattern(mark, options.image, template, set(node.labels))
         self._namespace = Namespace(
             self._api, pattern, self.hatch, self._journal, options.network_policy, self._changed
         )

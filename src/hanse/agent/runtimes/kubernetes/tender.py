@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hanse.agent.contained.command import ImageCommand
+from hanse.agent.contained.command import RUN, ImageCommand
 from hanse.agent.contained.hatch import Guest, Hatch
 from hanse.agent.contained.journal import Entry, Journal
 from hanse.agent.runtimes.kubernetes import pods, readings
@@ -196,7 +196,7 @@ class Tender:
                 await self._api.create(resource, body)
                 namespace.groups.add(known)
         self._doing, self._has_secret = "create its Secret", True
-        plan = namespace.hatch.plan(command, pods.RUN) if command.wires else ""
+        plan = namespace.hatch.plan(command, RUN) if command.wires else ""
         await self._api.create("secrets", pods.secret(pattern, command, plan))
         self._doing, might, self._may_exist = "create its pod", self._may_exist, True
         try:
@@ -249,7 +249,7 @@ class Tender:
             await self._end(pod, fault, failure or (None if fault else lost))
         elif all(endings):
             assert self.guest
-            self.guest.order(finish=list(self.guest.wires.outputs))
+            self.guest.order(finish=list(self.guest.wires.tables.outputs))
         else:
             await self._own_secret(pod, command)
             return self._explain_wait(pod, events) if entry.state.started_at is None else None

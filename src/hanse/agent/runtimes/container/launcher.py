@@ -1,0 +1,120 @@
+"""What a container sees: the host's network for a domain's own jobs, and for joint ones nothing but its peers."""
+
+import re
+from itertools import count
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from hanse.agent.contained.command import (
+    JOB,
+    LAST_WORDS,
+    LOOPBACK,
+    TABLES,
+    WORK,
+    Exit,
+    ImageCommand,
+    ImageLauncher,
+    Mount,
+    Network,
+    Peers,
+    Wires,
+    tables_inside,
+)
+from hanse.agent.images import untagged
+from hanse.agent.launch import Expander
+from hanse.agent.refusals import Refusal
+from hanse.agent.sandbox.terms import trusts_its_network
+from hanse.agent.staging import MANIFEST, has_tables
+from hanse.model.apps import Program, Scope
+from hanse.model.orders import Start, Work, job_of
+from hanse.model.reasons import Code
+from hanse.model.wiring import Peer
+
+_REFERENCE = re.compile(r"[A-Za-z0-9][\w.\-/:@]{0,400}", re.ASCII)
+# Podman would read these from the host's files, or from another engine.
+_TRANSPORT = re.compile(r"(containers-storage|dir|docker-archive|docker-daemon|oci|oci-archive|ostree|sif|tarball):")
+_FIRST_STAND_IN = 10_001  # for ports of other machines. Odd, so that none is the port of a replica here
+
+
+class ContainerLauncher(ImageLauncher):
+    def check(self, program: Program) -> None:
+        super().check(program)
+        if program.image and (not _REFERENCE.fullmatch(program.image) or _TRANSPORT.match(program.image)):
+            raise Refusal(Code.IMAGE, f'"{program.image[:100]}" is not the name of an image')
+        if program.host_dir and not Path(program.host_dir).is_dir():
+            raise Refusal(Code.START_FAILED, f'the node has no folder "{program.host_dir}" to run in')
+
+    def command(self, work: Work, start: Start, ports: dict[str, int], peers: Peers) -> ImageCommand:
+        """Creates the folders and files that it mounts. Raises OSError or Refusal."""
+        command = super().command(work, start, ports, peers)
+        program, folder, env = command.program, Path(command.folder), dict(command.env)
+        env.pop("CUDA_VISIBLE_DEVICES", None)  # it is shown only its own, numbered from 0
+        expand = Expander(env) if program.expands else str
+        for name, value in program.env.items():
+            if not (name.startswith("HANSE_") and name in env):
+                env[name] = expand(value)
+        probe = program.readiness and replace(program.readiness, command=tuple(map(expand, program.readiness.command)))
+        program = replace(program, working_dir=program.host_dir or program.working_dir, readiness=probe)
+
+        (folder / "work").mkdir(parents=True, exist_ok=True)
+        Path(command.last_words).touch()
+        mounts = [Mount(JOB, self._folders.shared(job_of(command.key))), Mount(LAST_WORDS, command.last_words)]
+        if program.host_dir or program.working_dir == WORK:
+            mounts.append(Mount(program.working_dir, program.host_dir or str(folder / "work")))
+        files = dict(command.files)
+        if has_tables(work.task):
+            tables = tables_inside(staged := self._folders.tables(work.attempt))
+            mounts.append(Mount(TABLES, str(staged)))
+            # Each is a mount point in every container of the attempt, so no replica can swap it for a link.
+            mounts += (Mount(f"{TABLES}/{name}", path, True) for name, path in tables.inputs.items())
+            folders = sorted({name.partition("/")[0] for name in tables.inputs})
+            for name, path in tables.inputs.items():
+                if not (point := staged / name).exists() and Path(path).exists():
+                    point.touch()
+            mounts += (Mount(f"{TABLES}/{name}", str(staged / name), True) for name in folders)
+            files[f"{TABLES}/{MANIFEST}"] = tables.manifest
+        for number, (path, content) in enumerate(files.items()):
+            if not (file := folder / f"file-{number}").exists():
+                (folder / "fresh").write_text(content)
+                (folder / "fresh").replace(file)
+            mounts.append(Mount(path, str(file), True))
+        argv = tuple(map(expand, command.argv))
+        return replace(command, argv=argv, env=env, program=program, files={}, mounts=tuple(sorted(mounts)))
+
+    def _network(self, work: Work, start: Start, ports: dict[str, int], peers: Peers) -> Network:
+        if not self._is_isolated(work):
+            return Network(peers, None)
+        stand_ins, here = count(_FIRST_STAND_IN, 2), self._here(work)
+        exits = [Exit(LOOPBACK, self._progress.port, self._progress.port), *self._named_exits(work)]
+        seen: Peers = tuple({} for _ in peers)
+        for party, placed in enumerate(peers):
+            for index, peer in placed.items():
+                host = LOOPBACK if (party, index) in here else peer.host
+                local = {name: port if host == LOOPBACK else next(stand_ins) for name, port in peer.ports.items()}
+                if (party, index) != (start.party, start.index):
+                    exits += (Exit(LOOPBACK, local[name], port, host) for name, port in peer.ports.items())
+                seen[party][index] = Peer(LOOPBACK, local)
+        declared = work.task.parties[start.party].program.ports
+        entrances = tuple(ports[port.name] for port in declared if port.scope is not Scope.LOCAL)
+        return Network(seen, Wires(tuple(exits), entrances, self._listening_at(work)))
+
+    def _is_isolated(self, work: Work) -> bool:
+        """By the rules of the process runtime's sandbox. Raises Refusal."""
+        domain, policy = self._node.domain, self._authority.confinement
+        programs = (party.program for party in work.task.parties if party.domain == domain)
+        trusting = [program.image for program in programs if trusts_its_network(program)]
+        is_joint = work.initiator != domain or work.task.domains != (domain,)
+        is_wanted = policy.jobs == "all" or (policy.jobs == "joint" and (is_joint or bool(trusting)))
+        if is_wanted and "sandbox" in policy.require:
+            self._require_own_image(f"{domain} requires a network of its own for it, which takes a sidecar")
+        if is_wanted and self._own_image:
+            return True
+        for image in trusting:
+            if not {image, untagged(image)} & set(policy.unisolated):
+                raise Refusal(
+                    Code.NOT_ALLOWED,
+                    f"SecretFlow runs code for anyone who reaches its ports, and {domain} does not isolate it",
+                    f'give the node image=NAME, or consent by listing "{image}" under sandbox.unisolated in the policy',
+                )
+        return False

@@ -1,0 +1,337 @@
+"""Sees one replica's container through: starts it once, reports what becomes of it, and removes it."""
+
+import asyncio
+import logging
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from hanse.agent.contained import sidecar
+from hanse.agent.contained.command import ImageCommand, short_digest
+from hanse.agent.contained.hatch import Guest, Hatch
+from hanse.agent.contained.journal import Entry, Journal
+from hanse.agent.probes import until_ready
+from hanse.agent.runtimes.container.engine import SIDECAR_FOLDER, Engine, EngineError, qualified
+from hanse.agent.runtimes.keeper.output import Output
+from hanse.agent.runtimes.runtime import Command, State
+from hanse.model import limits
+from hanse.model.apps import Probe
+from hanse.model.reasons import Code, Reason
+from hanse.model.runtimes import ContainerOptions
+
+log = logging.getLogger(__name__)
+
+_SIDECAR_PATIENCE = 90
+_KNOCK = """
+import http.client, sys
+connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]), timeout=5)
+connection.connect()
+if sys.argv[2]:
+    connection.request("GET", sys.argv[2])
+    sys.exit(not 200 <= connection.getresponse().status < 400)
+"""
+
+
+@dataclass(frozen=True)
+class Yard:
+    """What all minders of a node share."""
+
+    engine: Engine
+    agent: str  # marks its containers
+    options: ContainerOptions
+    hatch: Hatch
+    journal: Journal
+    changed: Callable[[State], None]
+
+
+class _Failed(Exception):
+    def __init__(self, code: Code, message: str) -> None:
+        self.reason = Reason(code, message)
+
+
+class Minder:
+    def __init__(self, entry: Entry, yard: Yard) -> None:
+        self.entry = entry
+        self.name = f"hanse-{short_digest(yard.agent, entry.state.key)}"
+        self.sidecar = f"{self.name}-sidecar"
+        self._yard = yard
+        self._engine = yard.engine
+        self._guest: Guest | None = None
+        self._news = asyncio.Event()
+        self._stopping = asyncio.Event()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._output: Output
+
+    def stop(self, grace: float) -> None:
+        entry = self.entry
+        if entry.state.ended_at is None and (entry.grace is None or grace < entry.grace):
+            entry.grace = grace
+            if entry.state.stopped_at is None:
+                spoke = bool(entry.command and _size(entry.command.last_words))
+                entry.state = replace(entry.state, stopped_at=time.time(), spoke_first=spoke)
+            self._yard.journal.try_write(entry)
+            self._stopping.set()
+
+    async def run(self) -> None:
+        """Until it has ended, and the engine has nothing left of it."""
+        if (command := self.entry.command) is None:
+            self._update(ended_at=self.entry.state.ended_at or time.time())
+            return
+        if self.entry.state.ended_at is None:
+            self._output = Output(command.log, limits.LOG_BYTES)
+            try:
+                if command.wires:
+                    self._guest = await self._yard.hatch.welcome(command.key, command.wires, self._news.set)
+                await self._mind(command)
+            finally:
+                await self._end_tasks()
+                self._output.close()
+                self._yard.hatch.dismiss(command.key)
+        for name in (self.name, *[self.sidecar] * bool(command.wires)):
+            await remove(self._engine, name)
+
+    async def _mind(self, command: ImageCommand) -> None:
+        pause = 0.25
+        while self.entry.state.ended_at is None:
+            try:
+                await self._step(command)
+            except _Failed as failed:
+                self._update(ended_at=time.time(), failure=failed.reason)
+            except OSError as error:
+                self._update(ended_at=time.time(), failure=Reason(Code.START_FAILED, f"the agent failed: {error}"))
+            except EngineError as error:
+                if self.entry.grace is not None and not self.entry.uid:
+                    self._update(ended_at=time.time())
+                elif self.entry.state.started_at is None:
+                    message = f"{self._engine.name} does not work: {error.message}"
+                    self._update(held=Reason(Code.CLUSTER_UNREACHABLE, message))
+                await asyncio.sleep(pause := min(2 * pause, 5))
+            await self._end_tasks()
+
+    async def _step(self, command: ImageCommand) -> None:
+        entry = self.entry
+        await self._engine.introduce()
+        found = await self._engine.inspect("container", self.name)
+        facts = found["State"] if found else {}
+        if facts.get("Status") in ("running", "paused", "stopping"):
+            await self._watch(command, facts)
+        elif _seconds(facts.get("StartedAt")) and facts["Status"] not in ("created", "configured", "initialized"):
+            await self._conclude(command, facts)
+        elif entry.state.started_at is not None or (entry.uid and not found):
+            self._update(ended_at=time.time(), lost="its container was removed, or its machine restarted")
+        elif entry.grace is not None:
+            self._update(ended_at=time.time())
+        elif await self._unless_stopped(self._fetch_images(command)):
+            await self._start(command, exists=found is not None)
+
+    def _spawn(self, work: Coroutine[None, None, Any]) -> asyncio.Task[Any]:
+        self._tasks.add(task := asyncio.create_task(work))
+        return task
+
+    async def _end_tasks(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._tasks.clear()
+
+    async def _unless_stopped(self, work: Coroutine[None, None, None]) -> bool:
+        doing = self._spawn(work)
+        await asyncio.wait([doing, self._spawn(self._stopping.wait())], return_when=asyncio.FIRST_COMPLETED)
+        if doing.done():
+            doing.result()
+        return self.entry.grace is None
+
+    # Starting
+
+    async def _fetch_images(self, command: ImageCommand) -> None:
+        policy = self._yard.options.pull
+        for image in dict.fromkeys((command.program.image, *[self._yard.options.image] * bool(command.wires))):
+            pause = 2.0
+            while policy == "always" or await self._engine.inspect("image", image) is None:
+                if policy == "never":
+                    problem = f'the machine has no image "{image}", and its node pulls none'
+                else:
+                    if self.entry.state.held is None:
+                        self._update(held=Reason(Code.STARTING, f'it waits for image "{image}" to be pulled'))
+                    try:
+                        await self._engine.wait("pull", "--quiet", "--", qualified(image))
+                        break
+                    except EngineError as error:
+                        problem = f'{self._engine.name} cannot pull image "{image}": {error.message}'
+                self._update(held=Reason(Code.IMAGE, problem, next="check the image's name, or load it on the node"))
+                await asyncio.sleep(pause := min(1.5 * pause, 60 if policy != "never" else 5))
+
+    async def _start(self, command: ImageCommand, exists: bool) -> None:
+        engine, folder = self._engine, Path(command.folder)
+        try:
+            if command.wires:
+                await self._start_sidecar(command)
+            if not exists:
+                network = f"container:{self.sidecar}" if command.wires else "host"
+                try:
+                    await engine.call(
+                        *engine.for_replica(self.name, self._yard.agent, command, network, folder / "env")
+                    )
+                finally:
+                    (folder / "env").unlink(missing_ok=True)
+            self.entry.uid = self.name
+            self._yard.journal.write(self.entry)
+            if self.entry.grace is None:
+                await engine.call("start", self.name, cwd=command.folder)
+        except EngineError as error:
+            if error.is_away or "already in use" in error.message:  # by the last agent's request, just carried out
+                raise
+            said = error.message.rpartition("process: ")[2].partition(": OCI runtime")[0].removesuffix(": unknown")
+            code = Code.PROGRAM_MISSING if re.search("exec.*(not found|no such file)", said) else Code.START_FAILED
+            raise _Failed(code, f'its container of image "{command.program.image}" cannot be started: {said}') from None
+
+    async def _start_sidecar(self, command: ImageCommand) -> None:
+        assert command.wires
+        assert self._guest
+        yard, folder = self._yard, Path(command.folder)
+        names = "".join(f"{each.address} {' '.join(each.names)}\n" for each in command.wires.exits if each.names)
+        (folder / "hosts").write_text(f"127.0.0.1 localhost {command.hostname} {self.name}\n{names}")
+        (folder / "sidecar").mkdir(exist_ok=True)
+        (folder / "sidecar" / "sidecar.py").write_bytes(Path(sidecar.__file__).read_bytes())
+        (folder / "sidecar" / "plan.json").write_text(yard.hatch.plan(command, SIDECAR_FOLDER))
+        if await self._engine.inspect("container", self.sidecar) is None:
+            hatch = yard.hatch.socket_folder
+            await self._engine.call(
+                *self._engine.for_sidecar(self.sidecar, self.name, yard.agent, yard.options.image, command, hatch)
+            )
+        await self._engine.call("start", self.sidecar, cwd=str(folder / "sidecar"))
+        if not await self._until_sidecar(lambda guest: guest.has_called):  # it calls once its ports are open
+            raise _Failed(Code.START_FAILED, f"its sidecar failed: {await self._sidecar_s_words()}")
+
+    async def _until_sidecar(self, has: Callable[[Guest], bool]) -> bool:
+        """False if it ends first, or takes too long."""
+        assert self._guest
+        ending = self._spawn(self._engine.wait("wait", self.sidecar))
+        ending.add_done_callback(lambda _: self._news.set())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SIDECAR_PATIENCE):
+                while not has(self._guest) and not ending.done():
+                    await self._news.wait()
+                    self._news.clear()
+        return has(self._guest)
+
+    async def _sidecar_s_words(self) -> str:
+        async with self._engine.running("logs", "--tail", "1", self.sidecar, stderr=subprocess.STDOUT) as process:
+            return (await process.communicate())[0].decode(errors="replace").strip() or "it said nothing"
+
+    # Running
+
+    async def _watch(self, command: ImageCommand, facts: dict[str, Any]) -> None:
+        self._update(started_at=self.entry.state.started_at or _seconds(facts["StartedAt"]), held=None)
+        self._spawn(self._copy_log(command, "--follow"))
+        self._spawn(self._obey_stops())
+        if command.program.readiness and not self.entry.state.ready:
+            self._spawn(self._probe(command, command.program.readiness))
+        await self._engine.wait("wait", self.name)
+
+    async def _obey_stops(self) -> None:
+        while self.entry.grace is None:
+            await self._stopping.wait()
+        with suppress(EngineError):  # it may have ended just now
+            await self._engine.call("kill", "--signal", "TERM", self.name)
+        while (left := (self.entry.state.stopped_at or 0) + self.entry.grace - time.time()) > 0:
+            self._stopping.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), left)
+        while True:
+            with suppress(EngineError):
+                await self._engine.call("kill", self.name)
+            await asyncio.sleep(2)
+
+    async def _probe(self, command: ImageCommand, probe: Probe) -> None:
+        if probe.command:
+            probe = replace(probe, command=(self._engine.program, "exec", self.name, *probe.command))
+        elif command.wires:
+            knock = "python3", "-I", "-S", "-c", _KNOCK, str(command.ports.get(probe.port, probe.port)), probe.http_path
+            probe = replace(probe, command=(self._engine.program, "exec", self.sidecar, *knock))
+        as_agent = Command(command.key, (), dict(os.environ), "/", "", "")
+        await until_ready(
+            probe, (self.entry.state.started_at or 0) + probe.delay - time.time(), as_agent, command.ports, None
+        )
+        self._update(ready=True)
+
+    async def _copy_log(self, command: ImageCommand, *options: str) -> None:
+        """The engine gives the whole log each time, so what has been copied is counted and skipped."""
+        mark, copied, seen = Path(command.folder, "copied"), 0, 0
+        with suppress(OSError, ValueError):
+            copied = int(mark.read_text())
+        if await self._engine.inspect("container", self.name) is None:  # or its complaint would be taken for output
+            return
+        async with self._engine.running("logs", *options, self.name, stderr=subprocess.STDOUT) as process:
+            assert process.stdout
+            while data := await process.stdout.read(sidecar.CHUNK):
+                seen += len(data)
+                if seen > copied:
+                    self._output.write(data[copied - seen :])
+                    copied = seen
+                    with suppress(OSError):
+                        mark.write_text(str(copied))
+            await process.wait()
+
+    async def _conclude(self, command: ImageCommand, facts: dict[str, Any]) -> None:
+        await self._copy_log(command)
+        state, code = self.entry.state, facts["ExitCode"]
+        if self._guest and code == 0 and state.stopped_at is None:  # its last bytes may still be on their way
+            self._guest.order(finish=[])
+            await self._until_sidecar(lambda guest: guest.verdict is not None)
+        started_at = state.started_at or _seconds(facts["StartedAt"])
+        if (ended_at := _seconds(facts.get("FinishedAt"))) < started_at or code < 0:
+            self._update(started_at=started_at, ended_at=time.time(), lost="its machine or its engine restarted")
+            return
+        # Podman 4 leaves its mark in the folder from which the container was started, and then overlooks it.
+        is_oom = code != 0 and (facts.get("OOMKilled", False) or Path(command.folder, "oom").exists())
+        self._update(
+            started_at=started_at,
+            ended_at=ended_at,
+            stopped_at=state.stopped_at if (state.stopped_at or ended_at) < ended_at else None,
+            status=code,
+            signal=code - 128 if code - 128 in signal.valid_signals() else None,
+            out_of_memory=is_oom,
+            over_limit=is_oom and "memory" in command.program.limits,
+            unlogged=self._output.unlogged.decode(errors="replace"),
+        )
+
+    def _update(self, **fields: Any) -> None:
+        self.entry.state = replace(self.entry.state, **fields)
+        self._yard.journal.try_write(self.entry)
+        if not self.entry.is_dropped:
+            self._yard.changed(self.entry.state)
+
+
+async def remove(engine: Engine, name: str) -> None:
+    """However long that takes."""
+    pause = 0.25
+    while True:
+        try:
+            await engine.remove(name)
+            return
+        except EngineError as error:
+            if pause == 8:
+                log.warning("cannot remove container %s, and keeps trying: %s", name, error.message)
+        await asyncio.sleep(pause := min(2 * pause, 60))
+
+
+def _seconds(stamp: str | None) -> float:
+    return max(datetime.fromisoformat(stamp).timestamp(), 0) if stamp else 0
+
+
+def _size(path: str) -> int:
+    try:
+        return Path(path).stat().st_size
+    except OSError:
+        return 0
