@@ -1,7 +1,7 @@
 """One attempt of a task on this node: carries out its orders, and knows all that the hub must be told of it."""
 
 # Every replica passes here, and `os` is several times faster than `Path`.
-# ruff: noqa: PTH104, PTH106, PTH108, PTH110
+# ruff: noqa: PTH104, PTH108, PTH110
 
 import asyncio
 import logging
@@ -395,7 +395,7 @@ class Attempt:
             with suppress(OSError):
                 os.unlink(link)
         try:
-            os.rmdir(folder)
+            self._station.folders.spares.take_back(folder)
         except FileNotFoundError:
             pass
         except OSError:

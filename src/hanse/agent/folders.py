@@ -1,12 +1,13 @@
 """Where an agent keeps things on disk, and how it removes them without ever following a link."""
 
 # Every replica passes here, and `os` is several times faster than `Path`.
-# ruff: noqa: PTH102, PTH208
+# ruff: noqa: PTH102, PTH104, PTH106, PTH208
 
 import logging
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 ATTEMPT = re.compile(r"\w{1,64}-\d{1,9}-\d{1,18}", re.ASCII)
 JOB_ID = re.compile(r"\w{1,64}", re.ASCII)
 _LOG = re.compile(r"(\w+-(\d+)-(\d+))\.(\d+)\.(\d+)-(\d+)\.log", re.ASCII)
+_SPARES = 64
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -38,6 +40,38 @@ def key_of(attempt: str, serial: int) -> str:
     return f"{attempt}.{serial}"
 
 
+class Spares:
+    """Empty folders, renamed instead of removed and made: removal is slow on a disk that trims freed blocks."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self._count = 0
+
+    def make(self, folder: str) -> None:
+        if self._count and not os.access(folder, os.F_OK):
+            self._count -= 1
+            with suppress(OSError):
+                return os.rename(f"{self._prefix}{self._count}", folder)
+        with suppress(FileExistsError):
+            os.mkdir(folder, 0o700)
+        return None
+
+    def take_back(self, folder: str) -> None:
+        """Raises OSError unless it is empty. One that was changed is not used again."""
+        facts = os.lstat(folder)
+        untouched = facts.st_mode == stat.S_IFDIR | 0o700 and not os.listdir(folder) and not _has_attributes(folder)
+        if untouched and self._count < _SPARES:
+            os.rename(folder, f"{self._prefix}{self._count}")
+            self._count += 1
+        else:
+            os.rmdir(folder)
+
+
+def _has_attributes(folder: str) -> bool:
+    """Such as a default ACL, through which one replica could open the next one's files to others."""
+    return sys.platform != "linux" or any(not name.startswith("security.") for name in os.listxattr(folder))
+
+
 class Folders:
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
@@ -45,6 +79,7 @@ class Folders:
         self.ledgers = self.root / "attempts"
         self.jobs = self.root / "jobs"
         self.scratch = self.root / "tmp"
+        self.spares = Spares(f"{self.root}/spare-")
 
     def create(self) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -185,7 +185,7 @@ class Launcher:
 
     def _make_scratch(self, key: str) -> str:
         folder, link = self.scratch(key)
-        make(folder)
+        self._folders.spares.make(folder)
         if link:
             with suppress(OSError):
                 with suppress(FileExistsError):

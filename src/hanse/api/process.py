@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import logging.handlers
 import os
@@ -51,12 +52,19 @@ def run_supervised(
 
     try:
         start_logging(handler)
+        collect_seldom()
         uvloop.run(supervised())
     except Exception as error:
         expected = isinstance(error, HanseError | OSError)
         logging.getLogger(__name__).error("it cannot go on: %s", error, exc_info=not expected)
         _say(str(error) if expected else f"{error!r}; see {log_path}")
         sys.exit(1)
+
+
+def collect_seldom() -> None:
+    """Jobs are many small objects without cycles. By default, looking for cycles takes a third of a busy hub's time."""
+    gc.freeze()
+    gc.set_threshold(30_000, 20, 20)
 
 
 def _say(line: str) -> None:

@@ -123,8 +123,10 @@ def run_server(main: Callable[["asyncio.Event"], Awaitable[None]]) -> None:
     import uvloop
 
     from hanse.api.logs import start_logging
+    from hanse.api.process import collect_seldom
 
     start_logging(logging.StreamHandler())
+    collect_seldom()
 
     async def until_stopped() -> None:
         stop = asyncio.Event()
