@@ -2,6 +2,7 @@
 
 import pytest
 
+from hanse.api.requests import error_response
 from hanse.core.events import Commanded, Linked, Reported
 from hanse.core.waits import phase_of
 from hanse.hub import feed, timetable
@@ -197,3 +198,21 @@ def test_after_a_restart_nothing_is_evicted_or_timed_out_before_the_nodes_have_d
     hub.commit()
     assert hub.ledger.job("high").state.nodes == ["alice/o"]
     assert hub.ledger.job("low").state.run.preemptions == 0
+
+
+@pytest.mark.parametrize(("limit", "value"), [("UNFINISHED_JOBS", 2), ("UNFINISHED_BYTES", 150)])
+def test_a_domain_with_too_much_unfinished_is_refused_and_keeps_what_was_accepted(hub, monkeypatch, limit, value):
+    monkeypatch.setattr(limits, limit, value)
+    hub.submit("a")
+    hub.submit("b")
+    hub.commit()
+    hub.restart()
+    with pytest.raises(HanseError, match="alice has 2 unfinished jobs") as refusal:
+        hub.submit("c")
+    assert error_response(refusal.value).status_code == 429
+    hub.submit("other", "bob")
+    hub.commit()
+    hub.run_to_its_end("a")
+    hub.submit("c")
+    hub.commit()
+    assert hub.names() == ["a", "b", "other", "c"]

@@ -18,6 +18,7 @@ T = TypeVar("T")
 PREFIX = "/hanse/v1"
 SERVICE = "hanse.service"  # the key of the caller's Service in the ASGI scope
 
+_ADVICE = {Problem.UNAUTHENTICATED: {"WWW-Authenticate": "Bearer"}, Problem.OVERLOADED: {"Retry-After": "5"}}
 _encode = msgspec.json.Encoder().encode
 
 
@@ -93,8 +94,7 @@ def error_body(error: HanseError) -> dict[str, object]:
 
 
 def error_response(error: HanseError) -> Response:
-    headers = {"WWW-Authenticate": "Bearer"} if error.problem is Problem.UNAUTHENTICATED else None
-    return json_response(error_body(error), status_of(error.problem), headers)
+    return json_response(error_body(error), status_of(error.problem), _ADVICE.get(error.problem))
 
 
 def status_of(problem: Problem) -> int:
@@ -111,6 +111,8 @@ def status_of(problem: Problem) -> int:
             return 409
         case Problem.TOO_LARGE:
             return 413
+        case Problem.OVERLOADED:
+            return 429
         case Problem.UNAVAILABLE:
             return 503
         case Problem.DISK_FULL:

@@ -16,6 +16,7 @@ from hanse.core.peering.letters import News
 from hanse.core.state import Job, NodeState, Span
 from hanse.core.waits import phase_of
 from hanse.hub.feed import Feed, Snapshot
+from hanse.hub.load import Load
 from hanse.hub.meters import Meters
 from hanse.hub.peering.directory import Directory
 from hanse.hub.peering.outbox import Outbox
@@ -76,6 +77,7 @@ class Ledger:
                 self._tell_scheduler(kept.definition, now)
         self.machine.restore((node for _, node in self._nodes.items()), store.unfinished(), now, self.peers.names)
         self._phases = {job.id: phase_of(job) for job in self.world.jobs.values()}
+        self._load = Load(self.world.jobs.values())
         self._revision = self.feed.revision
         self._deleted = store.count_deleted()
         self._read_calendar()
@@ -146,6 +148,7 @@ class Ledger:
         spec = event.spec
         self.require_free_name(spec)
         self.store.require_room()
+        self._load.require_room(spec.initiator)
         self._new.add(id)
         try:
             self.machine.apply(event, now)
@@ -190,6 +193,7 @@ class Ledger:
             self._deleting.add(job.id)
             self._deleted += 1
         if self._phases.get(job.id) is not (phase := phase_of(job)):
+            self._load.follow(job)
             if job.finished and (job.id in self._phases or job.id in self._new):
                 self._ended.append(job)
             self._phases[job.id] = phase

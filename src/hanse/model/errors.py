@@ -12,6 +12,7 @@ class Problem(StrEnum):
     CONFLICT = "Conflict"  # right in itself, but not in this phase or while in use
     TOO_LARGE = "TooLarge"
     UNAVAILABLE = "Unavailable"  # a process that must answer cannot be reached
+    OVERLOADED = "Overloaded"  # nothing was done; the same request may work later
     DISK_FULL = "DiskFull"
 
 

@@ -181,7 +181,7 @@ def _status(problem: Problem) -> str:
             return "ALREADY_EXISTS"
         case Problem.CONFLICT:
             return "FAILED_PRECONDITION"
-        case Problem.TOO_LARGE | Problem.DISK_FULL:
+        case Problem.TOO_LARGE | Problem.DISK_FULL | Problem.OVERLOADED:
             return "RESOURCE_EXHAUSTED"
         case Problem.UNAVAILABLE:
             return "UNAVAILABLE"

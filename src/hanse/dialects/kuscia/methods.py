@@ -120,7 +120,7 @@ class Method(Generic[M]):
                 return AUTH_FAILED
             case Problem.UNAVAILABLE:
                 return MASTER_UNREACHABLE
-            case Problem.NOT_FOUND | Problem.EXISTS | Problem.CONFLICT | Problem.DISK_FULL:
+            case Problem.NOT_FOUND | Problem.EXISTS | Problem.CONFLICT | Problem.DISK_FULL | Problem.OVERLOADED:
                 return self.codes.get(problem, self.failed)
 
 

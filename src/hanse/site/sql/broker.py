@@ -125,7 +125,7 @@ def _code(error: HanseError, route: str) -> Code:
             return Code.BAD_REQUEST
         case Problem.NOT_FOUND:
             return Code.NOT_FOUND
-        case Problem.UNAVAILABLE:
+        case Problem.UNAVAILABLE | Problem.OVERLOADED:
             return Code.INTERNAL
         case Problem.DISK_FULL:
             return Code.STORAGE_ERROR
