@@ -33,6 +33,7 @@ STEPS ?= 100000
 SEED ?= 1000
 simulate-faults: .venv/installed-dev
 	$(BIN)/python -m tests.faults.simulation --steps $(STEPS) --seed $(SEED)
+	$(BIN)/python -m tests.faults.peering --steps $(STEPS) --seed $(SEED)
 
 $(BIN)/python:
 	@$(PYTHON3) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hanse needs Python 3.11 or later")'
