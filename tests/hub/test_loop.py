@@ -69,7 +69,8 @@ async def test_a_restarted_job_is_delivered_though_its_caller_has_gone():
         asked.set()
         return Verdict(approved=True)
 
-    calls = JobCalls(loop, SimpleNamespace(sites={"bob"}, site=lambda domain: SimpleNamespace(call=review)), None)
+    links = SimpleNamespace(sites={"bob"}, site=lambda domain: SimpleNamespace(call=review))
+    calls = JobCalls(loop, links, None, SimpleNamespace(echo=lambda job: asyncio.sleep(0)))
     await calls.act(Caller("alice"), ActOnJob("joint", Verb.STOP))
     restarting = asyncio.create_task(calls.act(Caller("alice"), ActOnJob("joint", Verb.RESTART)))
     await asyncio.sleep(0)
