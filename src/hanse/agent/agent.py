@@ -60,6 +60,7 @@ class Agent:
         self.routes: list[BaseRoute] = [
             WebSocketRoute(f"{TUNNEL_PATH}/{node.name}/{{attempt}}/{{domain}}", self._gateway)
         ]
+        self.offered = asyncio.Event()  # the hub has taken its node, at least once
         self._identity = identity
         self._authority = authority
         self._given_runtime = runtime
@@ -133,6 +134,7 @@ class Agent:
             while offered is not self._offered:
                 await channel.call(OfferNode(offered := self._offered))
             self._channel = channel
+            self.offered.set()
             channel.send(held)
             for attempt in self._attempts.values():
                 for report in () if attempt.released else attempt.reports():
@@ -263,7 +265,9 @@ class Agent:
         with suppress(Broken):
             stream = await secure(wire, self._identity, root, server=True)
             try:
-                if stream.peer.domain == domain and attempt.links:
+                # A partner's revoked agent keeps a good certificate for a while, but is given no work.
+                placed = not stream.membership or (attempt.work and "/".join(stream.peer) in attempt.work.routes)
+                if stream.peer.domain == domain and placed and attempt.links:
                     await attempt.links.serve(stream, way)
             finally:
                 await stream.close()

@@ -21,8 +21,11 @@ COMMANDS = {
     "Deploy": {
         "hub": ("hub", "Run a hub that sites on other machines join."),
         "site": ("site", "Run a domain's site, with an agent for this machine."),
+        "agent": ("agent", "Offer this machine as a further node of a domain."),
         "domain": ("membership", "Create, revoke and remove a hub's domains."),
         "peer": ("peer", "Peer this hub with other organisations' hubs."),
+        "node": ("membership", "Let further machines join a site, and revoke them."),
+        "doctor": ("doctor", "Check this machine, and each hop to the hub and to partners."),
         "backup": ("backup", "Write a hub or a site to one file, while it runs."),
         "restore": ("backup", "Make a new home folder from a backup."),
     },

@@ -11,6 +11,7 @@ from hanse.model.jobs import JobSpec
 from hanse.model.nodes import Node
 from hanse.model.orders import Order, Report
 from hanse.model.queues import Flavor, Queue, QueueAlias
+from hanse.model.reasons import Reason
 from hanse.model.views import Approval
 
 
@@ -82,6 +83,13 @@ class Retired(Struct, frozen=True):
     node: str
 
 
+class Expelled(Struct, frozen=True):
+    """Keys were revoked, so these nodes are lost at once. With a reason, its party's unfinished jobs fail."""
+
+    nodes: tuple[str, ...]
+    reason: Reason | None = None
+
+
 class Redefined(Struct, frozen=True):
     definition: Queue | QueueAlias | Flavor
     removed: bool = False
@@ -124,6 +132,7 @@ Event = (
     | Unlinked
     | Drained
     | Retired
+    | Expelled
     | Redefined
 )
 

@@ -13,6 +13,7 @@ from hanse.core.events import (
     Drained,
     Effects,
     Event,
+    Expelled,
     Expired,
     Heard,
     Linked,
@@ -27,10 +28,11 @@ from hanse.core.events import (
 )
 from hanse.core.peering import following, granting, spanning
 from hanse.core.scheduling.claims import Admit, Evict
-from hanse.core.state import Job, NodeState, Placed, Waiting
+from hanse.core.state import Ended, Job, NodeState, Placed, Waiting
 from hanse.core.world import TaskOf, World, tasks_of
 from hanse.model.errors import HanseError, Problem
 from hanse.model.orders import Release
+from hanse.model.views import Phase
 
 LOST_AFTER = 30.0
 DEFAULT_TTL = 30 * 86_400.0
@@ -154,6 +156,8 @@ class Machine:
                     self._step(task.job)
             case Retired():
                 self._retire(event.node)
+            case Expelled():
+                self._expel(event)
             case Redefined():
                 (world.scheduler.undefine if event.removed else world.scheduler.define)(event.definition)
 
@@ -317,6 +321,20 @@ class Machine:
             self._step(task.job)
         for task in spanning.granted_on(self.world, node):
             self._step(task.job)
+
+    def _expel(self, event: Expelled) -> None:
+        world, reason = self.world, event.reason
+        for job in list(world.jobs.values()):
+            if reason and reason.party in job.spec.domains:
+                if job.is_copy:
+                    following.refuse(job, reason)
+                elif not job.state.run.halt:
+                    job.state.run.halt = Ended(world.now, Phase.FAILED, reason)
+                self._step(job)
+        for node in event.nodes:
+            if node in world.nodes and not world.nodes[node].lost:
+                world.silent.setdefault(node, world.now)
+                self._lose(node)
 
     def _retire(self, node: str) -> None:
         world = self.world

@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Coroutine
 
+from hanse.core.events import Expelled, Retired
 from hanse.core.views import when
 from hanse.hub.domains import Domains
 from hanse.hub.links import Links
 from hanse.hub.loop import Loop
 from hanse.model.calls import Caller
+from hanse.model.definitions import KINDS, Schedule
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.membership import (
     BarAgents,
@@ -20,12 +23,13 @@ from hanse.model.membership import (
     ShowInvitation,
 )
 from hanse.model.names import check_name
+from hanse.model.reasons import Code, Reason
 from hanse.model.settings import HubSettings
 from hanse.net.joining import Join, expiry
 from hanse.net.keys import fingerprint, hash_token, new_token
 
 CALLS = (InviteDomain, ShowInvitation, RevokeDomain, RemoveDomain, BarAgents)
-_WARNING_SECONDS = 3  # a site that takes longer hears of it afterwards
+_WAIT_SECONDS = 3  # for partners to hear of it and their replicas to stop; what takes longer goes on afterwards
 
 
 class DomainCalls:
@@ -37,14 +41,15 @@ class DomainCalls:
         self._links = links
         self._domains = domains
         self._invitations: dict[str, Invitation] = {}
-        self._warnings: set[asyncio.Task[None]] = set()
+        self._errands: set[asyncio.Task[None]] = set()
 
     async def answer(
         self, caller: Caller, call: InviteDomain | ShowInvitation | RevokeDomain | RemoveDomain | BarAgents
     ) -> object:
         if isinstance(call, BarAgents) and caller.domain and not caller.operator:
             self._domains.bar(caller.domain, call.memberships)
-            self._links.cut_revoked()
+            event = Expelled(self._links.cut_revoked())
+            await self._loop.change(lambda now: self._ledger.apply(event, now))
             return None
         if isinstance(call, BarAgents) or not caller.operator:
             raise HanseError(Problem.FORBIDDEN, f"the hub does not take {type(call).__name__} from this caller")
@@ -69,10 +74,18 @@ class DomainCalls:
                     news = DropPartner(name, self._domains.revoked(name), self._domains.was_removed(name))
                     await self._links.site(domain).call(news)
 
-        task = asyncio.create_task(warn())
-        self._warnings.add(task)
-        task.add_done_callback(self._warnings.discard)
+        return self._spawn(warn())
+
+    def _spawn(self, errand: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(errand)
+        self._errands.add(task)
+        task.add_done_callback(self._errands.discard)
         return task
+
+    def resume(self) -> None:
+        """Finishes the removals that a restart cut short."""
+        for name in filter(self._domains.was_removed, self._domains.with_revoked_keys()):
+            self._spawn(self._clear_away(name))
 
     async def _expel(self, name: str, *, removed: bool) -> None:
         self._require_known(name)
@@ -80,8 +93,53 @@ class DomainCalls:
         self._domains.revoke(name, removed=removed)
         self._links.cut_revoked()
         self._links.relay.cut(name)
-        if warnings := [self._warn(domain, name) for domain in self._links.sites]:
-            await asyncio.wait(warnings, timeout=_WARNING_SECONDS)
+        errands = [self._warn(domain, name) for domain in self._links.sites]
+        if removed:
+            errands.append(self._spawn(self._clear_away(name)))
+        await self._loop.change(lambda now: self._end_work(name, now))
+        if errands:
+            await asyncio.wait(errands, timeout=_WAIT_SECONDS)
+
+    def _end_work(self, name: str, now: float) -> None:
+        if self._domains.was_removed(name):
+            reason = Reason(Code.DOMAIN_REMOVED, f"the hub's operator removed the domain {name}", name)
+        else:
+            advice = f"once {name} has joined again and its new fingerprint is confirmed, restart the job"
+            reason = Reason(Code.DOMAIN_REVOKED, f"the hub's operator revoked the key of {name}", name, advice)
+        self._ledger.apply(Expelled(self._nodes(name), reason), now)
+
+    def _nodes(self, name: str) -> tuple[str, ...]:
+        return tuple(id for id, state in self._ledger.world.nodes.items() if state.node.domain == name)
+
+    async def _clear_away(self, name: str) -> None:
+        """Its nodes and queues go last, once its partners' replicas have stopped."""
+        ledger = self._ledger
+
+        def clear(now: float) -> bool:
+            if not self._domains.was_removed(name):  # it has been invited again
+                return True
+            kept = [each.definition for kind in KINDS.values() for each in ledger.registry.all(kind, name)]
+            if not kept and not self._nodes(name):
+                return True
+            if any(name in job.spec.domains for job in ledger.world.jobs.values()):
+                for schedule in (definition for definition in kept if isinstance(definition, Schedule)):
+                    ledger.undefine(schedule, now)
+                return False
+            for node in self._nodes(name):
+                ledger.apply(Retired(node), now)
+            for definition in kept:
+                ledger.undefine(definition, now)
+            return True
+
+        ended = False
+        while True:
+            with contextlib.suppress(HanseError):  # such as a full disk
+                if not ended and self._domains.was_removed(name) and ledger.registry.all("queue", name):
+                    await self._loop.change(lambda now: self._end_work(name, now))
+                ended = True
+                if await self._loop.change(clear):
+                    return
+            await asyncio.sleep(0.5)
 
     async def _invite(self, call: InviteDomain) -> Invitation:
         name, domains = check_name("the domain", call.name, 63), self._domains

@@ -156,6 +156,8 @@ class JobCalls:
             job = ledger.find(call.name, caller.domain)
             if reopening := call.verb is Verb.RESTART and job.finished:
                 ledger.store.require_room()
+                for domain in filter(self._domains.was_removed, filter(job.is_here, job.spec.domains)):
+                    raise HanseError(Problem.CONFLICT, f"the job cannot run again: its domain {domain} was removed")
             ledger.apply(Commanded(job, call.verb, caller.domain, call.note), now)
             return job, self.offer(job) if reopening else []
 

@@ -17,8 +17,9 @@ from hanse.model.orders import Forget, Holding, Order, Report
 from hanse.net.channel import LINK_PATH, SITE, Channel, Message
 from hanse.net.enrolment import hear_application
 from hanse.net.keys import Identity
+from hanse.net.probes import probe_route
 from hanse.net.relaying import Link
-from hanse.net.secure import Broken, accept, refuse
+from hanse.net.secure import Broken, SecureStream, accept, refuse
 
 
 class Links:
@@ -81,20 +82,22 @@ class Links:
             await hear_application(websocket, self._identity, decide)
 
         own = [WebSocketRoute(LINK_PATH + "/{domain}", link), WebSocketRoute(LINK_PATH + "/{domain}/enrol", enrol)]
-        return [*own, *self.relay.routes]
+        probe = probe_route(self._identity, self._domains.root, lambda stream: not self._is_barred(stream))
+        return [*own, probe, *self.relay.routes]
 
-    def cut_revoked(self) -> None:
+    def cut_revoked(self) -> tuple[str, ...]:
+        """Returns the nodes whose agents it has cut off."""
+        before = set(self._agents)
         for channel in self._open:
             if self._is_barred(channel):
                 channel.close()
                 for channels, name in ((self.sites, channel.peer.domain), (self._agents, "/".join(channel.peer))):
                     if channels.get(name) is channel:
                         del channels[name]
-                        if channels is self._agents:
-                            self._loop.tell(Unlinked(name))
+        return tuple(sorted(before - self._agents.keys()))
 
-    def _is_barred(self, channel: Channel) -> bool:
-        return self._domains.is_barred(channel.peer.domain, channel.membership)
+    def _is_barred(self, caller: Channel | SecureStream) -> bool:
+        return self._domains.is_barred(caller.peer.domain, caller.membership)
 
     def root(self, domain: str) -> str:
         return self._domains.root(domain)

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from hanse.api import kuscia
+from hanse.api import checkup, kuscia
 from hanse.api.admin_token import AdminToken
 from hanse.api.membership import HUB_ROUTES
 from hanse.api.peers import HUB_ROUTES as PEER_ROUTES
 from hanse.api.server import build_app, serve
 from hanse.hub import domain_calls
+from hanse.hub.checkup import examine
 from hanse.hub.definition_calls import DefinitionCalls
 from hanse.hub.domains import Domains
 from hanse.hub.job_calls import JobCalls
@@ -24,14 +25,16 @@ from hanse.hub.route_calls import pass_on
 from hanse.model import calls
 from hanse.model.calls import Call, Caller
 from hanse.model.errors import HanseError, Problem
+from hanse.model.findings import Examine
 from hanse.model.monitoring import Measure
+from hanse.model.peers import ListPeers, PeerList
 from hanse.model.settings import HubSettings
 from hanse.model.site_calls import ForSite, IssueCertificate
 from hanse.model.views import DomainView
 from hanse.net.https import Https
 from hanse.net.issuing import issue
 from hanse.net.joining import introduction_route
-from hanse.net.keys import HUB, Root, token_matches
+from hanse.net.keys import HUB, Root, fingerprint, token_matches
 from hanse.store.hub import HubStore
 
 R = TypeVar("R")
@@ -67,11 +70,13 @@ class Hub:
                 *links,
                 *kuscia.ROUTES,
                 *HUB_ROUTES,
+                *checkup.ROUTES,
                 *PEER_ROUTES,
                 *self._peers.routes,
                 introduction_route(self._root.certificate),
             ],
         )
+        self._membership.resume()
         ready()
         closing = asyncio.create_task(stop.wait())
         closing.add_done_callback(lambda _: self._links.close())
@@ -131,6 +136,10 @@ class Hub:
                 return await self._membership.answer(caller, call)
             case _ if isinstance(call, peers.CALLS):
                 return await self._peers.answer(caller, call)
+            case Examine() if caller.operator:
+                domains = [self._domain_view(Caller(None), name) for name in sorted(self._domains.names)]
+                known = cast(PeerList, await self.answer(caller, ListPeers())).peers
+                return await examine(self._settings, fingerprint(self._root.certificate), domains, known, call.name)
             case calls.ListDomains():
                 own = (self._domain_view(caller, name) for name in sorted(self._domains.names))
                 return (*own, *self._peers.domain_views())

@@ -48,12 +48,12 @@ class RemoveDomain(Call[None], frozen=True):
 
 
 class InviteAgent(Call[Invitation], frozen=True):
-    node: str
+    name: str
     lifetime: float = INVITATION_SECONDS
 
 
 class RevokeAgent(Call[None], frozen=True):
-    node: str
+    name: str
 
 
 # Between the hub and the sites only

@@ -21,6 +21,8 @@ from hanse.model.jobs import JobSpec
 from hanse.model.people import Role
 from hanse.model.site_calls import ReadLog
 from hanse.model.views import FINAL
+from hanse.site.remote_agents import RemoteAgents
+from hanse.site.remote_logs import RemoteCursor, RemoteLogs
 from hanse.site.session import guarded
 
 _LONGEST_LINE = 2**20  # held back while waiting for its end
@@ -37,12 +39,12 @@ class _Query(InNamespace, frozen=True):
     replica: Count | None = None
 
 
-def log_routes(agents: Sequence[Agent]) -> list[Route]:
+def log_routes(agents: Sequence[Agent], remote: RemoteAgents) -> list[Route]:
     @guarded(Role.VIEWER, "logs.read")
     async def logs(request: Request) -> Response:
         query, name, service = read_query(request, _Query), job_name(request), service_of(request)
         job = await service.call(GetJob(name))
-        reader = _Reader(agents, job, query)
+        reader = _Reader(agents, remote, job, query)
         headers = {"Hanse-Prefixed": str(int(reader.prefixed)), "X-Content-Type-Options": "nosniff"}
         follows = query.follow and job.view.phase not in FINAL
         body = _follow(reader, service, name, job.view.id) if follows else reader.read(last=True)
@@ -51,9 +53,11 @@ def log_routes(agents: Sequence[Agent]) -> list[Route]:
     return [Route(f"{PREFIX}/jobs/{{name}}/logs", logs)]
 
 
-async def read_log(agents: Sequence[Agent], service: Service, call: ReadLog) -> AsyncGenerator[bytes]:
+async def read_log(
+    agents: Sequence[Agent], remote: RemoteAgents, service: Service, call: ReadLog
+) -> AsyncGenerator[bytes]:
     job = await service.call(GetJob(call.name))
-    reader = _Reader(agents, job, _Query(task=call.task, role=call.role, replica=call.replica))
+    reader = _Reader(agents, remote, job, _Query(task=call.task, role=call.role, replica=call.replica))
     if call.follow and job.view.phase not in FINAL:
         return _follow(reader, service, call.name, job.view.id)
     return (chunk async for chunk in iterate_in_threadpool(reader.read(last=True)))
@@ -94,17 +98,21 @@ async def _until_over(service: Service, name: str, job_id: str) -> None:
 class _Reader:
     """The chosen replicas' logs, each through all its attempts."""
 
-    def __init__(self, agents: Sequence[Agent], job: JobDetail, query: _Query) -> None:
+    def __init__(self, agents: Sequence[Agent], remote: RemoteAgents, job: JobDetail, query: _Query) -> None:
         self._agents = agents
         self._job = job
         self._query = query
         self._parties = _choose(job.spec, agents[0].node.domain, query)
         counts = [job.spec.tasks[task].parties[party].indexes for task, party in self._parties]
         self.prefixed = (sum(counts) if query.replica is None else len(counts)) > 1
-        self._cursors: dict[LogFile, Cursor] = {}
+        self._cursors: dict[LogFile, Cursor | RemoteCursor] = {}
         self._unfinished: dict[bytes, bytes] = {}  # by prefix: the start of a line
-        self._mid_line: dict[bytes, Cursor] = {}
+        self._mid_line: dict[bytes, Cursor | RemoteCursor] = {}
         self._tail = query.tail
+        self._remote = RemoteLogs(remote, job.view.id)
+        for task, party in self._parties:
+            for replica in job.view.tasks[task].parties[party].replicas:
+                self._remote.expect(replica.node.rpartition("/")[2])
 
     def read(self, last: bool) -> Iterator[bytes]:
         """Never yields an empty chunk."""
@@ -119,6 +127,9 @@ class _Reader:
                         yield text
             if last and (rest := self._unfinished.pop(prefix, b"")):
                 yield prefix + rest + b"\n"
+        for node in sorted(self._remote.silent) if last else ():
+            gap = "\n" * bool(self._mid_line and not self.prefixed)
+            yield f"{gap}[hanse] output is missing: node {node}, which keeps it, has no link to the site\n".encode()
 
     def _label(self, prefix: bytes, chunk: bytes) -> bytes:
         *lines, rest = (self._unfinished.get(prefix, b"") + chunk).split(b"\n")
@@ -127,12 +138,13 @@ class _Reader:
         self._unfinished[prefix] = rest
         return b"".join(prefix + line + b"\n" for line in lines)
 
-    def _replicas(self) -> dict[bytes, list[Cursor]]:
-        found: dict[bytes, list[Cursor]] = defaultdict(list)
-        files = (file for agent in self._agents for file in agent.folders.logs(self._job.view.id))
+    def _replicas(self) -> dict[bytes, list[Cursor | RemoteCursor]]:
+        found: dict[bytes, list[Cursor | RemoteCursor]] = defaultdict(list)
+        here = ((file, Cursor(file.path)) for agent in self._agents for file in agent.folders.logs(self._job.view.id))
+        files = dict[LogFile, Cursor | RemoteCursor]([*here, *self._remote.files()])
         for file in sorted(files, key=lambda file: (file.task, file.party, file.replica, file)):
             if (file.task, file.party) in self._parties and self._query.replica in (None, file.replica):
-                found[self._prefix(file)].append(self._cursors.setdefault(file, Cursor(file.path)))
+                found[self._prefix(file)].append(self._cursors.setdefault(file, files[file]))
         if self._tail is not None:
             for cursors in found.values():
                 wanted = self._tail

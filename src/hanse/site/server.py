@@ -9,23 +9,28 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from hanse.agent.agent import Agent
-from hanse.api import kuscia
+from hanse.api import checkup, kuscia
 from hanse.api.admin_token import AdminToken
+from hanse.api.membership import SITE_ROUTES
 from hanse.api.server import build_app, serve
 from hanse.model import calls
 from hanse.model.audit import HUB, SITE
 from hanse.model.calls import Call, Caller
 from hanse.model.errors import HanseError, Problem
+from hanse.model.findings import Examine
+from hanse.model.membership import DropPartner
 from hanse.model.settings import SiteSettings
 from hanse.model.site_calls import DeleteTable, ForSite
 from hanse.net.channel import SITE as SITE_NAME
 from hanse.net.https import Https
 from hanse.net.keys import Root, hash_token
-from hanse.site import consenting, holdings, routing
+from hanse.site import consenting, holdings, remote_agents, routing
 from hanse.site.access_routes import access_routes
 from hanse.site.audit import Audit, Head
 from hanse.site.catalogue import Catalogue
+from hanse.site.checkup import Examiner
 from hanse.site.configs import Configs
+from hanse.site.departures import Departures
 from hanse.site.doors import Doors
 from hanse.site.gate import Gate
 from hanse.site.ingress import Ingress
@@ -75,7 +80,10 @@ class Site:
             Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._gate, private=Path(settings.home))
             for n in settings.nodes
         ]
-        self.partners.on_cut += [agent.cut for agent in self._agents]
+        self._remote = remote_agents.RemoteAgents(settings, root, store, self._gate, self._uplink, self.audit)
+        self._departures = Departures(store, self.partners, self.audit)
+        self._examiner = Examiner(settings, root.issue(SITE_NAME), self, self.partners, self.exchange)
+        self.partners.on_cut += [self._remote.cut, *(agent.cut for agent in self._agents)]
         self.ingress = Ingress(
             domain, self.exchange, lambda token: self._authenticate(token, None).caller, self._guards_ingress
         )
@@ -86,15 +94,16 @@ class Site:
         self.approvals.allowed.judges.append(self._sql.judge)
         self.configs = Configs(store)
         self._webhooks = Webhooks(domain, store, self.call)
-        logs = partial(read_log, self._agents, self)
+        logs = partial(read_log, self._agents, self._remote, self)
         self._holdings = holdings.Holdings(folder, self._catalogue, self.configs, self.grants, self.audit, logs)
 
     async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None], doors: Doors) -> None:
         gateways = [route for agent in self._agents for route in agent.routes]
-        routes = [*gateways, *log_routes(self._agents), *table_routes(self._catalogue), *kuscia.ROUTES]
+        routes = [*gateways, *log_routes(self._agents, self._remote), *table_routes(self._catalogue), *kuscia.ROUTES]
         routes += access_routes(self._people, self.audit, self.policy)
         routes += webhook_routes(self._webhooks)
         routes += [*self._routing.routes, *self._sql.routes]
+        routes += [*self._remote.routes, *SITE_ROUTES, *checkup.ROUTES]
         self._sql.resume()
         app, rpcs = build_app(self._authenticate, routes), kuscia.rpcs(self._authenticate)
         serving = asyncio.create_task(serve(app, sock, stop, self._https, rpcs=rpcs))
@@ -112,6 +121,7 @@ class Site:
         await self._uplink.enrol()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._webhooks.run())
+            tasks.create_task(self._remote.keep_hub_told())
             tasks.create_task(self._uplink.run(self._answer_hub))
             hub_urls = (self._settings.hub_url, *self._settings.spare_hub_urls)
             for agent in self._agents:
@@ -148,6 +158,10 @@ class Site:
         match call:
             case _ if isinstance(call, routing.CALLS):
                 return cast(R, await self._routing.answer(call))
+            case _ if isinstance(call, remote_agents.CALLS):
+                return cast(R, await self._remote.answer(call))
+            case Examine():
+                return cast(R, await self._examiner.examine(call.name, self.policy.current.sandbox))
             case _ if isinstance(call, holdings.CALLS):
                 return cast(R, await self._holdings.answer(call, caller))
             case calls.PutTable() | calls.GetTable() | calls.ListTables():
@@ -172,6 +186,9 @@ class Site:
         match call:
             case _ if isinstance(call, routing.HUB_CALLS):
                 return await self._routing.answer_hub(call, self.policy.current.trusts_hub)
+            case DropPartner():
+                self._departures.hear(call)
+                return None
             case ForSite():
                 return await self._act_for_hub(call)
             case calls.ReviewJob():

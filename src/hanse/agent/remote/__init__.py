@@ -1,0 +1,1 @@
+"""An agent on another machine than its site."""

@@ -1,0 +1,131 @@
+"""The site's last word, for an agent on another machine. Tables travel over the link, in parts."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from hanse.agent.folders import remove
+from hanse.agent.remote.site_link import SiteLink
+from hanse.model import agent_calls as calls
+from hanse.model.agent_calls import PART_BYTES, Parcel
+from hanse.model.calls import Call
+from hanse.model.confinement import Confinement
+from hanse.model.errors import HanseError, Problem
+from hanse.model.jobs import Output
+from hanse.model.orders import Work
+from hanse.model.reasons import Reason
+from hanse.model.routes import DomainRoute
+from hanse.model.tables import Layout
+from hanse.net.channel import Channel
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R")
+_PATIENCE = 60  # seconds without a site, before a task that has not begun fails
+_LONG_PATIENCE = 3600  # and before the outputs of one that has succeeded are given up
+
+
+class RemoteAuthority:
+    def __init__(self, link: SiteLink, images: Mapping[str, str]) -> None:
+        """`images` are this machine's own, and go before those of the site's policy."""
+        self._link = link
+        self._images = images
+        self._passages: dict[tuple[str, str], DomainRoute] = {}
+        self._errands: set[asyncio.Task[None]] = set()
+
+    @property
+    def shares_app_text(self) -> bool:
+        return self._link.terms.policy.shares_app_text
+
+    @property
+    def confinement(self) -> Confinement:
+        return self._link.terms.policy.sandbox
+
+    async def admit(self, work: Work) -> None:
+        self._link.accept(await self._call(calls.AdmitWork(work)))
+
+    def check_root(self, domain: str, root: str) -> None:
+        if self._link.terms.roots.get(domain) != root:
+            raise HanseError(Problem.FORBIDDEN, f"the root key of {domain} is not the one that this node's site knows")
+
+    async def passage(self, source: str, destination: str) -> DomainRoute:
+        """While the site is away, its last answer stands."""
+        if self._link.is_open or (source, destination) not in self._passages:
+            self._passages.pop((source, destination), None)
+            self._passages[source, destination] = await self._call(calls.GetPassage(source, destination))
+        return self._passages[source, destination]
+
+    def environment(self, image: str) -> Path | None:
+        path, slash, last = image.partition("@")[0].rpartition("/")
+        names = (image, path + slash + last.partition(":")[0])
+        folders = (images.get(name) for images in (self._images, self._link.terms.policy.images) for name in names)
+        return next((Path(folder) for folder in folders if folder and os.access(folder, os.F_OK)), None)
+
+    def withhold(self, key: str, reason: Reason, public: str) -> None:
+        async def hand_over() -> None:
+            try:
+                await self._call(calls.WithholdReason(key, reason, public), _LONG_PATIENCE)
+            except HanseError as error:
+                log.warning("the site did not get the whole reason of %s: %s", key, error)
+
+        task = asyncio.create_task(hand_over())
+        self._errands.add(task)
+        task.add_done_callback(self._errands.discard)
+
+    async def stage(self, table: str, folder: Path) -> tuple[Path, Layout]:
+        async def fetch(channel: Channel) -> tuple[Path, Layout]:
+            async with _lent(channel, calls.PackTable(table)) as parcel:
+                own = Path(tempfile.mkdtemp(dir=folder, prefix="table-"))
+                try:
+                    await _download(channel, parcel, path := own / Path(parcel.name).name)
+                except BaseException:
+                    remove(own)
+                    raise
+                return path, parcel.layout
+
+        return await self._link.persist(fetch, _PATIENCE)
+
+    async def publish(self, work: Work, outputs: Sequence[tuple[Output, Path]]) -> None:
+        async def deliver(channel: Channel) -> None:
+            async with contextlib.AsyncExitStack() as stack:
+                sent = []
+                for output, path in outputs:
+                    parcel = await stack.enter_async_context(_lent(channel, calls.OpenParcel(path.name)))
+                    await _upload(channel, parcel, path)
+                    sent.append((output, parcel.id))
+                await channel.call(calls.PublishParcels(work, tuple(sent)))
+
+        await self._link.persist(deliver, _LONG_PATIENCE)
+
+    async def _call(self, call: Call[R], patience: float = _PATIENCE) -> R:
+        return await self._link.persist(lambda channel: channel.call(call), patience)
+
+
+@contextlib.asynccontextmanager
+async def _lent(channel: Channel, call: Call[Parcel]) -> AsyncIterator[Parcel]:
+    parcel = await channel.call(call)
+    try:
+        yield parcel
+    finally:
+        with contextlib.suppress(HanseError):
+            await channel.call(calls.DropParcel(parcel.id))
+
+
+async def _download(channel: Channel, parcel: Parcel, path: Path) -> None:
+    with path.open("xb") as file:
+        while file.tell() < parcel.size:
+            if not (part := await channel.call(calls.ReadParcel(parcel.id, file.tell()))):
+                raise HanseError(Problem.CONFLICT, "its file at the site grew shorter while it was being read")
+            await asyncio.to_thread(file.write, part)
+
+
+async def _upload(channel: Channel, parcel: Parcel, path: Path) -> None:
+    # A link would let an app publish a file that only the agent may read.
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        while part := await asyncio.to_thread(file.read, PART_BYTES):
+            await channel.call(calls.WriteParcel(parcel.id, part))
