@@ -1,21 +1,19 @@
 """The body of POST /jobs: one command to run, and the job that it stands for."""
 
 import re
-from typing import Annotated, cast, get_args
+from typing import cast, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from hanse.model.apps import Program
 from hanse.model.calls import SubmitJob
 from hanse.model.errors import invalid
+from hanse.model.graphs import Amount, Int32
 from hanse.model.jobs import JobSpec, Party, Task
 from hanse.model.names import DEFAULT
 from hanse.model.nodes import Effect, Placement, Requirement, Toleration
 from hanse.model.resources import CPU, MEMORY, Resources, parse_duration, parse_quantity
-
-Amount = int | float | str  # a number, or text with a unit: "500m", "8Gi", "10m"
-Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]  # JSON has no largest integer, but the link to the hub has
 
 
 class Command(Struct, frozen=True, forbid_unknown_fields=True):

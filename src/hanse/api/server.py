@@ -5,8 +5,8 @@ import logging
 import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
-from typing import Any, cast
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, cast
 
 import uvicorn
 from starlette.datastructures import QueryParams
@@ -28,6 +28,9 @@ from hanse.model.reasons import one_line
 from hanse.net import rpc
 from hanse.net.https import Https
 
+if TYPE_CHECKING:
+    from hanse.api.openapi import Operation
+
 Authenticate = Callable[[str, str | None], Service]
 
 HEALTH_PATHS = frozenset({f"{PREFIX}/health", "/healthZ"})
@@ -48,9 +51,28 @@ async def _health(request: Request) -> Response:
 ROUTES = [*submissions.ROUTES, *jobs.ROUTES, *definitions.ROUTES, *metrics.ROUTES, Route(f"{PREFIX}/health", _health)]
 
 
-def build_app(authenticate: Authenticate, extra_routes: Sequence[BaseRoute] = ()) -> ASGIApp:
-    """`authenticate(token, domain)` raises HanseError. WebSocket routes authenticate their callers themselves."""
-    return _Gate(authenticate, Router([*extra_routes, *ROUTES], redirect_slashes=False))
+def build_app(
+    authenticate: Authenticate,
+    extra_routes: Sequence[BaseRoute] = (),
+    described: Callable[[], Mapping[str, "Operation"]] = dict,
+) -> ASGIApp:
+    """`authenticate(token, domain)` raises HanseError. WebSocket routes authenticate their callers themselves.
+
+    `described` gives the OpenAPI document what it must know of `extra_routes`.
+    """
+
+    @cache
+    def document() -> object:
+        from hanse.api import openapi
+        from hanse.api.operations import OPERATIONS
+
+        return openapi.document(routes, {**OPERATIONS, **described()})
+
+    async def show_document(request: Request) -> Response:
+        return json_response(await asyncio.to_thread(document))
+
+    routes = [*extra_routes, *ROUTES, Route(f"{PREFIX}/openapi.json", show_document)]
+    return _Gate(authenticate, Router(routes, redirect_slashes=False))
 
 
 class _Gate:

@@ -153,6 +153,11 @@ class Client:
         for connection in self._idle:
             connection.close()
 
+    def address(self) -> tuple[str, str, ssl.SSLContext | None]:
+        """The URL, the token and for https the context, for another library to connect with."""
+        url = self._server.url
+        return url, self._server.token, self._tls() if url.lower().startswith("https:") else None
+
     def get(self, path: str, shape: type[T], query: Query | None = None) -> T:
         return self.call("GET", path, shape, query)
 

@@ -60,8 +60,8 @@ class _Guest:
     """The operator's token reaches the hub and every site. A domain's token reaches that domain's site."""
 
     def __init__(self, servers: _Servers, token: str, channels: dict[str, grpc.aio.Channel]) -> None:
-        holders = {None: servers, **servers.domains}
-        found = [name for name, each in holders.items() if hmac.compare_digest(each.token.encode(), token.encode())]
+        holders = [(None, servers), *servers.domains.items()]
+        found = [name for name, each in holders if hmac.compare_digest(each.token.encode(), token.encode())]
         if not found:
             raise HanseError(Problem.UNAUTHENTICATED, "the token is not the one in var/certs/token, nor a domain's")
         self.caller = Caller(found[0], operator=found[0] is None)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import secrets
 import time
 from collections.abc import Coroutine
@@ -50,13 +51,34 @@ class JobCalls:
         return JobDetail(self._view(job, caller), job.spec, *indexes, job.state.run.opened_by)
 
     async def submit(self, caller: Caller, call: calls.SubmitJob) -> Applied:
-        draft, ledger = call.spec, self._ledger
+        draft = call.spec
         if not caller.operator and draft.initiator != caller.domain:
             message = f"this token acts for {caller.domain}, so it cannot submit a job whose initiator is"
             raise HanseError(Problem.FORBIDDEN, f"{message} {draft.initiator[:63]!r}")
+        secret = hashlib.sha256(f"{draft.initiator}/{call.key}".encode()).digest() if call.key else b""
         if call.generate_name:
-            draft = replace(draft, name=draft.name + "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(7)))
-        fingerprint = intake.draft_digest(draft) if call.reapply else ""
+            letters = (_SUFFIX_LETTERS[n % len(_SUFFIX_LETTERS)] for n in (secret or secrets.token_bytes(7))[:7])
+            draft = replace(draft, name=draft.name + "".join(letters))
+        fingerprint = intake.draft_digest(draft) if call.reapply or call.key else ""
+        fingerprint += f":{secret[16:].hex()}" if call.key else ""
+        try:
+            if not self._is_repeat(draft, fingerprint):
+                return await self._submit(call, draft, fingerprint)
+        except HanseError as error:  # the first try may have been stored while the sites reviewed this one
+            if error.problem is not Problem.EXISTS or not self._is_repeat(draft, fingerprint):
+                raise
+        await self._loop.change(lambda now: None)  # by now it is durable, or has been rolled back
+        if not self._is_repeat(draft, fingerprint):
+            raise HanseError(Problem.UNAVAILABLE, "an earlier try of this submission could not be stored; try again")
+        return Applied("job", draft.full_name, "created")
+
+    def _is_repeat(self, draft: JobSpec, fingerprint: str) -> bool:
+        """A fingerprint has a second part if the submission had a key."""
+        holder = self._ledger.holder(draft) if ":" in fingerprint else None
+        return holder is not None and holder.state.draft == fingerprint
+
+    async def _submit(self, call: calls.SubmitJob, draft: JobSpec, fingerprint: str) -> Applied:
+        ledger = self._ledger
         if call.reapply and (existing := ledger.holder(draft)) and draft.initiator in existing.spec.domains:
             return await self._apply_again(existing, draft, fingerprint)
         id = secrets.token_hex(8)
@@ -82,7 +104,7 @@ class JobCalls:
         return Applied("job", spec.full_name, "created")
 
     async def _apply_again(self, job: Job, draft: JobSpec, fingerprint: str) -> Applied:
-        if job.state.draft != fingerprint:
+        if job.state.draft.partition(":")[0] != fingerprint.partition(":")[0]:
             message = f'job "{draft.full_name}" already exists, and nothing but its suspension can change'
             raise HanseError(Problem.EXISTS, f"{message}; delete it first, or use another name")
         if job.finished or job.state.run.halt or draft.suspended == bool(job.state.run.hold):

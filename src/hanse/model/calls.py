@@ -66,6 +66,7 @@ class SubmitJob(Call[Applied], frozen=True):
     generate_name: bool = False  # the spec's name is a prefix
     # If the job exists and differs in `suspended` at most, follow that instead of refusing with EXISTS.
     reapply: bool = False
+    key: str = ""  # a repeat with the same key and spec is answered as the first was, while that job exists
 
 
 class JobDetail(Record, frozen=True):

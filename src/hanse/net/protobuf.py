@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 from msgspec import Meta, Struct, inspect
 
@@ -101,7 +101,7 @@ def _from_protobuf(parsed: Any, kind: type[S], path: str, on_unknown: Callable[[
     from google.protobuf.unknown_fields import UnknownFieldSet
 
     if on_unknown:
-        for unknown in sorted({each.field_number for each in UnknownFieldSet(parsed)}):
+        for unknown in sorted({each.field_number for each in cast(Any, UnknownFieldSet(parsed))}):
             on_unknown(f"{path}#{unknown}")
     values = {}
     for field in fields(kind):

@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from hanse.agent.agent import Agent
 from hanse.api import checkup, kuscia
@@ -47,8 +47,17 @@ from hanse.site.webhooks import Webhooks
 from hanse.site.withheld import Withheld
 from hanse.store.site import SiteStore
 
+if TYPE_CHECKING:
+    from hanse.api.openapi import Operation
+
 R = TypeVar("R")
 _EXPLAINING = (calls.GetJob, calls.ListJobs, calls.ExplainJob, calls.WaitForJob, calls.ActOnJob, calls.WatchJobs)
+
+
+def _operations() -> "Mapping[str, Operation]":
+    from hanse.site.operations import OPERATIONS
+
+    return OPERATIONS
 
 
 class Site:
@@ -105,7 +114,7 @@ class Site:
         routes += [*self._routing.routes, *self._sql.routes]
         routes += [*self._remote.routes, *SITE_ROUTES, *checkup.ROUTES]
         self._sql.resume()
-        app, rpcs = build_app(self._authenticate, routes), kuscia.rpcs(self._authenticate)
+        app, rpcs = build_app(self._authenticate, routes, described=_operations), kuscia.rpcs(self._authenticate)
         serving = asyncio.create_task(serve(app, sock, stop, self._https, rpcs=rpcs))
         beside = asyncio.create_task(doors.serve(self.ingress, [*gateways, *self.exchange.routes], stop))
         linking = asyncio.create_task(self._link(ready))

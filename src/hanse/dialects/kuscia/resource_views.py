@@ -57,7 +57,7 @@ async def _domains(service: Service) -> list[Json]:
     documents = []
     for view in (await domain_methods.views(service)).values():
         fields = _fields(await domain_methods.describe(service, view), "domainId")
-        spec = {name: fields.pop(name) for name in ("role", "cert") if name in fields}
+        spec: Json = {name: fields.pop(name) for name in ("role", "cert") if name in fields}
         documents.append(_document("Domain", view.name, "", spec, fields))
     return documents
 

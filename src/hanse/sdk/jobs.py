@@ -1,0 +1,178 @@
+"""One job, and the stream of changes to all of them."""
+
+import math
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any, Literal, TypeVar, Unpack, cast
+
+import msgspec
+
+from hanse.cli.client import locate
+from hanse.model.errors import HanseError, Problem
+from hanse.model.names import split
+from hanse.model.views import FINAL, JobView, Phase, Why
+from hanse.sdk.failures import JobFailed, WaitTimeout, timed_out
+from hanse.sdk.options import LogOptions
+from hanse.sdk.wire import Ask, Outage, Wire, refusal_in
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 30
+_WATCH_SILENCE = 60  # the server says something every 20 s
+
+
+class Event(msgspec.Struct, frozen=True):
+    type: Literal["added", "modified", "deleted"]
+    job: JobView
+
+
+class _Line(msgspec.Struct, frozen=True):
+    type: str
+    job: JobView | None = None
+    cursor: str = ""
+
+
+class Link:
+    """A wire that rides out restarts. Only what is safe to repeat goes through it."""
+
+    def __init__(self, wire: Wire, patience: float) -> None:
+        self.wire = wire
+        self._patience = patience
+
+    def outage(self) -> Outage:
+        return Outage(self.wire, self._patience)
+
+    async def call(self, ask: Ask, shape: type[T]) -> T:
+        outage = self.outage()
+        while True:
+            try:
+                return await self.wire.call(ask, shape)
+            except HanseError as error:
+                await outage.endure(error)
+
+    async def read(self, ask: Ask) -> bytes:
+        outage = self.outage()
+        while True:
+            try:
+                return await self.wire.read(ask)
+            except HanseError as error:
+                await outage.endure(error)
+
+    async def changes(self, cursor: str) -> AsyncGenerator[Event | None]:
+        """None follows each batch, and comes when nothing has happened for a while."""
+        outage = self.outage()
+        while True:
+            try:
+                ask = Ask("GET", "/watch", {"cursor": cursor}, silence=_WATCH_SILENCE)
+                async with aclosing(self.wire.lines(ask)) as lines:
+                    async for text in lines:
+                        line = msgspec.json.decode(text, type=_Line)
+                        if line.type == "error":
+                            raise refusal_in(text)
+                        outage.over()
+                        if line.type == "bookmark":
+                            cursor = line.cursor
+                            yield None
+                        elif line.job and line.type in ("added", "modified", "deleted"):
+                            yield Event(cast(Any, line.type), line.job)
+                raise HanseError(Problem.UNAVAILABLE, "the stream of changes ended")
+            except HanseError as error:
+                await outage.endure(error)
+
+
+class AsyncJob:
+    """The job that has this name, which may be `namespace/name`."""
+
+    def __init__(self, link: Link, name: str) -> None:
+        self.name = name
+        self._link = link
+        self._path, self._query = locate("jobs", name)
+
+    def __repr__(self) -> str:
+        return f"AsyncJob({self.name!r})"
+
+    async def status(self) -> JobView:
+        return await self._link.call(Ask("GET", self._path, self._query), JobView)
+
+    async def why(self) -> Why:
+        """Why it waits, or how it ended."""
+        return await self._link.call(Ask("GET", f"{self._path}/why", self._query), Why)
+
+    async def wait(self, timeout: float | None = None, *, check: bool = True) -> JobView:
+        """Returns when it has ended. Raises WaitTimeout, or with `check` JobFailed unless it succeeded."""
+        deadline, outage = time.monotonic() + (math.inf if timeout is None else timeout), self._link.outage()
+        while True:
+            seconds = max(0, min(deadline - time.monotonic(), _POLL_SECONDS))
+            ask = Ask("GET", f"{self._path}/wait", {**self._query, "timeout": f"{seconds:.3f}"}, silence=seconds + 5)
+            try:
+                view = await self._link.wire.call(ask, JobView)
+                if view.phase not in FINAL and time.monotonic() >= deadline:
+                    why = Ask("GET", f"{self._path}/why", self._query, silence=5)
+                    raise timed_out(await self._link.wire.call(why, Why))
+            except HanseError as error:
+                if error.problem is Problem.UNAVAILABLE and time.monotonic() >= deadline:
+                    raise WaitTimeout(f"how {self.name} stands is not known: {error.message}") from None
+                await outage.endure(error)
+                continue
+            outage.over()
+            if view.phase is Phase.SUCCEEDED or (view.phase in FINAL and not check):
+                return view
+            if view.phase in FINAL and (ending := await self.why()).phase is view.phase:  # else it has been restarted
+                raise JobFailed(ending)
+
+    async def watch(self) -> AsyncGenerator[JobView]:
+        """Its state now, and again after each change, until it has ended."""
+        changed = True
+        async with aclosing(self._link.changes("now")) as events:
+            async for event in events:
+                if event:
+                    changed = changed or (event.job.namespace, event.job.name) == split(self.name)
+                elif changed:
+                    # An event may be older than the last state given. Unlike a plain GET, this finds a deleted job.
+                    ask = Ask("GET", f"{self._path}/wait", {**self._query, "timeout": 0})
+                    yield (view := await self._link.call(ask, JobView))
+                    if view.phase in FINAL:
+                        return
+                    changed = False
+
+    async def logs(self, **options: Unpack[LogOptions]) -> str:
+        """What its replicas in this domain have printed so far."""
+        ask = Ask("GET", f"{self._path}/logs", {**self._query, **cast(Any, options)})
+        return (await self._link.read(ask)).decode(errors="replace")
+
+    async def follow_logs(self, **options: Unpack[LogOptions]) -> AsyncGenerator[str]:
+        """Line by line, without the lines' ends, until it has ended."""
+        ask = Ask("GET", f"{self._path}/logs", {**self._query, **cast(Any, options), "follow": 1}, silence=None)
+        async with aclosing(self._link.wire.lines(ask)) as lines:
+            async for line in lines:
+                yield line.decode(errors="replace")
+
+    async def approve(self, note: str = "") -> JobView:
+        return await self._act("approve", note)
+
+    async def reject(self, note: str = "") -> JobView:
+        return await self._act("reject", note)
+
+    async def suspend(self, note: str = "") -> JobView:
+        return await self._act("suspend", note)
+
+    async def resume(self, note: str = "") -> JobView:
+        return await self._act("resume", note)
+
+    async def stop(self, note: str = "") -> JobView:
+        return await self._act("stop", note)
+
+    async def cancel(self, note: str = "") -> JobView:
+        return await self._act("cancel", note)
+
+    async def restart(self, note: str = "") -> JobView:
+        return await self._act("restart", note)
+
+    async def delete(self) -> JobView:
+        return await self._link.wire.call(Ask("DELETE", self._path, self._query), JobView)
+
+    async def _act(self, verb: str, note: str) -> JobView:
+        """Never repeated: a second restart would be a second run."""
+        ask = Ask("POST", f"{self._path}/{verb}", self._query, msgspec.json.encode({"note": note}))
+        return await self._link.wire.call(ask, JobView)

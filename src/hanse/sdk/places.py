@@ -1,0 +1,56 @@
+"""Which server a client talks to."""
+
+import os
+import ssl
+from typing import TypedDict, Unpack
+
+from hanse.cli.client import Endpoints
+from hanse.cli.contexts import resolve
+from hanse.cli.home import home_dir
+from hanse.model.errors import invalid
+from hanse.sdk.wire import Server
+
+StrPath = str | os.PathLike[str]
+
+
+class Place(TypedDict, total=False):
+    """A home or a context, as the command line takes them; or a site's `url` and a `token`."""
+
+    home: StrPath
+    context: str
+    url: str
+    token: str
+    ca: StrPath  # with `url`: PEM files
+    certificate: StrPath
+    key: StrPath
+
+
+def find_server(domain: str | None, **place: Unpack[Place]) -> tuple[Server, str | None]:
+    """Also the domain, if that is known without asking."""
+    if unknown := place.keys() - Place.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if "url" in place:
+        if place.keys() & {"home", "context"} or "token" not in place:
+            raise invalid("give a url with a token, or a home, or a context")
+        return Server(place["url"], place["token"], _tls(place), domain), domain
+    if stray := place.keys() & {"ca", "certificate", "key"}:
+        raise invalid(f"{min(stray)} goes with a url; a home's client.json names its own")
+    context = resolve(os.fspath(place["home"]) if "home" in place else None, place.get("context"))
+    client = Endpoints.read(home_dir(context.home)).site(domain or context.domain)
+    url, token, tls = client.address()
+    return Server(url, place.get("token", token), tls or False, client.domain or None), client.domain or None
+
+
+def _tls(place: Place) -> ssl.SSLContext | bool:
+    if not place["url"].lower().startswith("https:"):
+        return False  # loading the system's authorities takes a while
+    context = ssl.create_default_context()
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    try:
+        if "ca" in place:
+            context.load_verify_locations(place["ca"])
+        if "certificate" in place:
+            context.load_cert_chain(place["certificate"], place.get("key"))
+    except OSError as error:
+        raise invalid(f"ca, certificate or key cannot be read as PEM: {error.strerror or error}") from None
+    return context
