@@ -2,7 +2,9 @@
 
 import fcntl
 import logging
+import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,6 +31,16 @@ class Entry(msgspec.Struct):
 
 class _Versioned(msgspec.Struct):
     version: int
+
+
+def keep_position(file: Path, text: str) -> None:
+    """In place, since it changes with every line of a log. If the disk is full, some lines may be copied twice."""
+    with suppress(OSError):
+        descriptor = os.open(file, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            os.write(descriptor, text.ljust(48).encode())
+        finally:
+            os.close(descriptor)
 
 
 class Journal:

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from hanse.agent.contained import sidecar
 from hanse.agent.contained.command import ImageCommand, short_digest
 from hanse.agent.contained.hatch import Guest, Hatch
-from hanse.agent.contained.journal import Entry, Journal
+from hanse.agent.contained.journal import Entry, Journal, keep_position
 from hanse.agent.probes import until_ready
 from hanse.agent.runtimes.container.engine import SIDECAR_FOLDER, Engine, EngineError, qualified
 from hanse.agent.runtimes.keeper.output import Output
@@ -279,8 +279,7 @@ class Minder:
                 if seen > copied:
                     self._output.write(data[copied - seen :])
                     copied = seen
-                    with suppress(OSError):
-                        mark.write_text(str(copied))
+                    keep_position(mark, str(copied))
             await process.wait()
 
     async def _conclude(self, command: ImageCommand, facts: dict[str, Any]) -> None:

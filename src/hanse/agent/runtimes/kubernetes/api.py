@@ -53,9 +53,19 @@ class Api:
             config = found.get(context or None)
             assert config
             settings = ConnectionParams(timeout=httpx.Timeout(30, connect=5)).httpx_params(config)
-        except (ConfigError, OSError, yaml.YAMLError, KeyError, TypeError, AssertionError, ValueError) as error:
+        except (
+            ConfigError,
+            OSError,
+            yaml.YAMLError,
+            KeyError,
+            TypeError,
+            AttributeError,
+            AssertionError,
+            ValueError,
+        ) as error:
             where = kubeconfig or "the default kubeconfig"
-            raise invalid(f"cannot use {where}: {type(error).__name__}: {error}") from None
+            said = error if isinstance(error, ConfigError | OSError | ValueError) else "it is not a whole kubeconfig"
+            raise invalid(f"cannot use {where}: {said}") from None
         self.server: str = config.cluster.server
         self.namespace = namespace or config.namespace
         # Each running container's log holds a connection.

@@ -33,14 +33,21 @@ class Gang:
 
     def _look(self) -> None:
         self._is_due = False
-        members = [t for t in self.tenders.values() if t.entry.state.started_at or t.entry.state.ended_at is None]
+        # One that failed before it started is not waited for: the job's own rules decide whether the rest go on.
+        members = [
+            tender
+            for tender in self.tenders.values()
+            if (state := tender.entry.state).started_at or state.evicted or state.ended_at is None
+        ]
         self._open_gates(members)
         missing = _short_of(members, lambda tender: tender.has_a_place)
         placed = sum(tender.has_a_place for tender in members)
         spans_nodes = any(tender.entry.command and tender.entry.command.spans_nodes for tender in members)
         # Pods that merely have not been looked at yet are no sign of a shortage.
-        stuck = [t for t in missing if t.entry.state.held and t.entry.state.held.code is not Code.STARTING]
-        if not stuck or not (placed or spans_nodes) or any(t.entry.state.evicted for t in members):
+        stuck = [
+            t for t in missing if _is_wanted(t) and (held := t.entry.state.held) and held.code is not Code.STARTING
+        ]
+        if not stuck or not (placed or spans_nodes) or any(t.entry.state.evicted for t in stuck):
             self._partial_since = None
             return
         self._partial_since = self._partial_since or time.monotonic()
@@ -54,10 +61,12 @@ class Gang:
         stuck[0].release(held.retold(lead, Code.START_ABORTED))
 
     def _open_gates(self, members: list[Tender]) -> None:
-        guests = [(tender, tender.guest) for tender in members if tender.guest and tender.entry.state.ended_at is None]
+        guests = [(tender, tender.guest) for tender in members if tender.guest and _is_wanted(tender)]
         if not guests:
             return
-        missing = _short_of(members, lambda tender: bool(tender.address or tender.entry.state.started_at))
+        missing = _short_of(
+            members, lambda t: bool(t.entry.state.started_at or (t.address and not t.entry.state.evicted))
+        )
         latest = {t.entry.command.names: t.address for t in members if t.entry.command and t.address}
         hosts = "".join(f"{address} {' '.join(names)}\n" for names, address in latest.items())
         wait = Reason(Code.STARTING, f"it waits for {len(missing)} more of its pods to have a place")
@@ -72,6 +81,10 @@ class Gang:
             elif tender.gang_wait != wait:
                 tender.gang_wait = wait
                 tender.wake()
+
+
+def _is_wanted(tender: Tender) -> bool:
+    return tender.entry.state.ended_at is None and tender.entry.grace is None
 
 
 def _short_of(members: list[Tender], has: Callable[[Tender], bool]) -> list[Tender]:

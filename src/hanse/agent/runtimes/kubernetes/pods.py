@@ -287,6 +287,9 @@ def _merged(node: Json, job: Json) -> Json:
     for key in ("initContainers", "containers"):
         if key in built["spec"]:
             built["spec"][key] = [_over(shared, container) for container in built["spec"][key]]
+            for container in built["spec"][key]:  # so that a node can put a lasting volume at $HANSE_JOB_DIR
+                mounts = {mount.get("mountPath"): mount for mount in container.get("volumeMounts", ())}
+                container["volumeMounts"] = list(mounts.values())
     return built
 
 

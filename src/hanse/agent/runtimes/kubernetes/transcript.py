@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from hanse.agent.contained.journal import keep_position
 from hanse.agent.runtimes.keeper.output import Output
 
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[-+]\d\d:\d\d) ")
@@ -59,8 +60,7 @@ class Transcript:
                 fresh.append(text[skipped:])
         if written := b"".join(fresh):
             self._output.write(written)
-            with suppress(OSError):
-                self._mark.write_text(f"{self._latest} {self._copied}")
+            keep_position(self._mark, f"{self._latest} {self._copied}")
 
     def _begin_line(self, time: int) -> None:
         """The two outputs are stamped apart, so a line may be a little older than the one before it."""
