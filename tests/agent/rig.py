@@ -20,6 +20,7 @@ from hanse.agent.ports import Ports
 from hanse.api.server import serve
 from hanse.hub.relay import Relay
 from hanse.model.apps import Program
+from hanse.model.briefings import Briefing
 from hanse.model.calls import OpenRelay
 from hanse.model.confinement import Confinement
 from hanse.model.errors import HanseError, Problem
@@ -112,6 +113,12 @@ class Policy:
         if table not in self.tables:
             raise HanseError(Problem.INVALID, f"{table} has a broken row: Ada,1815")
         return self.tables[table], Layout(format="csv")
+
+    async def brief(self, work):
+        return Briefing()
+
+    async def describe(self, attempt, domain, table):
+        raise HanseError(Problem.UNAVAILABLE, f"{domain} has no site")
 
     async def publish(self, work, outputs):
         self.published += [(output.name, path.read_text()) for output, path in outputs]

@@ -144,7 +144,7 @@ def test_a_network_policy_gives_a_ports_address_only_to_the_roles_that_it_names(
 
 def test_the_scql_app_applies_with_warnings(cluster, shared):
     applied = cluster.hanse("apply", "-f", shared / "cases/scql.appimage.yaml", "--domain", "carol")
-    assert "KUSCIA_API_TOKEN will be empty" in applied.stderr
+    assert "KUSCIA_API_TOKEN is the task's own" in applied.stderr
     broker, engine = Kuscia(cluster, "carol").ok("appimage/query", name="scql")["deploy_templates"]
     assert broker["containers"][0]["readiness_probe"]["http_get"]["port"] == "intra"
     assert engine["containers"][0]["resources"]["requests"] == {"cpu": "1", "memory": "2Gi"}

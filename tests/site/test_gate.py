@@ -10,6 +10,6 @@ def test_an_image_is_mapped_by_its_tag_or_else_by_its_name(tmp_path):
     policy = PolicyFile(
         tmp_path, Policy(images={"lab/torch": "/envs/any", "lab/torch:2": "/envs/two"}), Audit(tmp_path)
     )
-    gate = Gate(policy, None, None, None, Withheld(SiteStore(None)))
+    gate = Gate(policy, None, None, None, Withheld(SiteStore(None)), None)
     found = [gate.environment(image) for image in ("lab/torch:2", "lab/torch:3", "lab/torch@sha256:0", "torch")]
     assert [path and path.name for path in found] == ["two", "any", "any", None]

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from hanse.agent import staging
 from hanse.agent.authority import Authority
+from hanse.agent.datamesh import mesh
 from hanse.agent.folders import Folders, key_of, make, remove
 from hanse.agent.launch import Launcher
 from hanse.agent.ledger import Began, Forwarded, InUse, Ledger, Opened, Reserved, Target
@@ -71,6 +72,10 @@ class Station:
     ways: Ways
     grounds: Grounds | None  # None: the runtime confines its replicas itself
 
+    @property
+    def post(self) -> mesh.Post:
+        return mesh.Post(self.node.domain, self.authority, self.folders, self.ports, self.grounds is not None)
+
 
 class Attempt:
     def __init__(self, name: str, station: Station) -> None:
@@ -80,6 +85,7 @@ class Attempt:
         self.roots: dict[str, str] = {}  # of the other domains
         self.sandbox: Sandbox | None = None
         self.released = False
+        self._mesh: mesh.Mesh | None = None
         self._station = station
         self._ledger = Ledger(station.folders.ledger(name))
         self._places: dict[tuple[int, int], Place] = {}
@@ -120,6 +126,8 @@ class Attempt:
         for place in self._places.values():
             for port in place.ports.values():
                 self._station.ports.hold(port, self.name)
+        if self.work:
+            self._mesh = mesh.Mesh.reopen(self.work, self._station.post)
         for state in states:
             self.changed(state)
         self._forget_old_starts(list(self._starts))
@@ -228,6 +236,9 @@ class Attempt:
             with self._or_refuse(Code.TABLE):
                 folder = station.folders.tables(self.name)
                 await staging.stage(station.authority, station.node.domain, work.task, folder)
+        if self._verdict is None and mesh.is_wanted(work, station.node.domain):
+            with self._or_refuse(Code.NOT_ALLOWED):
+                self._mesh = await mesh.Mesh.open(work, station.post)
         waiting, self._waiting = self._waiting, []
         for order in waiting:
             if self._verdict is None:
@@ -323,7 +334,8 @@ class Attempt:
                 peers = tuple(each | own if n == start.party else each for n, each in enumerate(seen[start.party]))
             if self.sandbox:
                 peers = self.sandbox.wire(work, start, peers)
-            commands.append(station.launcher.command(work, start, ports, peers))
+            told, supplies = self._mesh.supply(work, start.party, bool(self.sandbox)) if self._mesh else (work, None)
+            commands.append(station.launcher.command(told, start, ports, peers, supplies))
         return commands
 
     def _confined(self, work: Work, start: Start, command: Command) -> Command:
@@ -446,7 +458,11 @@ class Attempt:
             if self.work is None:
                 raise Refusal(Code.OUTPUT, "the node no longer has the task's outputs")
             writes = any(index == 0 for _, index in self._places)
+            if writes and self._mesh:
+                await asyncio.to_thread(self._mesh.desk.collect)
             if writes and (outputs := staging.written_outputs(domain, self.work.task, folder)):
+                if self._mesh:
+                    outputs = [(self._mesh.desk.as_published(output), path) for output, path in outputs]
                 with refusing(Code.OUTPUT, public="its outputs cannot be stored"):
                     await station.authority.publish(self.work, outputs)
             self._conclude(Published(self.name))
@@ -463,6 +479,8 @@ class Attempt:
             await self.links.close()
         if self.sandbox:
             await self.sandbox.close()
+        if self._mesh:
+            await self._mesh.close()
 
     async def release(self) -> None:
         station = self._station
@@ -474,6 +492,8 @@ class Attempt:
         await self.close()
         if self.sandbox:
             await self.sandbox.release()
+        if self.work is None or self._mesh:
+            await mesh.discard(self.name, station.post)
         for place in self._places.values():
             for port in place.ports.values():
                 station.ports.free(port, self.name)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from hanse.model.briefings import Briefing
 from hanse.model.confinement import Confinement
 from hanse.model.jobs import Output
 from hanse.model.orders import Work
 from hanse.model.reasons import Reason
 from hanse.model.routes import DomainRoute
-from hanse.model.tables import Layout
+from hanse.model.tables import Layout, Table
 
 
 class Authority(Protocol):
@@ -39,6 +40,12 @@ class Authority(Protocol):
 
     async def stage(self, table: str, folder: Path) -> tuple[Path, Layout]:
         """A local file with the table's rows. It is fetched into `folder` unless it is local already."""
+
+    async def brief(self, work: Work) -> Briefing:
+        """For work that it has admitted. Refuses an app whose templates name a config that it may not read."""
+
+    async def describe(self, attempt: str, domain: str, table: str) -> Table:
+        """An input of the attempt that lies at that partner."""
 
     async def publish(self, work: Work, outputs: Sequence[tuple[Output, Path]]) -> None:
         """Turns files into tables, each atomically. Safe to repeat after a crash."""

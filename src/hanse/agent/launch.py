@@ -16,7 +16,7 @@ from hanse.agent.authority import Authority
 from hanse.agent.folders import Folders, key_of, make
 from hanse.agent.progress import ProgressServer
 from hanse.agent.refusals import Refusal
-from hanse.agent.runtimes.runtime import Command
+from hanse.agent.runtimes.runtime import Command, Service
 from hanse.agent.staging import MANIFEST, has_tables
 from hanse.apps.psi.engines import find_spu, spu_record
 from hanse.dialects import contracts
@@ -24,6 +24,7 @@ from hanse.model.apps import Program
 from hanse.model.nodes import Node
 from hanse.model.orders import Start, Work, job_of
 from hanse.model.reasons import Code
+from hanse.model.record import Record
 from hanse.model.resources import CPU, describe_amount
 from hanse.model.wiring import Peer, Wiring
 
@@ -33,6 +34,20 @@ _REFERENCE = re.compile(r"\$(?:\$|\(([^)]{0,256})\))")
 _EXPANDED_CHARS = 2 * 2**20
 # Python's multiprocessing, among others, puts sockets in TMPDIR, and their whole path must fit in 104 bytes.
 _LONGEST_TMPDIR = 60
+
+
+class Supplies(Record, frozen=True):
+    """What a replica gets of its attempt's DataMesh."""
+
+    env: dict[str, str] = {}
+    files: dict[str, str] = {}  # the variable that names each -> its content
+    values: dict[str, str] = {}  # for templates alone
+    services: tuple[Service, ...] = ()
+
+    def placed(self, folder: str) -> tuple[dict[str, str], dict[str, str]]:
+        """Its variables, and its files by their paths, if those go into `folder`."""
+        paths = {name: f"{folder}/{name.lower().removesuffix('_file')}.pem" for name in self.files}
+        return self.env | paths, {paths[name]: content for name, content in self.files.items()}
 
 
 class Expander:
@@ -104,7 +119,14 @@ class Launcher:
         if not any(os.path.isabs(path) and os.path.exists(path) for path in candidates):
             raise program_missing(name, program.image)
 
-    def command(self, work: Work, start: Start, ports: dict[str, int], peers: tuple[dict[int, Peer], ...]) -> Command:
+    def command(
+        self,
+        work: Work,
+        start: Start,
+        ports: dict[str, int],
+        peers: tuple[dict[int, Peer], ...],
+        supplies: Supplies | None = None,
+    ) -> Command:
         """Creates its folders and files. Raises OSError or HanseError."""
         key = key_of(work.attempt, start.serial)
         program = work.task.parties[start.party].program
@@ -113,11 +135,24 @@ class Launcher:
             make(folder)
         base = self._base(program)
         given = self._variables(work, start, key, ports)
+        supplies = supplies or Supplies()
+        if supplies.files:
+            variables, files = supplies.placed(f"{folder}/.certs")
+            _write_files({path.removeprefix(f"{folder}/"): text for path, text in files.items()}, program, folder)
+            given |= variables
         promised: dict[str, str] = {}
         moved: dict[str, str] = {}
         if work.task.contracts:
             wiring = Wiring(
-                work.job, work.namespace, work.task, start.party, start.index, ports, peers, program.env | given
+                work.job,
+                work.namespace,
+                work.task,
+                start.party,
+                start.index,
+                ports,
+                peers,
+                program.env | given,
+                supplies.values,
             )
             setup = contracts.set_up(wiring)
             promised, moved = setup.env, _write_files(setup.files, program, folder)
@@ -134,7 +169,7 @@ class Launcher:
             env |= {name: pattern.sub(lambda found: moved[found[0]], env[name]) for name in promised | program.env}
         env["PWD"] = program.host_dir or folder
         log, last_words = self._folders.log(key, start), self._folders.last_words(key)
-        return Command(key, tuple(argv), env, program.host_dir or folder, log, last_words)
+        return Command(key, tuple(argv), env, program.host_dir or folder, log, last_words, supplies.services)
 
     def _base(self, program: Program) -> dict[str, str]:
         if environment := self._environment(program.image):

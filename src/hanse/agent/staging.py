@@ -31,7 +31,7 @@ async def stage(authority: Authority, domain: str, task: Task, folder: Path) -> 
         else:
             inputs.append(StagedInput(table.name, table.domains))
     outputs = [
-        StagedOutput(output.name, str(_output_path(folder, number, output)))
+        StagedOutput(output.name, str(output_path(folder, number, output)))
         for number, output in enumerate(task.outputs)
         if output.domain == domain
     ]
@@ -39,7 +39,7 @@ async def stage(authority: Authority, domain: str, task: Task, folder: Path) -> 
         (folder / MANIFEST).write_bytes(msgspec.json.encode(TaskTables(tuple(inputs), tuple(outputs))))
 
 
-def _output_path(folder: Path, number: int, output: Output) -> Path:
+def output_path(folder: Path, number: int, output: Output) -> Path:
     """It ends as the table's own file does, since many writers choose the format by that."""
     suffix = re.search(r"\.[A-Za-z0-9]{1,10}\Z", output.uri)
     return folder / f"output-{number}{suffix[0] if suffix else ''}"
@@ -50,7 +50,7 @@ def written_outputs(domain: str, task: Task, folder: Path) -> list[tuple[Output,
     for number, output in enumerate(task.outputs):
         if output.domain != domain:
             continue
-        path = _output_path(folder, number, output)
+        path = output_path(folder, number, output)
         if path.is_symlink() or (path.exists() and not path.is_file()):
             raise Refusal(Code.OUTPUT, f'the app\'s output "{output.name}" is not a regular file')
         if path.exists():

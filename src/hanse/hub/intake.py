@@ -94,7 +94,8 @@ def programmed(spec: JobSpec, party: Party, registry: Registry) -> Party:
             )
             raise HanseError(Problem.FORBIDDEN, message)
         return party
-    app = _app(party.app.name, party.domain, spec.initiator, registry)
+    insisted = builtin.BUILT_IN.get(party.app.name) if party.app.owner == BUILT_IN else None
+    app = insisted or _app(party.app.name, party.domain, spec.initiator, registry)
     role = app.role(party.role)
     shares = {name: -(-amount // role.replicas) for name, amount in party.resources.items()}
     return replace(

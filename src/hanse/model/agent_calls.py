@@ -1,5 +1,6 @@
 """The calls between a site and an agent of its own on another machine. They never pass through the hub."""
 
+from hanse.model.briefings import Briefing
 from hanse.model.calls import Call
 from hanse.model.jobs import Output
 from hanse.model.orders import Work
@@ -7,7 +8,7 @@ from hanse.model.reasons import Reason
 from hanse.model.record import Record
 from hanse.model.routes import DomainRoute
 from hanse.model.settings import Policy
-from hanse.model.tables import Layout
+from hanse.model.tables import Layout, Table
 
 PART_BYTES = 2**20  # of a table or a log, in one call
 
@@ -41,6 +42,16 @@ class AdmitWork(Call[Terms], frozen=True):
 class GetPassage(Call[DomainRoute], frozen=True):
     source: str
     destination: str
+
+
+class GetBriefing(Call[Briefing], frozen=True):
+    work: Work
+
+
+class DescribePartnersTable(Call[Table], frozen=True):
+    attempt: str
+    domain: str
+    table: str
 
 
 class WithholdReason(Call[None], frozen=True):

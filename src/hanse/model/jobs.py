@@ -7,7 +7,7 @@ from hanse.model.names import DEFAULT, qualified
 from hanse.model.nodes import Placement
 from hanse.model.record import Origin, Record
 from hanse.model.resources import Resources
-from hanse.model.tables import DEFAULT_SOURCE
+from hanse.model.tables import DEFAULT_SOURCE, Description
 
 
 class Trigger(StrEnum):
@@ -82,6 +82,7 @@ class Output(Record, frozen=True):
     uri: str
     source: str = DEFAULT_SOURCE
     required: bool = True  # else it is published only if the app wrote it
+    description: Description | None = None  # never in a spec: the agent adds it when it publishes
 
 
 class Contract(Record, frozen=True):

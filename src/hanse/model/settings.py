@@ -69,6 +69,7 @@ class Policy(Record, frozen=True):
     open_ingress: bool = False  # the ingress asks for no token
     shares_app_text: bool = False
     images: dict[str, str] = {}  # image name, with or without its tag -> the folder of an environment
+    configs: dict[str, tuple[str, ...]] = {}  # app, by name or content -> the keys that it may read; shell patterns
     sandbox: Confinement = Confinement()
     pods: PodPolicy = PodPolicy()
 

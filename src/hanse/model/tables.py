@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from hanse.model.record import Record
 
 DEFAULT_SOURCE = "default-data-source"
@@ -68,6 +70,27 @@ class Table(Record, frozen=True):
     vendor: str = ""
     attributes: dict[str, str] = {}
     written_by: str = ""  # the job whose output it is
+
+
+class Description(Record, frozen=True):
+    """What an app says of one of its outputs."""
+
+    kind: str = "table"
+    title: str = ""
+    vendor: str = ""
+    columns: tuple[Column, ...] = ()
+    attributes: dict[str, str] = {}
+    has_content: bool = True  # else the description is all there is of it, as with a report
+
+    @property
+    def has_rows(self) -> bool:
+        return self.has_content and self.kind == "table"
+
+    def of(self, table: Table) -> Table:
+        columns, attributes = self.columns or table.columns, self.attributes
+        return replace(
+            table, kind=self.kind, title=self.title, vendor=self.vendor, columns=columns, attributes=attributes
+        )
 
 
 class TableView(Record, frozen=True, omit_defaults=False):

@@ -20,6 +20,7 @@ class Wiring(Record, frozen=True):
     ports: dict[str, int]  # its own
     peers: tuple[dict[int, Peer], ...]  # by party, then index; itself included, unplaced replicas left out
     env: dict[str, str]  # the program's own and the agent's HANSE_* variables
+    values: dict[str, str] = {}  # for templates alone: secrets and the domain's configs
 
 
 class Setup(Record, frozen=True):

@@ -58,7 +58,7 @@ class Allowed:
         for party in task.parties:
             if party.domain != self._domain:
                 continue
-            names = self._names(party, initiator)
+            names = self.names(party, initiator)
             if party.program.pod:
                 check_pod(party.program.pod, policy.pods, self._domain)
             if party.app and askers and policy.allow is not None:
@@ -82,7 +82,7 @@ class Allowed:
                 return True
         return any(_matches(asker, rule.initiators) and _matches(table, rule.tables) for rule in rules)
 
-    def _names(self, party: Party, initiator: str) -> set[str]:
+    def names(self, party: Party, initiator: str) -> set[str]:
         """By which a rule may name the party's app. The hub chose the name, so the program must bear it out."""
         if party.app is None:
             if initiator != self._domain:

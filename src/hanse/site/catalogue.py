@@ -146,11 +146,14 @@ class Catalogue:
         if not os.path.lexists(file) or not stat.S_ISREG(file.lstat().st_mode):
             raise invalid(f"output {output.name} was not written as a plain file")
         table = Table(self.domain, output.name, output.uri, output.source, written_by=job)
-        if described := describe_output(file):
-            return changed(table, layout=described[0], columns=tuple(map(Column, described[1])))
-        if not self.sources.storage(output.source).holds_files:
+        told = output.description
+        if (told is None or told.has_rows) and (found := describe_output(file)):
+            table = changed(table, layout=found[0], columns=tuple(map(Column, found[1])))
+        elif self.sources.storage(output.source).holds_files:
+            table = changed(table, kind="file")
+        else:
             raise invalid(f"output {output.name} is not a table, so source {output.source} cannot hold it")
-        return changed(table, kind="file")
+        return told.of(table) if told else table
 
     def _write(self, table: Table, file: Path) -> Table:
         storage, place = self.sources.storage(table.source), self._place(table)

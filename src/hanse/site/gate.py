@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from hanse.model.briefings import Briefing
 from hanse.model.confinement import Confinement
 from hanse.model.jobs import Output
+from hanse.model.names import qualified
 from hanse.model.orders import Work
 from hanse.model.routes import DomainRoute
 from hanse.model.settings import Policy
-from hanse.model.tables import Layout
+from hanse.model.tables import Layout, Table
 from hanse.site.approvals import Approvals
+from hanse.site.briefings import Briefings
 from hanse.site.catalogue import Catalogue
 from hanse.site.partners import Partners
 from hanse.site.policy import PolicyFile
@@ -20,11 +23,18 @@ class Gate:
     """The Authority of the site's agents."""
 
     def __init__(
-        self, policy: PolicyFile, approvals: Approvals, partners: Partners, catalogue: Catalogue, withheld: Withheld
+        self,
+        policy: PolicyFile,
+        approvals: Approvals,
+        partners: Partners,
+        catalogue: Catalogue,
+        withheld: Withheld,
+        briefings: Briefings,
     ) -> None:
         self._file = policy
         self._approvals = approvals
         self._catalogue = catalogue
+        self._briefings = briefings
         self.partners = partners
         self.withhold = withheld.keep
 
@@ -56,6 +66,13 @@ class Gate:
 
     async def stage(self, table: str, folder: Path) -> tuple[Path, Layout]:
         return await self._catalogue.stage(table, folder)
+
+    async def brief(self, work: Work) -> Briefing:
+        with self._approvals.refusals_audited("run.start", qualified(work.namespace, work.job)):
+            return self._briefings.brief(work)
+
+    async def describe(self, attempt: str, domain: str, table: str) -> Table:
+        return await self._briefings.describe(attempt, domain, table)
 
     async def publish(self, work: Work, outputs: Sequence[tuple[Output, Path]]) -> None:
         await self._catalogue.publish(work.job, outputs)

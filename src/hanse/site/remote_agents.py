@@ -155,6 +155,10 @@ class RemoteAgents:
                 return self._terms()
             case calls.GetPassage():
                 return await self._gate.passage(call.source, call.destination)
+            case calls.GetBriefing():
+                return await self._gate.brief(call.work)
+            case calls.DescribePartnersTable():
+                return await self._gate.describe(call.attempt, call.domain, call.table)
             case calls.WithholdReason():
                 self._gate.withhold(call.key, call.reason, call.public)
                 return None

@@ -27,6 +27,7 @@ from hanse.net.keys import Root, hash_token
 from hanse.site import consenting, holdings, remote_agents, routing
 from hanse.site.access_routes import access_routes
 from hanse.site.audit import Audit, Head
+from hanse.site.briefings import Briefings
 from hanse.site.catalogue import Catalogue
 from hanse.site.checkup import Examiner
 from hanse.site.configs import Configs
@@ -84,7 +85,11 @@ class Site:
             root, store, self.policy, self.audit, self._catalogue, self.partners, self.exchange, self._uplink
         )
         self.grants, self.approvals = self._consenting.grants, self._consenting.approvals
-        self._gate = Gate(self.policy, self.approvals, self.partners, self._catalogue, self._withheld)
+        self.configs = Configs(store)
+        briefings = Briefings(
+            store, self._catalogue, self.configs, self.policy, self.approvals.allowed, self.exchange, self.audit
+        )
+        self._gate = Gate(self.policy, self.approvals, self.partners, self._catalogue, self._withheld, briefings)
         self._agents = [
             Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._gate, private=Path(settings.home))
             for n in settings.nodes
@@ -101,7 +106,6 @@ class Site:
         )
         self._sql = SqlDoor(premises, self.ingress)
         self.approvals.allowed.judges.append(self._sql.judge)
-        self.configs = Configs(store)
         self._webhooks = Webhooks(domain, store, self.call)
         logs = partial(read_log, self._agents, self._remote, self)
         self._holdings = holdings.Holdings(folder, self._catalogue, self.configs, self.grants, self.audit, logs)

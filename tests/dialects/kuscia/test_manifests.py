@@ -33,7 +33,7 @@ def paths(result: Translated) -> list[str]:
     return [warning.split(": ")[1].rpartition(".")[2] for warning in result.warnings]
 
 
-def test_the_scql_app_applies_and_is_told_what_it_will_lack(shared):
+def test_the_scql_app_applies_and_is_told_what_it_gets_instead(shared):
     (result,) = translate((shared / "cases/scql.appimage.yaml").read_bytes(), "alice")
     broker, engine = result.call.definition.role("broker"), result.call.definition.role("engine")
     assert broker.restarts_on_failure
@@ -41,11 +41,9 @@ def test_the_scql_app_applies_and_is_told_what_it_will_lack(shared):
     assert engine.resources == {"cpu": 1000, "memory": 2 * 2**30}
     assert engine.program.ports == (Port("engineport", Scope.DOMAIN), Port("linkport", Scope.CLUSTER))
     assert [config.path for config in engine.program.configs] == ["/work/conf/gflags.conf"]
-    lacking = " ".join(warning for warning in result.warnings if "will be empty" in warning)
-    for name in ("SERVER_CERT_FILE", "TRUSTED_CA_FILE", "KUSCIA_API_TOKEN", "KUSCIA_DOMAIN_KEY_DATA"):
-        assert name in lacking
-    assert "KUSCIA_PORT" not in lacking
-    assert "KUSCIA_DOMAIN_ID" not in lacking
+    warnings = " ".join(result.warnings)
+    assert "will be empty" not in warnings
+    assert "the domain's key never goes to an app" in warnings
 
 
 def test_a_template_serves_several_roles_with_its_replicas_and_variables():

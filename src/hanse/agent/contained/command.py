@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from hanse.agent.authority import Authority
 from hanse.agent.folders import Folders, key_of
-from hanse.agent.launch import Launcher
+from hanse.agent.launch import Launcher, Supplies
 from hanse.agent.progress import REPORTER, ProgressServer
 from hanse.agent.refusals import Refusal
 from hanse.agent.runtimes.runtime import Command
@@ -32,6 +32,7 @@ RUN = "/hanse/run"  # shared with its sidecar
 TABLES = f"{RUN}/tables"
 WORK = "/hanse/work"
 JOB = "/hanse/job"
+CERTIFICATES = "/hanse/certs"
 LAST_WORDS = "/dev/termination-log"
 
 LOOPBACK = "127.0.0.1"
@@ -147,16 +148,33 @@ class ImageLauncher(Launcher, ABC):
                 "build the Containerfile, and give the node image=NAME",
             )
 
-    def command(self, work: Work, start: Start, ports: dict[str, int], peers: Peers) -> ImageCommand:
+    def command(
+        self, work: Work, start: Start, ports: dict[str, int], peers: Peers, supplies: Supplies | None = None
+    ) -> ImageCommand:
         key, party = key_of(work.attempt, start.serial), work.task.parties[start.party]
         program = replace(party.program, image=party.program.image or self._own_image)
         network, here = self._network(work, start, ports, peers), self._here(work)
-        env, files = self._inside(work, start, key, ports), {}
+        supplies = supplies or Supplies()
+        if wires := network.wires:  # as there are with tables, without which DataMesh has nothing to tell
+            named = (Exit(f"127.0.0.{n}", s.port, s.local, names=s.names) for n, s in enumerate(supplies.services, 3))
+            wires = replace(wires, exits=(*wires.exits, *named))
+        env, files = supplies.placed(CERTIFICATES)
+        env |= self._inside(work, start, key, ports)
         if work.task.contracts:
             own = program.env | env
-            wiring = Wiring(work.job, work.namespace, work.task, start.party, start.index, ports, network.peers, own)
+            wiring = Wiring(
+                work.job,
+                work.namespace,
+                work.task,
+                start.party,
+                start.index,
+                ports,
+                network.peers,
+                own,
+                supplies.values,
+            )
             setup = contracts.set_up(wiring)
-            env, files = setup.env | env, setup.files
+            env, files = setup.env | env, files | setup.files
         if not program.working_dir and (not party.program.image or not all(map(posixpath.isabs, files))):
             program = replace(program, working_dir=WORK)
         limits = (party.resources if self._authority.confinement.cap_at_requests else {}) | program.limits
@@ -181,7 +199,7 @@ class ImageLauncher(Launcher, ABC):
             subdomain=network.subdomain,
             spans_nodes=len(here) < len(work.places),
             is_private=bool(network.subdomain) or work.task.domains != (work.initiator,),
-            wires=network.wires,
+            wires=wires,
         )
 
     def _here(self, work: Work) -> set[tuple[int, int]]:

@@ -13,6 +13,7 @@ from hanse.agent.folders import remove
 from hanse.agent.remote.site_link import SiteLink
 from hanse.model import agent_calls as calls
 from hanse.model.agent_calls import PART_BYTES, Parcel
+from hanse.model.briefings import Briefing
 from hanse.model.calls import Call
 from hanse.model.confinement import Confinement
 from hanse.model.errors import HanseError, Problem
@@ -20,7 +21,7 @@ from hanse.model.jobs import Output
 from hanse.model.orders import Work
 from hanse.model.reasons import Reason
 from hanse.model.routes import DomainRoute
-from hanse.model.tables import Layout
+from hanse.model.tables import Layout, Table
 from hanse.net.channel import Channel
 
 log = logging.getLogger(__name__)
@@ -89,6 +90,12 @@ class RemoteAuthority:
                 return path, parcel.layout
 
         return await self._link.persist(fetch, _PATIENCE)
+
+    async def brief(self, work: Work) -> Briefing:
+        return await self._call(calls.GetBriefing(work))
+
+    async def describe(self, attempt: str, domain: str, table: str) -> Table:
+        return await self._call(calls.DescribePartnersTable(attempt, domain, table))
 
     async def publish(self, work: Work, outputs: Sequence[tuple[Output, Path]]) -> None:
         async def deliver(channel: Channel) -> None:

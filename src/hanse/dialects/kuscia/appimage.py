@@ -17,16 +17,9 @@ from hanse.model import limits
 from hanse.model.apps import App, ConfigFile, Port, Program, Role, Scope
 from hanse.model.names import check_loose_name
 
-# What Kuscia has a value for and hanse does not.
-_NOT_GIVEN = {
-    **dict.fromkeys(
-        ("SERVER_CERT_FILE", "SERVER_PRIVATE_KEY_FILE", "CLIENT_CERT_FILE", "CLIENT_PRIVATE_KEY_FILE"),
-        "hanse gives apps no certificates yet",
-    ),
-    "TRUSTED_CA_FILE": "hanse gives apps no certificates yet",
-    "KUSCIA_API_PROTOCOL": "hanse gives apps no access to KusciaAPI yet",
-    "KUSCIA_API_TOKEN": "hanse gives apps no access to KusciaAPI yet",
-    "KUSCIA_DOMAIN_KEY_DATA": "the domain's key never goes to an app",
+_STAND_INS = {
+    "KUSCIA_API_TOKEN": "is the task's own, and lets it read the descriptions of its tables and no more",
+    "KUSCIA_DOMAIN_KEY_DATA": "is a key made for the task: the domain's key never goes to an app",
 }
 _POD_FIELDS = (
     *("command", "args", "env", "envFrom", "resources", "securityContext", "imagePullPolicy"),
@@ -46,13 +39,12 @@ class _Templates:
         if name not in self._variables:
             with self._fields.about(name):
                 self._variables[name] = variables(self.texts[name])
-        missing: dict[str, list[str]] = {}
-        for variable in self._variables[name]:
-            if variable not in given and not variable.startswith("HANSE_"):
-                why = _NOT_GIVEN.get(variable, "neither hanse nor the container's env has such a variable")
-                missing.setdefault(why, []).append(variable)
-        for why, names in missing.items():
-            self._fields.note(name, f"{', '.join(names)} will be empty: {why}")
+        used = self._variables[name]
+        for variable in filter(_STAND_INS.__contains__, used):
+            self._fields.note(name, f"{variable} {_STAND_INS[variable]}")
+        if missing := [variable for variable in used if variable not in given and not variable.startswith("HANSE_")]:
+            unless = "unless the domain has a config of that name, which its policy lets this app read"
+            self._fields.note(name, f"{', '.join(missing)} will be empty, {unless}")
         return ConfigFile(path, self.texts[name])
 
     def warn_of_unmounted(self) -> None:

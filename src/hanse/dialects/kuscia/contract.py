@@ -11,6 +11,10 @@ from hanse.model.wiring import Setup, Wiring
 NAME = "kuscia"
 
 _TASK_VARIABLES = ("TASK_ID", "TASK_INPUT_CONFIG", "TASK_CLUSTER_DEFINE", "ALLOCATED_PORTS", "KUSCIA_DOMAIN_ID")
+_SUPPLIED = (
+    *("CLIENT_CERT_FILE", "CLIENT_PRIVATE_KEY_FILE", "SERVER_CERT_FILE", "SERVER_PRIVATE_KEY_FILE", "TRUSTED_CA_FILE"),
+    *("KUSCIA_API_PROTOCOL", "KUSCIA_API_TOKEN", "KUSCIA_DOMAIN_KEY_DATA"),
+)  # by the agent, with the attempt's DataMesh
 # A system refuses to start a program whose environment is too large. Templates take values of any size.
 _LONGEST_IN_ENVIRONMENT = 64 * 1024
 
@@ -26,7 +30,7 @@ def set_up(wiring: Wiring, options: Mapping[str, str]) -> Setup:
         "KUSCIA_DOMAIN_ID": party.domain,
         **{port_variable(port): str(wiring.ports[port.name]) for port in ports},
     }
-    values = {name.upper(): value for name, value in wiring.env.items()} | given
+    values = wiring.values | {name.upper(): value for name, value in wiring.env.items()} | given
     return Setup(
         env={name: value for name, value in given.items() if _fits_environment(value)},
         files={config.path: render(config.template, values) for config in party.program.configs},
@@ -35,7 +39,7 @@ def set_up(wiring: Wiring, options: Mapping[str, str]) -> Setup:
 
 def given_variables(ports: Iterable[Port], env: Iterable[str]) -> set[str]:
     """The names that `set_up` has a value for, besides the agent's HANSE_* variables."""
-    return {*_TASK_VARIABLES, *map(port_variable, ports), *(name.upper() for name in env)}
+    return {*_TASK_VARIABLES, *_SUPPLIED, *map(port_variable, ports), *(name.upper() for name in env)}
 
 
 def port_variable(port: Port) -> str:

@@ -19,7 +19,7 @@ from hanse.model.tables import Column, Layout, Table
 MISSING = 11506
 _DEFAULT_VENDOR = "manual"
 # A table's layout is found from its content and has no word for "opaque", so Kuscia's label is kept beside it.
-_FILE_FORMAT = "kuscia.secretflow/file-format"
+FILE_FORMAT = "kuscia.secretflow/file-format"
 
 
 async def create(
@@ -38,8 +38,8 @@ async def create(
     if (source, uri) != (old.source, old.uri):
         old = replace(old, uri=uri, source=source, layout=Layout(), written_by="")
     attributes = dict(request.attributes or old.attributes)
-    if file_format := request.file_format.name if request.file_format else old.attributes.get(_FILE_FORMAT):
-        attributes[_FILE_FORMAT] = file_format
+    if file_format := request.file_format.name if request.file_format else old.attributes.get(FILE_FORMAT):
+        attributes[FILE_FORMAT] = file_format
     columns = tuple(Column(each.name, each.type, each.comment, not each.not_nullable) for each in request.columns)
     table = replace(
         old,
@@ -141,7 +141,7 @@ def _new_id(title: str) -> str:
 
 def domain_data(table: Table) -> DomainData:
     attributes = dict(table.attributes)
-    label = attributes.pop(_FILE_FORMAT, "CSV" if table.layout.format == "csv" else "")
+    label = attributes.pop(FILE_FORMAT, "CSV" if table.layout.format == "csv" else "")
     return DomainData(
         domaindata_id=table.name,
         name=table.title or table.name,

@@ -6,7 +6,7 @@ from hanse.dialects.fields import INT32, Fields
 from hanse.dialects.kinds import Json, Manifest, present
 from hanse.dialects.kubernetes.containers import read_resources
 from hanse.dialects.kuscia import contract
-from hanse.dialects.kuscia.secretflow import declare_tables
+from hanse.dialects.kuscia.secretflow import app_for, declare_tables
 from hanse.dialects.kuscia.status import note, status_detail
 from hanse.model import limits
 from hanse.model.apps import AppRef
@@ -75,7 +75,7 @@ def without_bandwidth(resources: Resources, owner: Fields) -> Resources:
 
 def _task(fields: Fields) -> Task:
     fields.require("alias", "appImage", "parties")
-    app = AppRef(fields.text("appImage"))
+    app = app_for(fields.text("appImage"), fields.text("taskInputConfig"))
     parties = fields.sections("parties")
     domains = {party.text("domainID") for party in parties}
     task = Task(

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from hanse.dialects.kuscia.components import component_names
+from hanse.model.apps import BUILT_IN, AppRef
 from hanse.model.errors import invalid
 from hanse.model.jobs import Input, Output, Task
 from hanse.model.record import Record
@@ -83,6 +85,12 @@ def declare_tables(task: Task) -> Task:
             for name, uri in written.items()
         ),
     )
+
+
+def app_for(name: str, config: str) -> AppRef:
+    """SecretFlow has since dropped its first PSI, so that stays built in whatever is applied under the usual name."""
+    is_dropped = name == "secretflow-image" and "preprocessing/psi:0.0.1" in component_names(config)
+    return AppRef(name, BUILT_IN if is_dropped else "")
 
 
 def read_component(config_text: str) -> Component | None:

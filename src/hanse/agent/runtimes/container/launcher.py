@@ -22,7 +22,7 @@ from hanse.agent.contained.command import (
     tables_inside,
 )
 from hanse.agent.images import untagged
-from hanse.agent.launch import Expander
+from hanse.agent.launch import Expander, Supplies
 from hanse.agent.refusals import Refusal
 from hanse.agent.sandbox.terms import trusts_its_network
 from hanse.agent.staging import MANIFEST, has_tables
@@ -45,9 +45,11 @@ class ContainerLauncher(ImageLauncher):
         if program.host_dir and not Path(program.host_dir).is_dir():
             raise Refusal(Code.START_FAILED, f'the node has no folder "{program.host_dir}" to run in')
 
-    def command(self, work: Work, start: Start, ports: dict[str, int], peers: Peers) -> ImageCommand:
+    def command(
+        self, work: Work, start: Start, ports: dict[str, int], peers: Peers, supplies: Supplies | None = None
+    ) -> ImageCommand:
         """Creates the folders and files that it mounts. Raises OSError or Refusal."""
-        command = super().command(work, start, ports, peers)
+        command = super().command(work, start, ports, peers, supplies)
         program, folder, env = command.program, Path(command.folder), dict(command.env)
         env.pop("CUDA_VISIBLE_DEVICES", None)  # it is shown only its own, numbered from 0
         expand = Expander(env) if program.expands else str

@@ -1,0 +1,154 @@
+"""One attempt's DataMesh on this node: its credentials, its server, and what its replicas are told of them."""
+
+import asyncio
+import logging
+import ssl
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from hanse.agent import staging
+from hanse.agent.authority import Authority
+from hanse.agent.datamesh import addresses, flights, services
+from hanse.agent.datamesh.credentials import Credentials, issue
+from hanse.agent.datamesh.desk import Desk
+from hanse.agent.folders import Folders, remove
+from hanse.agent.launch import Supplies
+from hanse.agent.ports import Ports, listen
+from hanse.agent.runtimes.runtime import Service
+from hanse.model.apps import BUILT_IN
+from hanse.model.briefings import Briefing
+from hanse.model.jobs import Party
+from hanse.model.orders import Work
+from hanse.model.record import Record
+from hanse.model.tables import StagedInput, TaskTables
+from hanse.net import rpc
+
+log = logging.getLogger(__name__)
+
+_MESSAGE_BYTES = 256 * 2**20  # a client chooses the size of its batches
+_DOMAIN_KEY = "KUSCIA_DOMAIN_KEY_DATA"
+
+
+class _Kept(Record, frozen=True, omit_defaults=False):
+    """For the next agent, since the replicas have been told the port and given the certificates."""
+
+    port: int
+    credentials: Credentials
+    briefing: Briefing
+    staged: tuple[StagedInput, ...]
+    version: int = 1
+
+
+@dataclass(frozen=True)
+class Post:
+    """Where it stands."""
+
+    domain: str
+    authority: Authority
+    folders: Folders
+    ports: Ports
+    shares_files: bool  # replicas see the agent's folders, as processes do and pods do not
+
+    def private(self, attempt: str) -> Path:
+        return self.folders.root / "meshes" / attempt
+
+
+def is_wanted(work: Work, domain: str) -> bool:
+    """The built-in apps are known to ask for none of it."""
+    is_promised = any(contract.name.startswith("kuscia") for contract in work.task.contracts)
+    return is_promised and any(not p.app or p.app.owner != BUILT_IN for p in _own(work, domain))
+
+
+def _own(work: Work, domain: str) -> list[Party]:
+    return [party for party in work.task.parties if party.domain == domain]
+
+
+class Mesh:
+    def __init__(self, work: Work, post: Post, kept: _Kept) -> None:
+        self._attempt, self._post, self._kept = work.attempt, post, kept
+        folders = post.private(work.attempt), post.folders.tables(work.attempt)
+        ask = partial(post.authority.describe, work.attempt)
+        self.desk = Desk(post.domain, work.task, kept.briefing, kept.staged, folders, post.shares_files, ask)
+        self._stop = asyncio.Event()
+        self._server: asyncio.Task[None] | None = None
+
+    @classmethod
+    async def open(cls, work: Work, post: Post) -> "Mesh":
+        """Once the attempt's tables are staged. Raises HanseError or OSError."""
+        briefing = await post.authority.brief(work)
+        asks = any(_DOMAIN_KEY in config.template for p in _own(work, post.domain) for config in p.program.configs)
+        credentials = await asyncio.to_thread(issue, post.domain, work.attempt, asks)
+        staged: tuple[StagedInput, ...] = ()
+        if staging.has_tables(work.task):
+            manifest = post.folders.tables(work.attempt) / staging.MANIFEST
+            staged = msgspec.json.decode(manifest.read_bytes(), type=TaskTables).inputs
+        private = post.private(work.attempt)
+        private.parent.mkdir(mode=0o700, exist_ok=True)
+        private.mkdir(exist_ok=True)
+        kept = _Kept(post.ports.reserve(work.attempt), credentials, briefing, staged)
+        try:
+            (private / "server.pem").write_text(credentials.mesh)
+            (private / "mesh.json").write_bytes(msgspec.json.encode(kept))
+            (mesh := cls(work, post, kept))._serve()
+        except BaseException:
+            post.ports.free(kept.port, work.attempt)
+            raise
+        return mesh
+
+    @classmethod
+    def reopen(cls, work: Work, post: Post) -> "Mesh | None":
+        """None if the previous agent had opened none."""
+        try:
+            kept = msgspec.json.decode((post.private(work.attempt) / "mesh.json").read_bytes(), type=_Kept)
+            mesh = cls(work, post, kept)
+        except (OSError, msgspec.DecodeError):
+            return None
+        try:
+            mesh._serve()
+            post.ports.hold(kept.port, work.attempt)
+        except OSError as error:  # its outputs can still be published
+            log.warning("attempt %s has lost its DataMesh on port %d: %s", work.attempt, kept.port, error)
+        return mesh
+
+    def _serve(self) -> None:
+        credentials = self._kept.credentials
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.verify_mode = ssl.CERT_REQUIRED
+        tls.load_verify_locations(cadata=credentials.files["TRUSTED_CA_FILE"])
+        tls.load_cert_chain(self._post.private(self._attempt) / "server.pem")
+        tls.set_alpn_protocols(["h2"])
+        methods = services.rpcs(self.desk, credentials.token) | flights.rpcs(self.desk)
+        self._server = asyncio.create_task(rpc.serve(methods, listen(self._kept.port), self._stop, tls, _MESSAGE_BYTES))
+
+    def supply(self, work: Work, party: int, is_sandboxed: bool) -> tuple[Work, Supplies]:
+        """The work with that party's program as it can run here, and what goes with it."""
+        kept, program = self._kept, work.task.parties[party].program
+        address = addresses.DATAMESH
+        if not is_sandboxed:
+            program = addresses.with_reporter(program)
+            if self._post.shares_files:
+                program = addresses.with_datamesh(program, address := f"127.0.0.1:{kept.port}")
+        parties = tuple(replace(p, program=program) if n == party else p for n, p in enumerate(work.task.parties))
+        secrets = {"KUSCIA_API_TOKEN": kept.credentials.token, _DOMAIN_KEY: kept.credentials.domain_key}
+        named = (name.split(":") for name in (addresses.DATAMESH, addresses.KUSCIA_API))
+        return replace(work, task=replace(work.task, parties=parties)), Supplies(
+            env={"HANSE_DATAMESH": address},
+            files=kept.credentials.files,
+            values=kept.briefing.configs | secrets | {"KUSCIA_API_PROTOCOL": "MTLS"},
+            services=tuple(Service((host,), int(port), kept.port) for host, port in named),
+        )
+
+    async def close(self) -> None:
+        self._stop.set()
+        if self._server:
+            await asyncio.wait([self._server])
+        self._post.ports.free(self._kept.port, self._attempt)
+
+
+async def discard(attempt: str, post: Post) -> None:
+    if post.private(attempt).exists():
+        await asyncio.to_thread(remove, post.private(attempt))
