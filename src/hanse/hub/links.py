@@ -19,7 +19,7 @@ from hanse.net.enrolment import hear_application
 from hanse.net.keys import Identity
 from hanse.net.probes import probe_route
 from hanse.net.relaying import Link
-from hanse.net.secure import Broken, SecureStream, accept, refuse
+from hanse.net.secure import REVOKED, Broken, SecureStream, accept, refuse
 
 
 class Links:
@@ -46,13 +46,13 @@ class Links:
                     websocket, "the hub has no key of this domain: it was revoked or removed, or never joined"
                 )
             try:
-                channel = Channel(await accept(websocket, self._identity, root), self._silence)
+                channel = Channel(await accept(websocket, self._identity, root, self._is_barred), self._silence)
             except Broken:
                 return None
             self._open.add(channel)
             try:
                 if self._is_barred(channel) or self._domains.root(domain) != root:  # perhaps during the handshake
-                    await refuse(websocket, "this key was revoked")
+                    await refuse(websocket, REVOKED)
                 elif channel.peer.name == SITE:
                     await serve_site(channel, domain)
                 else:
@@ -82,7 +82,7 @@ class Links:
             await hear_application(websocket, self._identity, decide)
 
         own = [WebSocketRoute(LINK_PATH + "/{domain}", link), WebSocketRoute(LINK_PATH + "/{domain}/enrol", enrol)]
-        probe = probe_route(self._identity, self._domains.root, lambda stream: not self._is_barred(stream))
+        probe = probe_route(self._identity, self._domains.root, self._is_barred)
         return [*own, probe, *self.relay.routes]
 
     def cut_revoked(self) -> tuple[str, ...]:

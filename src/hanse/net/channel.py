@@ -207,16 +207,21 @@ async def stay_linked(
     url, pause, complaints = next(turns), 0.0, dict[str, str]()
     whom, me = "the hub" if owner_of(root) == HUB else "its site", f"{identity.domain}/{identity.name}"
     loop = asyncio.get_running_loop()
+
+    def recovered(url: str) -> None:
+        if complaints:
+            log.info("%s has a link to %s at %s", me, whom, url)
+        complaints.clear()
+
     while True:
         dialled_at = loop.time()
         try:
             stream = await connect(link_url(url, identity.domain), identity, root)
+            settling = loop.call_later(1, recovered, url)  # one that is refused at its first call is no recovery
             try:
-                if complaints:
-                    log.info("%s has a link to %s at %s", me, whom, url)
                 await session(Channel(stream, url=url))
-                complaints.clear()
             finally:
+                settling.cancel()
                 await stream.close()
         except (Broken, HanseError) as error:
             if str(error) != complaints.get(url):

@@ -97,7 +97,6 @@ async def _hops(url: str, expected: str, identity: Identity | None) -> AsyncGene
     else:
         stream = await open_probe(url, identity, said.root)
         try:
-            await _echo(stream, b"?")  # a refusal of our key shows only now
             yield ok("identity", f"each has proved its key; its fingerprint is {expected}")
             yield "round trip"
             yield round_trip(min([await _echo(stream, b"?") for _ in range(3)]))

@@ -16,7 +16,7 @@ _SECONDS = 60
 
 
 def probe_route(
-    identity: Identity, root_of: Callable[[str], str], is_welcome: Callable[[SecureStream], bool]
+    identity: Identity, root_of: Callable[[str], str], is_revoked: Callable[[SecureStream], bool]
 ) -> WebSocketRoute:
     async def probe(websocket: WebSocket) -> None:
         if not (root := root_of(websocket.path_params["domain"])):
@@ -24,10 +24,7 @@ def probe_route(
             return
         with contextlib.suppress(Broken, TimeoutError):
             async with asyncio.timeout(_SECONDS):
-                stream, left = await accept(websocket, identity, root), _MOST_BYTES
-                if not is_welcome(stream):
-                    await refuse(websocket, "this key was revoked")
-                    return
+                stream, left = await accept(websocket, identity, root, is_revoked), _MOST_BYTES
                 while left > 0 and (message := await stream.receive()):
                     left -= len(message)
                     await stream.send(message)

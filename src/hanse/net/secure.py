@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ssl
+from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import NamedTuple, Protocol
 
@@ -17,6 +18,7 @@ from hanse.model.reasons import one_line
 from hanse.net.keys import Identity, holder_of, membership_of, owner_of
 from hanse.net.proxies import proxy_for, without_password
 
+REVOKED = "this key was revoked"
 MESSAGE_BYTES = 64 * 2**20
 _STRANGER_BYTES = 64 * 2**10  # the longest message from a peer without a certificate
 _FRAME_BYTES = 256 * 2**10
@@ -140,7 +142,7 @@ class SecureStream:
         except CUTS as error:
             raise _broken(error) from error
 
-    async def _open(self, root: str | None) -> "SecureStream":
+    async def _open(self, root: str | None, refusing: "Refusing | None" = None) -> "SecureStream":
         try:
             async with asyncio.timeout(_HANDSHAKE_SECONDS):
                 await self._shake_hands()
@@ -148,6 +150,8 @@ class SecureStream:
                     certificate = self._tls.getpeercert(binary_form=True) or b""
                     self.peer = Peer(owner_of(root), holder_of(certificate))
                     self.membership = membership_of(certificate)
+                if refusing:
+                    await refusing(self)
                 await self._agree_on_version()
         except BaseException as error:
             await self.close()
@@ -180,6 +184,8 @@ class SecureStream:
                 f"which does not work with {__version__} (protocol {_PROTOCOL})"
             )
 
+
+Refusing = Callable[[SecureStream], Awaitable[None]]
 
 _TLS_FAULTS = {
     "TLSV1_ALERT_UNKNOWN_CA": "the peer knows this domain by another key",
@@ -268,6 +274,19 @@ async def connect(url: str, identity: Identity, root: str) -> SecureStream:
     return await secure(await dial(url), identity, root, server=False)
 
 
-async def accept(websocket: WebSocket, identity: Identity, root: str | None) -> SecureStream:
+async def accept(
+    websocket: WebSocket,
+    identity: Identity,
+    root: str | None,
+    is_revoked: Callable[[SecureStream], bool] = lambda stream: False,
+) -> SecureStream:
     """Accepts a WebSocket whose peer must hold a certificate from `root`, if one is given. Raises Broken."""
-    return await secure(await take(websocket), identity, root, server=True)
+
+    async def refusing(stream: SecureStream) -> None:
+        if is_revoked(stream):
+            await stream.receive()  # its greeting, after which it only listens, and so is sure to hear why
+            await refuse(websocket, REVOKED)
+            raise Broken(REVOKED)
+
+    stream = SecureStream(await take(websocket), identity.context(server=True, root=root), server=True)
+    return await stream._open(root, refusing)

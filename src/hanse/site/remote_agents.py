@@ -23,7 +23,7 @@ from hanse.net.channel import LINK_PATH, SITE, Channel
 from hanse.net.joining import Join, expiry, introduction_route
 from hanse.net.keys import Root, fingerprint, hash_token, new_token
 from hanse.net.probes import probe_route
-from hanse.net.secure import Broken, SecureStream, accept, refuse
+from hanse.net.secure import REVOKED, Broken, SecureStream, accept, refuse
 from hanse.site.audit import Audit
 from hanse.site.gate import Gate
 from hanse.site.members import Members
@@ -44,7 +44,7 @@ class RemoteAgents:
         self._identity = root.issue(SITE)
         self.routes = [
             introduction_route(root.certificate),
-            probe_route(self._identity, lambda domain: root.certificate, self._is_member),
+            probe_route(self._identity, lambda domain: root.certificate, self._is_revoked),
             WebSocketRoute(LINK_PATH + "/{domain}", self._link),
             WebSocketRoute(LINK_PATH + "/{domain}/enrol", self._enrol),
         ]
@@ -122,17 +122,17 @@ class RemoteAgents:
 
         await hear_agent(websocket, self._identity, certify)
 
-    def _is_member(self, caller: Channel | SecureStream) -> bool:
-        return bool(caller.membership) and caller.membership == self.members.membership(caller.peer.name)
+    def _is_revoked(self, caller: Channel | SecureStream) -> bool:
+        return not caller.membership or caller.membership != self.members.membership(caller.peer.name)
 
     async def _link(self, websocket: WebSocket) -> None:
         try:
-            channel = Channel(await accept(websocket, self._identity, self._root))
+            channel = Channel(await accept(websocket, self._identity, self._root, self._is_revoked))
         except Broken:
             return
         node, parcels = channel.peer.name, Parcels(self._transit, self._gate)
-        if not self._is_member(channel):
-            await refuse(websocket, "this key was revoked")
+        if self._is_revoked(channel):  # during the handshake
+            await refuse(websocket, REVOKED)
             return
         if earlier := self.channels.get(node):
             earlier.close()
