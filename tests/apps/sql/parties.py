@@ -60,10 +60,7 @@ class Project:
 
     def seats(self, query, parties):
         with ExitStack() as held:
-            control, spu = (
-                {name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname() for name in parties}
-                for _ in range(2)
-            )
+            control, spu = ports(parties, held), ports(parties, held)
         result = Path(mkdtemp(dir=self.folder)) / "result.parquet"
         return [
             Seat(
@@ -72,7 +69,8 @@ class Project:
                 query,
                 {t.name: StagedInput(t.name, (me,), str(self.files[t.name])) for t in self.tables if t.owner == me},
                 result if me == query.issuer else None,
-                *(Ports(at[me][1], {name: at[name] for name in parties if name != me}) for at in (control, spu)),
+                control[me],
+                spu[me],
                 self.engines,
             )
             for me in parties
@@ -84,6 +82,12 @@ class Project:
 
     def rows(self, text, **settings):
         return self.attempt(text, **settings).rows
+
+
+def ports(parties, held=None):
+    with ExitStack() as own:
+        at = {me: (held or own).enter_context(socket.create_server(("127.0.0.1", 0))).getsockname() for me in parties}
+    return {me: Ports(at[me][1], {name: at[name] for name in parties if name != me}) for me in parties}
 
 
 @dataclass

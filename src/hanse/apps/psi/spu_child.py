@@ -80,7 +80,8 @@ def _serve(rank: int, addresses: list[str]) -> None:
     link, psi = load()
     context = connect(link, rank, addresses)
     while True:
-        intersect(psi, context, *orders.get().split())
+        protocol, source, target = orders.get().split()
+        intersect(psi, context, protocol, source, target)
         print(FINISHED, flush=True)
 
 

@@ -101,10 +101,10 @@ def _missing(query: Query, selection: Selection, levels: Levels, barred: Barred)
             wanted.setdefault(bar.grant, set()).add(bar.would_do or Level.PLAINTEXT)
         for grant, options in wanted.items():
             earlier = asked.get(_key(grant))
+            options |= {earlier.grant.level} if earlier else set()
+            options = options - {Level.ENCRYPTED_ONLY} or options  # every level allows what that one does
             # A column has one level for a party. If that must serve two purposes, only PLAINTEXT does.
-            level = (
-                options.pop() if len(options) == 1 and not earlier and grant.level not in options else Level.PLAINTEXT
-            )
+            level = options.pop() if len(options) == 1 and grant.level not in options else Level.PLAINTEXT
             present = earlier.present if earlier else grant.level
             asked[_key(grant)] = MissingGrant(owners[grant.table], msgspec.structs.replace(grant, level=level), present)
         try:

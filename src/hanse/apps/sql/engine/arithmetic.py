@@ -174,27 +174,39 @@ def _divide(ring: Ring, op: str, a: Secret, b: Secret) -> Secret:
     if a.type == Type.FLOAT and ring.any(ring.negative(ring.offset(divisor, -int(SMALLEST_FACTOR * _ONE)), bits)):
         raise tiny_factor()
     quotient = [0] * count
+    # A round costs as much as some hundred comparisons, so a short column gets several bits of the quotient in each.
+    step = 4 if count <= 50 else 2 if count <= 400 else 1
+    multiples = range(1, 1 << step)
 
     def subtract(amount: Shares) -> None:
         nonlocal rest, quotient
-        fits = ring.invert(ring.negative(minus(rest, amount), WIDEST + 1))
-        rest, quotient = minus(rest, ring.select(fits, amount)), plus(times(quotient, 2), fits)
+        fits = ring.invert(ring.negative(joined([minus(rest, times(amount, n)) for n in multiples]), WIDEST + 1))
+        for fit, taken in zip(
+            *(split(v, len(multiples)) for v in (fits, ring.select(fits, amount * len(multiples)))), strict=True
+        ):
+            rest, quotient = minus(rest, taken), plus(quotient, fit)
 
-    for place in reversed(range(WHOLE if a.type == Type.FLOAT else bits + 1)):
-        amount = times(divisor, 1 << place)
-        if bits + place > WIDEST:  # where it would wrap, anything above the dividend will do
-            small = ring.negative(ring.offset(divisor, -(1 << WIDEST - place)), WIDEST)
-            (amount,) = ring.choose(small, [amount], [ring.constant(2**WIDEST, count)])
-        subtract(amount)
+    places, roof = range(0, WHOLE if a.type == Type.FLOAT else bits + 1, step), WIDEST - step
+    # Where the shifted divisor would wrap, anything above the dividend will do in its place.
+    risky = [place for place in places if bits + place > roof]
+    margins = joined([ring.offset(divisor, -(1 << roof - place)) for place in risky])
+    amounts = joined([times(divisor, 1 << place) for place in risky])
+    (amounts,) = ring.choose(ring.negative(margins, WIDEST), [amounts], [ring.constant(1 << roof, len(amounts))])
+    capped = dict(zip(risky, split(amounts, len(risky)), strict=True))
+    for place in reversed(places):
+        quotient = times(quotient, 1 << step)
+        subtract(capped[place] if place in capped else times(divisor, 1 << place))
     if a.type == Type.FLOAT and ring.any(ring.invert(ring.negative(minus(rest, divisor), WIDEST))):
         raise hidden_overflow()
     dividend_sign, divisor_sign = split(signs, 2)
     if op == "%":
         return Secret(a.type, [_signed(ring, dividend_sign, rest)], valid, bits)
     if op == "/":
-        for _ in range(FRACTION):
-            rest = times(rest, 2)
+        for _ in range(FRACTION // step):
+            rest, quotient = times(rest, 1 << step), times(quotient, 1 << step)
             subtract(divisor)
         quotient = plus(quotient, ring.invert(ring.negative(minus(times(rest, 2), divisor), WIDEST)))
     quotient = _signed(ring, dividend_sign, _signed(ring, divisor_sign, quotient))
-    return Secret(Type.FLOAT if op == "/" else Type.INT, [quotient], valid, bits if op == "/" else RANGE[Type.INT])
+    return Secret(
+        Type.FLOAT if op == "/" else Type.INT, [quotient], valid, bits + step if op == "/" else RANGE[Type.INT]
+    )

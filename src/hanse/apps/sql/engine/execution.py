@@ -72,7 +72,11 @@ class Execution:
         match step:
             case steps.Load(party, table, names, into):
                 if party == me:
-                    self._store(into, *load(self._tables[table], names, [slot.type for slot in into.slots]))
+                    rows, columns = load(self._tables[table], names, [slot.type for slot in into.slots])
+                    if self._maybe_partner:  # a table's own order may follow a secret, and LIMIT would show it
+                        order = random_order(rows)
+                        columns = [column.take(order) for column in columns]
+                    self._store(into, rows, columns)
             case steps.Local(parties, sql, sources, into):
                 if me in parties:
                     tables = [

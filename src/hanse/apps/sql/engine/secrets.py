@@ -156,6 +156,6 @@ def reveal(ring: Ring, secret: Secret, receiving: bool) -> pa.Array | None:
 
 def _float(fixed: int) -> float:
     """0.1 comes back as 0.1."""
-    value = fixed / 2**FRACTION
+    value = fixed / (1 << FRACTION)
     short = round(value, 13)
     return short if short and _fixed(short) == fixed else value

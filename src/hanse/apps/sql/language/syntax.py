@@ -1,15 +1,17 @@
 """Parses MySQL with sqlglot, and refuses every part of the tree that nobody reads."""
 
-from sqlglot import exp
+from itertools import accumulate
+
+from sqlglot import TokenType, exp
 from sqlglot.dialects.mysql import MySQL
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.parsers.mysql import MySQLParser
-from sqlglot.tokens import TokenType
 
 from hanse.apps.sql.query import Unsupported
 from hanse.model.errors import HanseError, Problem, invalid
 
 LONGEST_QUERY = 100_000  # characters
+_DEEPEST = 30  # sqlglot needs some 25 frames of the stack for each
 
 Node = exp.Expr
 
@@ -35,6 +37,9 @@ def parse(text: str) -> Node:
             raise invalid("the query is empty")
         if words[0].token_type not in (TokenType.SELECT, TokenType.WITH, TokenType.L_PAREN):
             raise Unsupported(f"a statement that begins with {words[0].text[:40].upper()}", "only SELECT is")
+        brackets = ({TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}.get(word.token_type, 0) for word in words)
+        if max(accumulate(brackets)) > _DEEPEST:
+            raise HanseError(Problem.TOO_LARGE, f"the query is nested too deeply: over {_DEEPEST} brackets")
         parsed = _Parser(dialect=dialect).parse(tokens, text)
     except ParseError as error:
         at = error.errors[0] if error.errors else {}
@@ -55,7 +60,7 @@ def only(node: Node, *understood: str) -> None:
 
 
 def shown(node: Node) -> str:
-    text = node.sql(dialect="mysql", comments=False)
+    text = node.sql(dialect="mysql", comments=False, normalize_functions=False)
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 

@@ -25,6 +25,7 @@ class Value:
     label: Label
     what: str
     nullable: bool = True
+    key_of: frozenset[int] = frozenset()  # the scans that it is a column of, or is equal to a column of
 
     @property
     def slot(self) -> Slot:
@@ -93,7 +94,7 @@ class Builder:
         return value
 
     def like(self, value: Value, holders: Iterable[str]) -> Value:
-        return self.value(value.type, value.label, value.what, holders, value.nullable)
+        return replace(self.value(value.type, value.label, value.what, holders, value.nullable), key_of=value.key_of)
 
     def learns(self, party: str, what: str) -> None:
         if what not in self.learnt[party]:
@@ -162,7 +163,7 @@ class Builder:
         return self.copy(party, [rows], f"t0 WHERE {rows.mask.sql}" if rows.mask else "t0", rows.frame.what)
 
     def publish(self, rows: Rows) -> Rows:
-        """The rows in a frame that both share. Their order is shuffled, since a table's own may follow a secret."""
+        """The rows in a frame that both share. They are shuffled, since their order may follow a hidden key."""
         home = rows.frame.home
         if home is None:
             return rows

@@ -12,6 +12,7 @@ from hanse.apps.sql.query import Type, Unsupported
 from hanse.apps.sql.steps import Form
 
 _LOGIC = ("and", "or", "not")
+_TIDYING = ("lower", "upper", "trim", "ltrim", "rtrim")  # a key is still a key after these
 _ON_SHARES = (*COMPARISONS, *_LOGIC, *"+-*/%", "div", "negate", "abs", "floor", "ceil", "isnull", "case", "coalesce")
 _CASTS_ON_SHARES = (
     *((Type.BOOL, Type.INT), (Type.BOOL, Type.FLOAT), (Type.INT, Type.FLOAT)),
@@ -97,7 +98,10 @@ class _Evaluation:
 
     def _result(self, term: Term, holders: Sequence[str]) -> Value:
         certain = term.value is not None if isinstance(term, Const) else isinstance(term, Call) and term.op == "isnull"
-        return self._builder.value(term.type, label_of(term, self._labels), describe(term), holders, not certain)
+        out = self._builder.value(term.type, label_of(term, self._labels), describe(term), holders, not certain)
+        while isinstance(term, Call) and term.op in _TIDYING:
+            term = term.args[0]
+        return replace(out, key_of=self._values[term.id].key_of) if isinstance(term, Ref) else out
 
     def _locally(self, party: str, term: Term, original: Term) -> Value:
         out, frame = self._result(original, [party]), self._rows.frame

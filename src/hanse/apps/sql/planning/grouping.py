@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from hanse.apps.sql import steps
 from hanse.apps.sql.language.functions import integer
@@ -27,7 +28,7 @@ class _Total:
         return [self.argument] if self.argument else []
 
     @property
-    def function(self) -> str:
+    def function(self) -> Literal["count", "sum", "min", "max"]:
         return "max" if self.measure.function == "only" else self.measure.function
 
     @property
@@ -44,7 +45,7 @@ def aggregate(builder: Builder, node: Aggregate, rows: Rows, needed: set[int], t
     totals = []
     for ref, measure in node.measures.items():
         if ref.id in needed:
-            argument = measure.argument and evaluate(builder, rows, measure.argument)
+            argument = evaluate(builder, rows, measure.argument) if measure.argument else None
             label = _label(measure, argument.label if argument else PLAIN, PLAIN if keys else rows.presence)
             is_key = measure.argument in node.keys.values()
             totals.append(_Total(ref, measure, argument, PLAIN if is_key else label))
@@ -146,7 +147,7 @@ class _Grouping:
             else:
                 hidden.append(self._hidden(total, [groups] if groups else [], None if groups else rows.mask))
         if hidden:
-            by = groups and steps.Keys(builder.holders(groups)[0], slots(rows.frame, [groups]))
+            by = steps.Keys(builder.holders(groups)[0], slots(rows.frame, [groups])) if groups else None
             builder.steps.append(steps.Fold(frame.id, by, tuple(hidden)))
 
     def _hidden(self, total: _Total, keys: list[Value], mask: Value | None) -> steps.Total:
@@ -159,7 +160,6 @@ class _Grouping:
             argument = self._where(derive(builder, rows, call("=", place.ref, integer(1)), place), argument)
         if mask:
             argument = self._where(mask, argument)
-        assert total.function in ("count", "sum", "min", "max")
         return steps.Total(total.function, share(builder, rows, argument).slot, self._out(total, ()).slot)
 
     def _where(self, condition: Value, value: Value) -> Value:
@@ -171,7 +171,7 @@ class _Grouping:
         totals = tuple(self._hidden(total, [*keys, *rows.masks], None) for total in self._totals)
         order = tuple(sort_key(builder, rows, [key]).slot for key in keys)
         carried = tuple((share(builder, rows, key).slot, self._key(ref, ()).slot) for ref, key in self._keys.items())
-        live = rows.mask and share(builder, rows, rows.mask).slot
+        live = share(builder, rows, rows.mask).slot if rows.mask else None
         builder.steps.append(steps.SortedFold(frame.id, order, live, carried, totals, self._threshold))
         for party in builder.parties:
             builder.learns(party, f"the number of {frame.what}")

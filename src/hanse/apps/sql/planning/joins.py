@@ -9,7 +9,7 @@ from hanse.apps.sql.language.relations import Join, Member
 from hanse.apps.sql.language.terms import NULL, Call, Ref, Term, all_of, conjuncts, refs, rewrite
 from hanse.apps.sql.planning.builder import Builder, Frame, Rows, Value, slots
 from hanse.apps.sql.planning.expressions import both, evaluate_all, form_to_compare, share
-from hanse.apps.sql.planning.labels import PLAIN, Barred, Label, against, label_of, lifted, merged
+from hanse.apps.sql.planning.labels import PLAIN, Barred, Label, against, as_payload, label_of, lifted, merged
 from hanse.apps.sql.query import Level, Type, Unsupported
 
 _JOIN, _COMPARE = Level.PLAINTEXT_AFTER_JOIN, Level.PLAINTEXT_AFTER_COMPARE
@@ -70,8 +70,13 @@ def _local_join(
     )
     shown = [lifted(label_of(key, labels), _JOIN, _COMPARE) for pair in pairs for key in pair]
     shown += [label_of(term, labels) for term in rest]
-    padded = {id: replace(rows.columns[id], nullable=True) for id in right.columns if node.outer}
-    return replace(rows.adding(padded), presence=rows.presence | merged(shown))
+    rows = rows.adding({id: replace(rows.columns[id], nullable=True) for id in right.columns if node.outer})
+    for a, b in pairs:
+        if isinstance(a, Ref) and isinstance(b, Ref):
+            scans = rows.columns[a.id].key_of | rows.columns[b.id].key_of
+            equal = [b] if node.outer else [a, b]
+            rows = rows.adding({key.id: replace(rows.columns[key.id], key_of=scans) for key in equal})
+    return replace(rows, presence=rows.presence | merged(shown))
 
 
 def _joined(left: Frame, right: Frame) -> str:
@@ -104,6 +109,9 @@ class _Side:
         self.keys = evaluate_all(builder, rows, terms)
         party = builder.place(rows, self.keys)
         if rows.mask or party is None:
+            unseen = merged(value.label for value in (rows.values if rows.mask else self.keys)) | rows.presence
+            if bars := against(builder.issuer, unseen):
+                raise Barred(f"the join on {self.what} needs a party that may see its keys and its rows", bars)
             raise Unsupported(
                 f"a join on {self.what}, which {'follows a hidden filter' if rows.mask else 'no one party may see'},",
                 "join before the filter, or on columns of one party",
@@ -126,7 +134,7 @@ class _Side:
         def label(id: int, label: Label) -> Label:
             if id in self.bare_keys:
                 label = lifted(label, _JOIN) if keys else label
-            return lifted(label, Level.PLAINTEXT_AS_JOIN_PAYLOAD, suggest=False) if payload else label
+            return as_payload(label, frozenset().union(*(key.key_of for key in self.keys))) if payload else label
 
         return {id: replace(rows.columns[id], label=label(id, rows.columns[id].label)) for id in self.rows.columns}
 
@@ -247,7 +255,7 @@ def member(builder: Builder, node: Member, rows: Rows, among: Rows) -> Rows:
     for key, other_key in zip(values(rows, own), values(among, theirs), strict=True):
         form = form_to_compare(builder, [key, other_key], equality=True)
         pairs.append((share(builder, rows, key, form).slot, share(builder, among, other_key, form).slot))
-    live = among.mask and share(builder, among, among.mask).slot
+    live = share(builder, among, among.mask).slot if among.mask else None
     found = builder.value(Type.BOOL, label, node.found.name, (), node.with_nulls)
     builder.steps.append(
         steps.Among(tuple(a for a, _ in pairs), tuple(b for _, b in pairs), live, node.with_nulls, found.slot)

@@ -16,6 +16,7 @@ from hanse.apps.sql.query import Grant, Level
 class Bar:
     grant: Grant
     would_do: Level | None = None  # the level that the first operation on the way would have lifted
+    scan: int = 0  # which use of its table in the query
 
 
 Label = frozenset[Bar]
@@ -47,6 +48,13 @@ def lifted(label: Label, *levels: Level, suggest: bool = True) -> Label:
         if len(present) > 1 or present.isdisjoint(levels):
             left |= {replace(bar, would_do=bar.would_do or levels[0]) for bar in bars} if suggest else bars
     return frozenset(left)
+
+
+def as_payload(label: Label, scans: frozenset[int]) -> Label:
+    """After an inner join on columns of these scans. A row that only stands beside a matched one is no payload."""
+    elsewhere = {bar.grant.party for bar in label if bar.scan not in scans}
+    kept = frozenset(bar for bar in label if bar.grant.party in elsewhere)
+    return kept | lifted(label - kept, Level.PLAINTEXT_AS_JOIN_PAYLOAD, suggest=False)
 
 
 def counted(label: Label) -> Label:

@@ -113,8 +113,10 @@ class Lowering:
         columns = {}
         for ref, name in used.items():
             grants = (self._grant(table, name, party) for party in builder.parties)
-            label = frozenset(Bar(grant) for grant in grants if grant.level != Level.PLAINTEXT)
-            columns[ref.id] = builder.value(ref.type, label, ref.name, [table.owner])
+            label = frozenset(Bar(grant, scan=frame.id) for grant in grants if grant.level != Level.PLAINTEXT)
+            columns[ref.id] = replace(
+                builder.value(ref.type, label, ref.name, [table.owner]), key_of=frozenset([frame.id])
+            )
         # Even a count, or an error, says something. So the issuer needs some grant on all that it makes others read.
         asked = [self._grant(table, name, builder.issuer) for name in used.values() or (c.name for c in table.columns)]
         lacking = [grant for grant in asked if grant.level == Level.UNKNOWN]
@@ -167,6 +169,7 @@ class Lowering:
             party = builder.holder(values) or next(allowed, None)
             label, nullable = merged(value.label for value in values), any(value.nullable for value in values)
             out = builder.value(values[0].type, label, what, [party] if party else (), nullable)
+            out = replace(out, key_of=frozenset().union(*(value.key_of for value in values)))
             if party is None:
                 builder.steps.append(
                     steps.Concatenate(tuple(share(builder, *piece).slot for piece in pieces), out.slot)
