@@ -32,6 +32,7 @@ from hanse.model.errors import HanseError, Problem
 from hanse.model.nodes import Node
 from hanse.model.orders import Forget, Holding, Launch, Prepare, Publish, Release, Report, Stop, job_of
 from hanse.model.routes import Way
+from hanse.model.services import Backend
 from hanse.net.channel import Channel, Message, stay_linked
 from hanse.net.keys import Identity
 from hanse.net.relaying import Pickup
@@ -232,6 +233,11 @@ class Agent:
             if attempt.sandbox and attempt.sandbox.has(port):
                 return await attempt.sandbox.dial(port)
         return await connect("127.0.0.1", port)
+
+    async def dial_service(self, backend: Backend) -> socket.socket | None:
+        attempt = self._attempts.get(backend.attempt)
+        port = attempt.served_port(backend) if attempt else None
+        return await self.dial(port) if port else None
 
     def cut(self, domain: str) -> None:
         """Ends every tunnel to or from a partner."""

@@ -48,6 +48,7 @@ from hanse.model.orders import (
 )
 from hanse.model.reasons import Code, Reason
 from hanse.model.resources import MEMORY, describe_amount
+from hanse.model.services import Backend, served
 from hanse.model.wiring import Peer
 from hanse.net.keys import Identity
 
@@ -352,7 +353,13 @@ class Attempt:
         if serial not in self._replicas:
             station = self._station
             self._replicas[serial] = Replica(
-                self.name, serial, station.node.domain, station.folders, station.authority, self._report
+                self.name,
+                serial,
+                station.node.domain,
+                station.folders,
+                station.authority,
+                self._report,
+                station.runtime.stop,
             )
         return self._replicas[serial]
 
@@ -397,7 +404,8 @@ class Attempt:
                 self.sandbox.ended(replica.key)
             if self.links:
                 self.links.replica_ended((start.party, start.index), replica.ports, last=not self._live)
-            if state.status == 0 and state.stopped_at is None:  # thousands of indexes must not use up the ports
+            done = state.status == 0 and state.stopped_at is None and not (self.work and self.work.task.serves)
+            if done:  # thousands of indexes must not use up the ports
                 for port in replica.ports.values():
                     self._station.ports.free(port, self.name)
 
@@ -424,6 +432,15 @@ class Attempt:
         if place and self.work and is_open_to_domain(self.work.task, target, domain):
             return place.ports.get(target.port)
         return None
+
+    def served_port(self, backend: Backend) -> int | None:
+        """For the site's ingress, which reaches only what a running service has declared, whatever the hub says."""
+        place = self._places.get((backend.party, backend.index))
+        if place is None or self.work is None or self.released or self.has_ended(backend.party, backend.index):
+            return None
+        party = self.work.task.parties[backend.party]
+        is_served = party.serves_as and any(port.name == backend.port for port in served(party).values())
+        return place.ports.get(backend.port) if is_served else None
 
     def rate_to(self, domain: str) -> float | None:
         return rate_to(domain, self.work, self._station.node) if self.work else None

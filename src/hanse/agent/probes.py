@@ -12,7 +12,6 @@ from hanse.agent.sandbox.door import Door
 from hanse.agent.sandbox.pump import connect
 from hanse.model.apps import Probe
 
-_PATIENCE = 10  # for one try
 _SHORTEST_PAUSE = 0.05
 
 
@@ -20,14 +19,18 @@ async def until_ready(probe: Probe, delay: float, command: Command, ports: dict[
     """A probe's command runs in the folder and environment of the replica's `command`, and in its sandbox."""
     await asyncio.sleep(delay)
     pause = _SHORTEST_PAUSE
-    while True:
-        with suppress(OSError, ValueError, OverflowError):
-            async with asyncio.timeout(_PATIENCE):
-                if await (_succeeds(probe, command, door) if probe.command else _answers(probe, ports, door)):
-                    return
+    while not await passes(probe, command, ports, door):
         await asyncio.sleep(pause)
         # Other roles wait for this, so the first tries come sooner than the period.
         pause = max(_SHORTEST_PAUSE, min(pause * 2, probe.period))
+
+
+async def passes(probe: Probe, command: Command, ports: dict[str, int], door: Door | None) -> bool:
+    """One try."""
+    with suppress(OSError, ValueError, OverflowError):
+        async with asyncio.timeout(probe.timeout):
+            return await (_succeeds(probe, command, door) if probe.command else _answers(probe, ports, door))
+    return False
 
 
 async def _succeeds(probe: Probe, command: Command, door: Door | None) -> bool:

@@ -8,17 +8,18 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from hanse.agent import health
 from hanse.agent.authority import Authority
 from hanse.agent.cause import Cause, LastWords, failure, read_last_words
 from hanse.agent.folders import Folders, key_of
 from hanse.agent.launch import Expander
-from hanse.agent.probes import until_ready
+from hanse.agent.probes import passes, until_ready
 from hanse.agent.refusals import Refusal, disclose
 from hanse.agent.runtimes.runtime import Command, State
 from hanse.agent.sandbox.door import Door
-from hanse.model.apps import Program
+from hanse.model.apps import Probe, Program
 from hanse.model.jobs import Task
-from hanse.model.orders import Evicted, Exited, Held, Progressed, Report, Start, Started
+from hanse.model.orders import Evicted, Exited, Held, Probed, Progressed, Report, Start, Started
 from hanse.model.reasons import Code, Reason
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class Replica:
         folders: Folders,
         authority: Authority,
         report: Callable[[Report], None],
+        end: Callable[[str, float], None],
     ) -> None:
         self.key = key_of(attempt, serial)
         self.serial = serial
@@ -56,7 +58,12 @@ class Replica:
         self._folders = folders
         self._authority = authority
         self._report = report
+        self._stop = end
         self._program = Program()
+        self._serves = False
+        self._grace = 0.0
+        self._unhealthy = ""  # why this agent is ending it
+        self._probed: Probed | None = None
         self._prefix = ""
         self._command: Command | None = None  # kept only for the probe
         self._is_probed_here = True
@@ -71,13 +78,16 @@ class Replica:
     def assign(self, start: Start, task: Task, ports: dict[str, int]) -> None:
         self.start, self.ports, self._program = start, ports, task.parties[start.party].program
         self._prefix = prefix_of(task, start.party, start.index)
+        self._serves, self._grace = task.serves, task.grace
 
     def launched(self, command: Command) -> None:
         self.is_claimed = True
-        self._command = command if self._program.readiness else None
+        self._command = command if self._program.readiness or self._serves else None
 
     def reports(self) -> Iterator[Report]:
-        yield from filter(None, (self._started or self._held, self._evicted, self._progress, self._exited))
+        yield from filter(
+            None, (self._started or self._held, self._probed, self._evicted, self._progress, self._exited)
+        )
 
     def changed(self, state: State) -> None:
         self.is_claimed = True
@@ -88,7 +98,8 @@ class Replica:
                 self._held = held
                 self._report(held)
         if state.started_at is not None and (self._started is None or (state.ready and not self._started.ready)):
-            ready = self._program.readiness is None or bool(state.ready)
+            probed = self._program.readiness or (self._serves and self._is_probed_here)
+            ready = not probed or bool(state.ready)
             self._started = Started(self._attempt, self.serial, state.started_at, self.ports, ready)
             self._report(self._started)
             if self._command and self._is_probed_here:
@@ -116,15 +127,33 @@ class Replica:
         return self._is_probed_here and self._started is not None and not self._started.ready and not self.has_ended
 
     def watch_readiness(self, command: Command) -> None:
-        self._task = asyncio.create_task(self._probe(command))
+        self._task = asyncio.create_task(self._watch_health(command) if self._serves else self._probe(command))
+
+    def _expanded(self, probe: Probe, command: Command) -> Probe:
+        with suppress(Refusal):
+            if self._program.expands:
+                return replace(probe, command=tuple(map(Expander(command.env), probe.command)))
+        return probe
+
+    async def _watch_health(self, command: Command) -> None:
+        assert self._started
+
+        async def check(probe: Probe) -> bool:
+            return await passes(self._expanded(probe, command), command, self.ports, self.door)
+
+        def turn(ready: bool) -> None:
+            at = max(time.time(), self._probed.at + 1e-3 if self._probed else 0)
+            self._probed = Probed(self._attempt, self.serial, at, ready)
+            self._report(self._probed)
+
+        self._unhealthy = await health.watch(self._program, self._started.at, check, turn)
+        self._stop(self.key, self._grace)
 
     async def _probe(self, command: Command) -> None:
         probe, started = self._program.readiness, self._started
         assert probe
         assert started
-        if self._program.expands:
-            with suppress(Refusal):
-                probe = replace(probe, command=tuple(map(Expander(command.env), probe.command)))
+        probe = self._expanded(probe, command)
         await until_ready(probe, started.at + probe.delay - time.time(), command, self.ports, self.door)
         self._started = replace(started, ready=True)
         self._report(self._started)
@@ -145,6 +174,9 @@ class Replica:
 
     def _end(self, state: State, at: float) -> None:
         exited = Exited(self._attempt, self.serial, at, state.started_at, state.status)
+        if self._unhealthy:
+            self._announce(exited, Cause(Code.UNHEALTHY, self._unhealthy))
+            return
         if state.evicted or (state.stopped_at is not None and not (state.spoke_first and state.status != 0)):
             self._announce(replace(exited, stopped=True), None)
             return
@@ -152,6 +184,9 @@ class Replica:
             self._announce(exited, Cause(known.code, known.message, known.next))
             return
         words, written_at = read_last_words(self._folders.last_words(self.key)) or (None, None)
+        if state.status == 0 and not state.lost and self._serves:
+            self._announce(exited, Cause(Code.EXIT_STATUS, "exited with status 0, and a service must keep running"))
+            return
         if state.status == 0 and not state.lost:
             note = (
                 Cause(Code.NOTE, words.message, words.next, "left a note, which stays at its site") if words else None

@@ -19,7 +19,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from websockets.exceptions import InvalidState
 
 from hanse import __version__
-from hanse.api import definitions, jobs, metrics, submissions
+from hanse.api import definitions, jobs, metrics, services, submissions
 from hanse.api.requests import PREFIX, SERVICE, error_body, error_response, json_response
 from hanse.api.sorting import Sorter
 from hanse.model.calls import Service
@@ -48,7 +48,14 @@ async def _health(request: Request) -> Response:
     return json_response({"version": __version__})
 
 
-ROUTES = [*submissions.ROUTES, *jobs.ROUTES, *definitions.ROUTES, *metrics.ROUTES, Route(f"{PREFIX}/health", _health)]
+ROUTES = [
+    *submissions.ROUTES,
+    *jobs.ROUTES,
+    *definitions.ROUTES,
+    *metrics.ROUTES,
+    *services.ROUTES,
+    Route(f"{PREFIX}/health", _health),
+]
 
 
 def build_app(

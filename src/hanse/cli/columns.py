@@ -64,6 +64,14 @@ COLUMNS: dict[str, Columns] = {
         "RAN": lambda job: describe_duration(job["running_seconds"]) if job["started_at"] else "",
         "REASON": _reason,
     },
+    "service": {
+        "NAME": _name,
+        "STATE": lambda service: service["state"],
+        "READY": lambda service: ",".join(f"{p['domain']}={p['ready']}/{p['replicas']}" for p in service["parties"]),
+        "REVISION": lambda service: service["revision"],
+        "AGE": lambda service: _age(service["created_at"]),
+        "REASON": lambda service: service["reason"]["message"] if service["reason"] else "",
+    },
     "queue": {
         "NAME": _name,
         "PARENT": lambda queue: queue["parent"],

@@ -20,7 +20,7 @@ from hanse.model.views import FINAL, JobView
 def delete(client: Client, kind: str, names: tuple[str, ...]) -> None:
     """Delete jobs, tables or definitions. A running job is stopped first.
 
-    KIND is job, table, queue, queuealias, app, flavor, priorityclass, template, schedule, domain or node (one
+    KIND is job, service, table, queue, queuealias, app, flavor, priorityclass, template, schedule, domain or node (one
     that will not come back), or an upstream name such as vcjob or clusterqueue.
     """
     if resource := kuscia_kinds.resource_named(kind):

@@ -45,7 +45,7 @@ def get(
 ) -> None:
     """List things of one kind, or show those that are named.
 
-    KIND is jobs, queues, queuealiases, nodes, domains, tables, apps, flavors, priorityclasses, templates or
+    KIND is jobs, services, queues, queuealiases, nodes, domains, tables, apps, flavors, priorityclasses, templates or
     schedules, or an upstream name such as vcjob, pytorchjob, clusterqueue or cronjob. An upstream kind of job
     lists only the jobs of that kind.
 
@@ -96,7 +96,7 @@ def get(
             _print(PARTY_COLUMNS, [{**party, "task": task} for task in views[0]["tasks"] for party in task["parties"]])
 
 
-_NAMESPACED = ("job", "queuealias", "template", "schedule")
+_NAMESPACED = ("job", "service", "queuealias", "template", "schedule")
 
 
 def _print(columns: Columns, views: Sequence[Json]) -> None:

@@ -9,6 +9,7 @@ from hanse.model.names import DEFAULT
 # A kind -> its other names, upstream's among them.
 _NAMES = {
     "job": "kusciajob kj vcjob vj pytorchjob tfjob xgboostjob jaxjob jobflow jf",
+    "service": "kusciadeployment kd serving",
     "queue": "q clusterqueue cq cohort",
     "queuealias": "localqueue lq",
     "node": "",
@@ -48,6 +49,8 @@ def is_job_of(word: str, kind: str) -> bool:
 
 def namespace_named(word: str, namespace: str | None) -> str | None:
     """Kuscia's users look for their jobs in `cross-domain`, which is the default namespace here."""
+    if namespace == "cross-domain" and kind_named(word) == "service":
+        return DEFAULT
     is_kuscias = (
         namespace == "cross-domain" and not is_job_of(word, "") and is_job_of(word, "KusciaJob.kuscia.secretflow")
     )

@@ -242,7 +242,7 @@ def start_over(task: TaskOf) -> None:
 
 def queue(world: World, task: TaskOf, after: Reason | None = None) -> None:
     run = task.job.state.run
-    if run.hold or run.halt:
+    if run.hold or run.halt or task.is_off_duty:
         task.state.status = Blocked()
     elif not any(task.maxima()):
         finish(task, Succeeded(world.now))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hanse.core import attempts
+from hanse.core import attempts, rollout
 from hanse.core.peering import absence
 from hanse.core.state import BackingOff, Blocked, Ended, Ending, Job, Next, Outcome, Placed, Stage, Succeeded, Waiting
 from hanse.core.world import TaskOf, World, record, tasks_of
@@ -20,6 +20,8 @@ def advance(world: World, job: Job, across_hubs: Callable[[World, TaskOf], None]
         for task in tasks:
             if run.halt or run.hold:
                 _stand_down(world, task)
+            elif task.is_off_duty:
+                rollout.stand_by(world, task)
             _keep_time(world, task)
             if across_hubs and task.spans:
                 across_hubs(world, task)
@@ -122,7 +124,7 @@ def _start_limit(world: World, task: TaskOf) -> float | None:
 def next_wake(world: World, job: Job, now: float) -> float | None:
     times: list[float | None] = []
     for task in tasks_of(job):
-        times += (_deadline(task), _start_limit(world, task))
+        times += (_deadline(task), _start_limit(world, task), rollout.stops_at(task))
         if isinstance(task.state.status, BackingOff):
             times.append(task.state.status.until)
         elif task.state.placed and task.attempt.lingers_until is not None:
@@ -181,6 +183,7 @@ def _queue_ready(world: World, job: Job, tasks: list[TaskOf]) -> None:
     room = (job.spec.max_parallelism or len(tasks)) - active
     if room > 0:
         ready = [task for task in tasks if isinstance(task.state.status, Blocked) and not unfinished_dependencies(task)]
+        ready = [task for task in ready if not task.is_off_duty]
         for task in sorted(ready, key=lambda task: -task.spec.priority)[:room]:
             attempts.queue(world, task)
 
@@ -206,6 +209,7 @@ def _finish(world: World, job: Job, tasks: list[TaskOf]) -> None:
         ttl = ttl if job.spec.ttl_on_success is None else job.spec.ttl_on_success
     else:
         record(job, at, outcome.phase.lower(), outcome.reason)
+        ttl = rollout.KEPT_SECONDS if outcome.reason.code is Code.REPLACED else ttl
     if job.state.deleted_at is None:
         job.state.expires_at = at + (world.default_ttl if ttl is None else ttl)
     else:

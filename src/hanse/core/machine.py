@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from hanse.core import attempts, commands, jobs, reports, seating, setbacks
+from hanse.core import attempts, commands, jobs, reports, rollout, seating, setbacks
 from hanse.core.events import (
     Abandoned,
     Commanded,
@@ -205,6 +205,9 @@ class Machine:
         world = self.world
         self._restless = True
         for _ in range(_MOST_ROUNDS):
+            while world.unbalanced:
+                for job in rollout.balance(world):
+                    self._step(job)
             if not (decisions := world.scheduler.decide(world.now)):
                 if changed := spanning.note_waits(world):
                     for job in changed:
@@ -248,6 +251,7 @@ class Machine:
         self.busy_with = None
 
     def _index(self, job: Job, since: float) -> None:
+        rollout.note(self.world, job)
         if job.state.span and not job.finished:
             self.world.spanning[job.id] = job
         else:

@@ -13,6 +13,7 @@ from hanse.model.orders import (
     Held,
     LinkBroken,
     Prepared,
+    Probed,
     Progressed,
     Published,
     Refused,
@@ -21,6 +22,8 @@ from hanse.model.orders import (
     Stop,
 )
 from hanse.model.reasons import Code, Reason
+
+_STEADY_SECONDS = 600  # a service's replica that ran so long starts its back-off afresh
 
 
 def take(world: World, task: TaskOf, node: str, report: Report) -> None:
@@ -40,11 +43,16 @@ def take(world: World, task: TaskOf, node: str, report: Report) -> None:
         case Refused():
             if attempt.stage is Stage.PUBLISHING and node in attempt.awaited:
                 attempts.publishing_failed(world, task, node, report.reason)
-            attempts.end(world, task, Ending(Next.FAIL, world.now, report.reason, culprit=_party_on(task, node)))
+            # A service outlasts a node's trouble. Only a site that refuses it from the start ends it.
+            final = not task.spec.serves or (
+                report.reason.code is Code.NOT_ALLOWED and not task.job.state.run.started_at
+            )
+            then = Next.FAIL if final else Next.RETRY
+            attempts.end(world, task, Ending(then, world.now, report.reason, culprit=_party_on(task, node)))
         case LinkBroken():
             suffer(world, task, Setback(Trigger.LOST, min(report.at, world.now), report.reason))
             _prefer_its_own_account(task, node, report.reason)
-        case Held() | Started() | Evicted() | Progressed() | Exited():
+        case Held() | Started() | Probed() | Evicted() | Progressed() | Exited():
             known = attempt.replicas.get(report.serial)
             if known is not None and known.live and known.seat.node == node:
                 _of_replica(world, task, known, report)
@@ -87,7 +95,7 @@ def _hold(world: World, task: TaskOf, replica: Replica, reason: Reason) -> None:
 
 
 def _of_replica(
-    world: World, task: TaskOf, replica: Replica, report: Held | Started | Evicted | Progressed | Exited
+    world: World, task: TaskOf, replica: Replica, report: Held | Started | Probed | Evicted | Progressed | Exited
 ) -> None:
     match report:
         case Held():
@@ -97,7 +105,10 @@ def _of_replica(
         case Started():
             _started(world, task, replica, report.at)
             replica.ports = report.ports or replica.ports
-            replica.ready = replica.ready or report.ready
+            replica.ready = replica.ready or (report.ready and not replica.probed_at)
+        case Probed():
+            if report.at >= replica.probed_at:
+                replica.ready, replica.probed_at = report.ready, report.at
         case Progressed():
             replica.progress = max(replica.progress, min(report.fraction, 1))
         case Exited():
@@ -146,7 +157,7 @@ def _exited(world: World, task: TaskOf, replica: Replica, exit: Exited) -> None:
     asked = replica.recalled or attempt.stage is Stage.STOPPING
     if exit.stopped and asked:
         pass
-    elif exit.status == 0 and not exit.stopped:
+    elif exit.status == 0 and not exit.stopped and not task.spec.serves:
         if in_time and replica.recalled != "restart":
             tally.succeeded.add(replica.index)
             if exit.reason:
@@ -163,6 +174,8 @@ def _exited(world: World, task: TaskOf, replica: Replica, exit: Exited) -> None:
                 )
     elif not replica.recalled:
         tally.failures += 1
+        if task.spec.serves and at - (replica.started_at or at) >= _STEADY_SECONDS:
+            task.state.setbacks = 0
         reason = exit.reason or Reason(Code.REPLICA_LOST, "it was ended at its node", task.spec.parties[party].domain)
         if reason.code is Code.APP_ERROR and not reason.next:
             reason = replace(reason, next=_how_to_read_its_log(task, party))

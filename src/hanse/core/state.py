@@ -59,6 +59,7 @@ class Replica(Struct, omit_defaults=True):
     held: Reason | None = None  # why its runtime has not started it
     started_at: float | None = None
     ready: bool = False
+    probed_at: float = 0  # by its agent's clock
     ports: dict[str, int] = {}
     progress: float = 0
     # Set while it alone is being stopped: to give up its seat, or to start again in it.
@@ -218,6 +219,9 @@ class TaskState(Struct, omit_defaults=True):
     failure: Reason | None = None  # the first that a rule let pass
     notes: list[Reason] = []
     gathering: Gathering | None = None  # while it waits or is placed, if it has a party at another hub
+    # For a group of a service:
+    on_duty: bool = False
+    relieved_at: float | None = None
 
     @property
     def placed(self) -> Attempt | None:

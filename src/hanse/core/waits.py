@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from hanse.core import attempts, jobs, seating
+from hanse.core import attempts, jobs, rollout, seating
 from hanse.core.peering import absence
 from hanse.core.scheduling.claims import Standing
 from hanse.core.state import Attempt, BackingOff, Blocked, Ended, Job, Placed, Stage, Succeeded, Waiting
@@ -106,6 +106,7 @@ def _undelivered(world: World, job: Job) -> Reason | None:
 
 def _back_off(task: TaskOf, failure: Reason) -> Reason:
     count = f"retry {task.state.retries} of {task.spec.retries}" if task.state.retries else "a restart"
+    count = f"restart {task.state.retries}" if task.spec.serves else count
     where = f" at {failure.party}" if failure.party else ""
     pause = describe_duration(attempts.back_off(task))
     return failure.retold(f"it waits {pause} before {count}, after a failure{where}", Code.BACK_OFF)
@@ -163,6 +164,8 @@ def approval_wait(job: Job) -> Reason | None:
 
 
 def _graph_wait(task: TaskOf) -> Reason:
+    if turn := rollout.wait(task):
+        return turn
     if names := jobs.unfinished_dependencies(task):
         return Reason(
             Code.DEPENDENCY, f"it depends on {_and(names)}, which {'have' if names[1:] else 'has'} not finished"

@@ -25,6 +25,8 @@ class World:
         self.lease = lease  # how long one hub keeps room for another that it does not hear
         self.peers: dict[str, float | None] = {}  # other hubs, and since when each has had no link
         self.spanning: dict[str, Job] = {}  # the unfinished jobs that they have a part in
+        self.services: dict[tuple[str, str, str], dict[str, Job]] = {}  # the unfinished revisions that this hub leads
+        self.unbalanced: dict[tuple[str, str, str], None] = {}
         self.effects = Effects()
 
     def order(self, node: str, order: Order) -> None:
@@ -77,6 +79,10 @@ class TaskOf:
 
     def replicas(self, party: int) -> list[Replica]:
         return [replica for replica in self.attempt.replicas.values() if replica.seat.party == party]
+
+    @property
+    def is_off_duty(self) -> bool:
+        return self.job.spec.service is not None and not self.state.on_duty
 
     @property
     def spans(self) -> bool:

@@ -102,8 +102,8 @@ def programmed(spec: JobSpec, party: Party, registry: Registry) -> Party:
         party,
         app=AppRef(app.name, app.owner, digest(replace(app, origin=None))),
         program=role.program,
-        replicas=role.replicas,
-        resources=role.resources | shares,
+        replicas=party.replicas if party.serves_as else role.replicas,
+        resources=role.resources | (party.resources if party.serves_as else shares),
         rules=party.rules + (Rule(Trigger.FAILED, Action.RESTART_REPLICA),) * role.restarts_on_failure,
     )
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from hanse.core import service_views
 from hanse.core.events import Abandoned, Commanded, Copied, Effects, Event, Expired, Heard, Redefined, Submitted
 from hanse.core.machine import DEFAULT_TTL, LOST_AFTER, Machine
 from hanse.core.peering.letters import News
@@ -21,6 +22,7 @@ from hanse.hub.meters import Meters
 from hanse.hub.peering.directory import Directory
 from hanse.hub.peering.outbox import Outbox
 from hanse.hub.registry import Kept, Registry, key_of
+from hanse.hub.revisions import Revisions
 from hanse.model import limits
 from hanse.model.definitions import Definition
 from hanse.model.errors import HanseError, Problem
@@ -49,6 +51,7 @@ class Ledger:
         self.meters = Meters()
         self.peers = Directory(store)
         self.outbox = Outbox(store)
+        self.revisions = Revisions(store)
         self._timing = timing
         self._nodes: Shelf[NodeState] = Shelf(store, "nodes", NodeState)
         self._definitions: Shelf[Kept] = Shelf(store, "definitions", Kept)
@@ -109,10 +112,19 @@ class Ledger:
         if len(present) > 1:
             owners = ", ".join(sorted(job.spec.initiator for job in present))
             raise HanseError(Problem.CONFLICT, f'several domains have a job "{name}" ({owners}); name the domain')
+        revisions = [] if present else self.revisions_of(qualified(namespace, short), domain)
+        if short and len({job.spec.initiator for job in revisions}) == 1:
+            return service_views.current(revisions)  # a service's name stands for the job that it runs
         if present or (jobs and deleted):
             return (present or jobs)[0]
         hint = f"; it was deleted, and `hanse why {name}` tells its story" if jobs else ""
         raise HanseError(Problem.NOT_FOUND, f'there is no job "{one_line(qualified(namespace, short))}"{hint}')
+
+    def revisions_of(self, service: str, domain: str | None) -> list[Job]:
+        """Oldest first. With no name, of every service."""
+        jobs = filter(None, map(self.job, self.revisions.ids(service)))
+        seen = (job for job in jobs if job.state.deleted_at is None and domain in (None, *job.spec.domains))
+        return sorted(seen, key=lambda job: job.state.number)
 
     def _holders(self, namespace: str, name: str, domain: str | None) -> list[Job]:
         if domain is not None and (new := self._new_names.get((domain, namespace, name))):
@@ -228,6 +240,7 @@ class Ledger:
         elif effects.orders:
             self.store.confirm()  # a hub that a standby has replaced must order nothing
         self.outbox.note(effects.jobs.values())
+        self.revisions.note(effects.jobs.values())
         self.feed.publish(self._snapshots)
         self.meters.count_ended(self._ended, now)
         self.registry.unwritten.clear()
@@ -254,6 +267,7 @@ class Ledger:
         with self.store.transaction() as connection:
             self.store.write(connection, writes)
             self.outbox.write(connection, effects.jobs.values())
+            self.revisions.write(connection, effects.jobs.values())
             self._nodes.write(connection, effects.nodes)
             self._definitions.write(connection, self.registry.unwritten)
             if purge_at is not None:

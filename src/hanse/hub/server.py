@@ -12,7 +12,7 @@ from hanse.api.admin_token import AdminToken
 from hanse.api.membership import HUB_ROUTES
 from hanse.api.peers import HUB_ROUTES as PEER_ROUTES
 from hanse.api.server import build_app, serve
-from hanse.hub import domain_calls
+from hanse.hub import domain_calls, service_calls
 from hanse.hub.checkup import examine
 from hanse.hub.definition_calls import DefinitionCalls
 from hanse.hub.domains import Domains
@@ -59,6 +59,7 @@ class Hub:
         self._peers = peers.Peers(self._loop, self._domains, self._links, self._root, settings.urls, silence)
         self._jobs = JobCalls(self._loop, self._links, self._domains, self._peers.links)
         self._peers.offer = self._jobs.offer
+        self._services = service_calls.ServiceCalls(self._loop.ledger)
         self._definitions = DefinitionCalls(self._loop, self._domains)
 
     async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None]) -> None:
@@ -134,6 +135,8 @@ class Hub:
                 return None
             case _ if isinstance(call, domain_calls.CALLS):
                 return await self._membership.answer(caller, call)
+            case _ if isinstance(call, service_calls.CALLS):
+                return await self._services.answer(caller, call)
             case _ if isinstance(call, peers.CALLS):
                 return await self._peers.answer(caller, call)
             case Examine() if caller.operator:

@@ -39,6 +39,8 @@ class Probe(Record, frozen=True):
     http_path: str = ""
     delay: float = 0
     period: float = 1
+    failures: int = 3  # in a row, that turn a service's replica unready or end it
+    timeout: float = 10
 
 
 class Program(Record, frozen=True):
@@ -52,6 +54,9 @@ class Program(Record, frozen=True):
     ports: tuple[Port, ...] = ()
     configs: tuple[ConfigFile, ...] = ()
     readiness: Probe | None = None
+    # Only a service's replicas have these:
+    startup: Probe | None = None
+    liveness: Probe | None = None
     limits: Resources = {}  # the most cpu and memory that it may use
     pod: str = ""  # the template that it came from, as JSON, for the Kubernetes runtime; its main container is first
     needs_pod: bool = False  # no other runtime can honour that template

@@ -52,10 +52,26 @@ def check_job(spec: JobSpec) -> None:
                 raise
             raise HanseError(error.problem, f'task "{task.name}": {error.message}') from None
     _check_graph("task", {task.name: task.after for task in spec.tasks})
+    _check_service(spec)
     tolerable = {task.name for task in spec.tasks if task.tolerable}
     for task in spec.tasks:
         for name in sorted(tolerable.intersection(task.after)):
             raise invalid(f'task "{task.name}" depends on "{name}", which is tolerable and so may fail')
+
+
+def _check_service(spec: JobSpec) -> None:
+    parties = [party for task in spec.tasks for party in task.parties]
+    if any(bool(party.serves_as) != bool(spec.service) for party in parties):
+        raise invalid("every party of a service has a service name, and no party of another job has one")
+    if rollout := spec.service:
+        check_name("a service's name", rollout.name, 63)
+        _within("the number of groups", rollout.groups, 0, len(spec.tasks))
+        _within("the surge", rollout.surge, 0, limits.TASKS)
+        _within("the number of unavailable groups", rollout.unavailable, int(not rollout.surge), limits.TASKS)
+        for party in parties:
+            check_loose_name("a party's service name", party.serves_as, 253)
+        if not all(task.parties for task in spec.tasks) or any(p.least < p.replicas or not p.replicas for p in parties):
+            raise invalid("a service's replicas start together, in groups that have at least one for each party")
 
 
 def _check_task(task: Task) -> None:

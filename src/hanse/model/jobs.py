@@ -61,6 +61,8 @@ class Party(Record, frozen=True):
     placement: Placement = Placement()
     bandwidth: dict[str, int] = {}  # another domain -> KiB a second
     rules: tuple[Rule, ...] = ()
+    # In a service: how its ports' host names begin. `replicas`, and each one's `resources`, are then the draft's own.
+    serves_as: str = ""
 
     @property
     def least(self) -> int:
@@ -121,6 +123,21 @@ class Task(Record, frozen=True):
     def domains(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(party.domain for party in self.parties))
 
+    @property
+    def serves(self) -> bool:
+        """Whether it is a group of a service, whose replicas are started again however they end."""
+        return any(party.serves_as for party in self.parties)
+
+
+class Rollout(Record, frozen=True):
+    """Makes a job a revision of a service. The figures count groups, which are the job's tasks."""
+
+    name: str
+    groups: int = 1  # 0 keeps the service, and runs nothing
+    surge: int = 1  # how many more than that may run while it takes over from earlier revisions
+    unavailable: int = 0  # how many fewer may be ready meanwhile
+    recreate: bool = False  # instead, all earlier replicas end before any of its own starts
+
 
 class JobSpec(Record, frozen=True):
     name: str
@@ -139,6 +156,7 @@ class JobSpec(Record, frozen=True):
     labels: dict[str, str] = {}
     schedule: str = ""  # the Schedule that submitted it
     origin: Origin | None = None
+    service: Rollout | None = None
 
     @property
     def full_name(self) -> str:

@@ -125,6 +125,15 @@ class Evicted(Record, frozen=True, tag=True):
     reason: Reason
 
 
+class Probed(Record, frozen=True, tag=True):
+    """A service's replica has turned ready or unready. The latest counts."""
+
+    attempt: str
+    serial: int
+    at: float
+    ready: bool
+
+
 class Progressed(Record, frozen=True, tag=True):
     attempt: str
     serial: int
@@ -157,7 +166,7 @@ class Published(Record, frozen=True, tag=True):
     attempt: str
 
 
-Report = Prepared | Refused | Held | Started | Evicted | Progressed | Exited | LinkBroken | Published
+Report = Prepared | Refused | Held | Started | Probed | Evicted | Progressed | Exited | LinkBroken | Published
 
 
 class Holding(Record, frozen=True, tag=True):

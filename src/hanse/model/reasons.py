@@ -26,6 +26,8 @@ class Code(StrEnum):
     QUEUE_HELD = "QueueHeld"
     QUEUE_UNUSABLE = "QueueUnusable"  # it, its parent or its flavor is missing
     BEHIND = "BehindOtherJobs"  # strict order, or room that is reserved for another job
+    ROLLOUT = "WaitingForRollout"
+    NOT_READY = "NotReady"
     PREEMPTING = "WaitingForVictims"
     PEER_UNREACHABLE = "PeerUnreachable"  # another hub of the job; it also fails a task that was running there
     # Held back by the Kubernetes cluster or container engine that is to run it
@@ -47,6 +49,7 @@ class Code(StrEnum):
     SIGNAL = "Signal"
     OUT_OF_MEMORY = "OutOfMemory"
     PROGRAM_MISSING = "ProgramNotFound"
+    UNHEALTHY = "ProbeFailed"
     START_FAILED = "StartFailed"
     NOT_ALLOWED = "NotAllowed"
     ADMISSION = "AdmissionDenied"  # a Kubernetes cluster refused its pod
@@ -71,11 +74,12 @@ class Code(StrEnum):
     CANCELLED = "Cancelled"
     REJECTED = "Rejected"
     DELETED = "Deleted"
+    REPLACED = "Replaced"  # by a newer revision of its service
     # Not a fault: what an app said when it succeeded
     NOTE = "Note"
 
 
-ASKED_FOR = frozenset({Code.STOPPED, Code.CANCELLED, Code.REJECTED, Code.DELETED})
+ASKED_FOR = frozenset({Code.STOPPED, Code.CANCELLED, Code.REJECTED, Code.DELETED, Code.REPLACED})
 
 
 class Reason(Record, frozen=True, omit_defaults=False):

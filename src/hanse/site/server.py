@@ -12,6 +12,7 @@ from hanse.agent.agent import Agent
 from hanse.api import checkup, kuscia
 from hanse.api.admin_token import AdminToken
 from hanse.api.membership import SITE_ROUTES
+from hanse.api.peers import SITE_ROUTES as PEER_ROUTES
 from hanse.api.server import build_app, serve
 from hanse.model import calls
 from hanse.model.audit import HUB, SITE
@@ -19,6 +20,7 @@ from hanse.model.calls import Call, Caller
 from hanse.model.errors import HanseError, Problem
 from hanse.model.findings import Examine
 from hanse.model.membership import DropPartner
+from hanse.model.services import ListServices
 from hanse.model.settings import SiteSettings
 from hanse.model.site_calls import DeleteTable, ForSite
 from hanse.net.channel import SITE as SITE_NAME
@@ -39,6 +41,7 @@ from hanse.site.log_routes import log_routes, read_log
 from hanse.site.partners import Partners
 from hanse.site.people import People
 from hanse.site.policy import PolicyFile
+from hanse.site.services import Services
 from hanse.site.session import Session
 from hanse.site.sql.door import Premises, SqlDoor
 from hanse.site.table_routes import table_routes
@@ -52,7 +55,15 @@ if TYPE_CHECKING:
     from hanse.api.openapi import Operation
 
 R = TypeVar("R")
-_EXPLAINING = (calls.GetJob, calls.ListJobs, calls.ExplainJob, calls.WaitForJob, calls.ActOnJob, calls.WatchJobs)
+_EXPLAINING = (
+    ListServices,
+    calls.GetJob,
+    calls.ListJobs,
+    calls.ExplainJob,
+    calls.WaitForJob,
+    calls.ActOnJob,
+    calls.WatchJobs,
+)
 
 
 def _operations() -> "Mapping[str, Operation]":
@@ -101,6 +112,8 @@ class Site:
         self.ingress = Ingress(
             domain, self.exchange, lambda token: self._authenticate(token, None).caller, self._guards_ingress
         )
+        self._services = Services(self._uplink, self._agents, self._remote.channels)
+        self.ingress.directories.append(self._services.find)
         premises = Premises(
             domain, store, self._catalogue, self.audit, self.exchange, self.partners, root.sign, self._answer
         )
@@ -116,7 +129,7 @@ class Site:
         routes += access_routes(self._people, self.audit, self.policy)
         routes += webhook_routes(self._webhooks)
         routes += [*self._routing.routes, *self._sql.routes]
-        routes += [*self._remote.routes, *SITE_ROUTES, *checkup.ROUTES]
+        routes += [*self._remote.routes, *SITE_ROUTES, *PEER_ROUTES, *checkup.ROUTES]
         self._sql.resume()
         app, rpcs = build_app(self._authenticate, routes, described=_operations), kuscia.rpcs(self._authenticate)
         serving = asyncio.create_task(serve(app, sock, stop, self._https, rpcs=rpcs))
@@ -134,6 +147,7 @@ class Site:
         await self._uplink.enrol()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._webhooks.run())
+            tasks.create_task(self._services.run())
             tasks.create_task(self._remote.keep_hub_told())
             tasks.create_task(self._uplink.run(self._answer_hub))
             hub_urls = (self._settings.hub_url, *self._settings.spare_hub_urls)

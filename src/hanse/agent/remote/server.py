@@ -33,6 +33,7 @@ class RemoteAgent:
         self._link = SiteLink(site_url, root, identity, folder, Folders(own))
         self._agent = Agent(node, own, identity, RemoteAuthority(self._link, images), private=home)
         self._link.on_cut = self._agent.cut
+        self._link.dial = self._agent.dial_service
 
     async def run(
         self,

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import socket
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -12,11 +13,13 @@ import msgspec
 
 from hanse.agent.folders import JOB_ID, Folders
 from hanse.agent.logs import Cursor
+from hanse.agent.remote.pipes import Pipes, Piping
 from hanse.model import agent_calls as calls
 from hanse.model.agent_calls import PART_BYTES, LogPart, Terms
 from hanse.model.calls import Call
 from hanse.model.errors import HanseError, Problem
 from hanse.model.resources import describe_duration
+from hanse.model.services import Backend
 from hanse.net.channel import SITE, Channel, stay_linked
 from hanse.net.files import write_atomically
 from hanse.net.keys import Identity, new_key, private_pem, public_der
@@ -46,6 +49,7 @@ def kept_terms(folder: Path) -> Terms | None:
 class SiteLink:
     def __init__(self, url: str, root: str, identity: Identity, home: Path, folders: Folders) -> None:
         self.on_cut: Callable[[str], None] = lambda domain: None
+        self.dial: Callable[[Backend], Awaitable[socket.socket | None]]
         self._url = url
         self._root = root
         self._identity = identity
@@ -101,7 +105,11 @@ class SiteLink:
     async def _session(self, channel: Channel) -> None:
         if channel.peer.name != SITE:
             raise Broken("what answers there is an agent of this domain, not its site")
-        running = asyncio.create_task(channel.run(on_call=self._answer))
+        pipes = Pipes(self.dial)
+        answering = channel.run(
+            on_call=lambda call: pipes.answer(call) if isinstance(call, Piping) else self._answer(call)
+        )
+        running = asyncio.create_task(answering)
         try:
             self.accept(await channel.call(calls.GetAgentTerms()))
             self._channel = channel
@@ -115,6 +123,7 @@ class SiteLink:
             running.result()
         finally:
             running.cancel()
+            pipes.close()
 
     async def _renew(self, channel: Channel) -> None:
         key = new_key()

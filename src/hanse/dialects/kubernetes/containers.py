@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from hanse.dialects.fields import Fields, suggestion
 from hanse.dialects.kubernetes import shapes
 from hanse.dialects.kubernetes.quantities import read_amounts
@@ -86,22 +88,30 @@ def read_resources(owner: Fields, *, capped: bool = False) -> Resources:
     return {name: amount for name, amount in (limits | requests).items() if amount}
 
 
-def read_probe(probe: Fields, ports: Mapping[str, str]) -> Probe | None:
-    """`ports` maps each name or number that the container declares to what hanse calls that port."""
+def read_probe(probe: Fields, ports: Mapping[str, str], *, lasting: bool = False, period: int = 1) -> Probe | None:
+    """`ports` maps each name or number that the container declares to what hanse calls that port.
+
+    `lasting`: it may be a service's, and so be tried for as long as the replica runs.
+    """
     if not probe.given:
         return None
     ways = [key for key in ("exec", "httpGet", "tcpSocket", "grpc") if probe.section(key).given]
     if len(ways) != 1:
         raise probe.error("", "needs exactly one of exec, httpGet, tcpSocket and grpc")
     way = probe.section(ways[0])
-    delay, period = probe.integer("initialDelaySeconds", 0), probe.integer("periodSeconds") or 1
+    base = Probe(delay=probe.integer("initialDelaySeconds", 0), period=probe.integer("periodSeconds") or period)
     probe.warn("successThreshold", "the first success counts", unless=[1])
-    probe.warn("failureThreshold", "the probe is tried until it passes, and never again", unless=[3])
-    probe.warn("timeoutSeconds", "the agent has its own time limit for a probe", unless=[1])
-    probe.warn("terminationGracePeriodSeconds", "a probe never stops a replica")
+    if lasting:
+        failures, timeout = probe.integer("failureThreshold"), probe.integer("timeoutSeconds")
+        base = replace(base, failures=failures or base.failures, timeout=timeout or base.timeout)
+        probe.warn("terminationGracePeriodSeconds", "a service's replica has 30 s to end", unless=[30])
+    else:
+        probe.warn("failureThreshold", "the probe is tried until it passes, and never again", unless=[3])
+        probe.warn("timeoutSeconds", "the agent has its own time limit for a probe", unless=[1])
+        probe.warn("terminationGracePeriodSeconds", "a probe never stops a replica")
     if ways[0] == "exec":
         way.require("command")
-        return Probe(command=way.texts("command"), delay=delay, period=period)
+        return replace(base, command=way.texts("command"))
     way.require("port")
     port = str(way.raw("port"))
     if port not in ports and not (port.isdecimal() and len(port) < 6 and 0 < int(port) < 65_536):
@@ -118,7 +128,7 @@ def read_probe(probe: Fields, ports: Mapping[str, str]) -> Probe | None:
         if way.choice("scheme", ("HTTP", "HTTPS")) == "HTTPS":
             path = ""
             way.note("scheme", "only checks that the port accepts connections")
-    return Probe(port=ports.get(port, port), http_path=path, delay=delay, period=period)
+    return replace(base, port=ports.get(port, port), http_path=path)
 
 
 def _read_ports(container: Fields) -> dict[str, int]:

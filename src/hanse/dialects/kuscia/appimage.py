@@ -116,8 +116,9 @@ def _check_container(container: Fields) -> None:
     container.text("name")
     check_security(container)
     container.warn("envFrom", "hanse has no ConfigMaps or Secrets; use env")
-    container.warn("livenessProbe", "a replica is ended only by its own exit, a command or a deadline")
-    container.warn("startupProbe", "only readinessProbe decides when a replica is ready")
+    for key in ("livenessProbe", "startupProbe"):
+        if container.has(key) and not container.for_pods:
+            container.note(key, "holds only in a KusciaDeployment: no probe ends a job's replica")
     container.warn("imagePullPolicy", "no image is pulled", unless=["Never", "IfNotPresent"])
     if not container.texts("command"):
         container.note("command", "is missing, and a process of the host has no image's entry point to fall back on")
@@ -135,7 +136,9 @@ def _program(container: Fields, image: str, templates: _Templates, env: dict[str
         working_dir=container.text("workingDir"),
         ports=ports,
         configs=_configs(container, templates, given_variables(ports, env)),
-        readiness=read_probe(container.section("readinessProbe"), spellings),
+        readiness=read_probe(container.section("readinessProbe"), spellings, lasting=True),
+        startup=read_probe(container.section("startupProbe"), spellings, lasting=True, period=10),
+        liveness=read_probe(container.section("livenessProbe"), spellings, lasting=True, period=10),
         limits=read_limits(container),
     )
 

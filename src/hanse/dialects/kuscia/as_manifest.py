@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from hanse.dialects.kinds import Act, Json
 from hanse.dialects.kuscia.manifests import GROUP, VERSION
 from hanse.dialects.manifests import translate
-from hanse.model.calls import Define, SubmitJob
+from hanse.model.calls import Define, Service, SubmitJob
 from hanse.model.errors import HanseError
 from hanse.model.names import DEFAULT
 
@@ -19,6 +19,23 @@ def translate_request(
     kind: str, metadata: Json, spec: Json, renames: Mapping[str, str], warnings: list[str]
 ) -> SubmitJob | Define:
     """Warnings and refusals get the request's own paths. `renames` has the parts that differ by more than case."""
+    call = _translated(kind, metadata, spec, renames, warnings)
+    assert not isinstance(call, Act)
+    return call
+
+
+async def carry_out_request(
+    service: Service, kind: str, metadata: Json, spec: Json, renames: Mapping[str, str], warnings: list[str]
+) -> None:
+    """For a kind that takes several calls to apply."""
+    act = _translated(kind, metadata, spec, renames, warnings)
+    assert isinstance(act, Act)
+    await act.run(service, warnings)
+
+
+def _translated(
+    kind: str, metadata: Json, spec: Json, renames: Mapping[str, str], warnings: list[str]
+) -> SubmitJob | Define | Act:
     document = {"apiVersion": f"{GROUP}/{VERSION}", "kind": kind, "metadata": metadata, "spec": spec}
     text = _NOT_IN_A_FILE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(document, ensure_ascii=False))
     try:
@@ -26,7 +43,6 @@ def translate_request(
     except HanseError as error:
         raise HanseError(error.problem, _respell(error.message, renames)) from None
     warnings.extend(_respell(warning, renames) for warning in translated.warnings)
-    assert not isinstance(translated.call, Act)
     return translated.call
 
 

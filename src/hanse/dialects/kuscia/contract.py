@@ -6,9 +6,12 @@ from collections.abc import Iterable, Mapping
 from hanse.dialects.kuscia.endpoints import endpoint_name, served_ports
 from hanse.dialects.kuscia.templates import render
 from hanse.model.apps import Port
+from hanse.model.jobs import Party
 from hanse.model.wiring import Setup, Wiring
 
 NAME = "kuscia"
+SERVING = "serving"  # the option that holds a service's name
+_SERVICE_VARIABLES = ("SERVING_ID", "INPUT_CONFIG", "CLUSTER_DEFINE")
 
 _TASK_VARIABLES = ("TASK_ID", "TASK_INPUT_CONFIG", "TASK_CLUSTER_DEFINE", "ALLOCATED_PORTS", "KUSCIA_DOMAIN_ID")
 _SUPPLIED = (
@@ -22,10 +25,10 @@ _LONGEST_IN_ENVIRONMENT = 64 * 1024
 def set_up(wiring: Wiring, options: Mapping[str, str]) -> Setup:
     party = wiring.task.parties[wiring.party]
     ports = party.program.ports
+    names = _SERVICE_VARIABLES if SERVING in options else _TASK_VARIABLES[:3]
+    own = (options.get(SERVING, wiring.task.public_id), wiring.task.config, _compact(_cluster_define(wiring)))
     given = {
-        "TASK_ID": wiring.task.public_id,
-        "TASK_INPUT_CONFIG": wiring.task.config,
-        "TASK_CLUSTER_DEFINE": _compact(_cluster_define(wiring)),
+        **dict(zip(names, own, strict=True)),
         "ALLOCATED_PORTS": _compact({"ports": [_allocated(port, wiring.ports[port.name]) for port in ports]}),
         "KUSCIA_DOMAIN_ID": party.domain,
         **{port_variable(port): str(wiring.ports[port.name]) for port in ports},
@@ -39,7 +42,13 @@ def set_up(wiring: Wiring, options: Mapping[str, str]) -> Setup:
 
 def given_variables(ports: Iterable[Port], env: Iterable[str]) -> set[str]:
     """The names that `set_up` has a value for, besides the agent's HANSE_* variables."""
-    return {*_TASK_VARIABLES, *_SUPPLIED, *map(port_variable, ports), *(name.upper() for name in env)}
+    return {
+        *_TASK_VARIABLES,
+        *_SERVICE_VARIABLES,
+        *_SUPPLIED,
+        *map(port_variable, ports),
+        *(name.upper() for name in env),
+    }
 
 
 def port_variable(port: Port) -> str:
@@ -54,14 +63,23 @@ def _cluster_define(wiring: Wiring) -> dict[str, object]:
             "services": [
                 {
                     "portName": port.name,
-                    "endpoints": [_endpoint(wiring, position, index, port) for index in range(party.indexes)],
+                    "endpoints": [_endpoint(wiring, position, index, port) for index in _indexes(wiring, party)],
                 }
                 for port in served_ports(party)
             ],
         }
         for position, party in enumerate(wiring.task.parties)
     ]
-    return {"parties": parties, "selfPartyIdx": wiring.party, "selfEndpointIdx": wiring.index}
+    return {
+        "parties": parties,
+        "selfPartyIdx": wiring.party,
+        "selfEndpointIdx": 0 if wiring.task.serves else wiring.index,
+    }
+
+
+def _indexes(wiring: Wiring, party: Party) -> Iterable[int]:
+    """A service's app expects one address for each party, and gets that of a replica in its own group."""
+    return [wiring.index % party.indexes] if party.serves_as else range(party.indexes)
 
 
 def _endpoint(wiring: Wiring, party: int, index: int, port: Port) -> str:

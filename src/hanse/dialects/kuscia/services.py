@@ -9,6 +9,7 @@ from hanse.dialects.kuscia import (
     grant_methods,
     job_methods,
     route_methods,
+    serving_methods,
     site_methods,
     source_methods,
 )
@@ -27,6 +28,7 @@ METHODS: dict[str, Method[Any]] = {
     **source_methods.METHODS,
     **app_methods.METHODS,
     **site_methods.METHODS,
+    **serving_methods.METHODS,
 }
 
 

@@ -1,0 +1,225 @@
+"""Long-running services, through each site's ingress."""
+
+import json
+import os
+import signal
+import sys
+import threading
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from tests.cluster import Cluster, is_running, unique, until
+
+pytestmark = pytest.mark.long
+
+# `/` answers for itself and for its partner, which it asks. `/sick` and `/busy` spoil its probes.
+SERVER = """
+import http.client, http.server, json, os, socketserver
+define, state = json.loads(os.environ["CLUSTER_DEFINE"]), {"/live": 200, "/ready": 200}
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        me = {"domain": os.environ["KUSCIA_DOMAIN_ID"], "config": os.environ["INPUT_CONFIG"], "pid": os.getpid()}
+        me["id"], me["source"] = os.environ["SERVING_ID"], self.headers["Kuscia-Source"]
+        state.update({"/sick": {"/live": 500}, "/busy": {"/ready": 503}}.get(self.path, {}))
+        if self.path == "/quit":
+            os._exit(0)
+        if self.path == "/":
+            other = define["parties"][define["selfPartyIdx"] - 1]["services"][0]["endpoints"][0]
+            partner = http.client.HTTPConnection(other, timeout=60)
+            partner.request("GET", "/own")
+            me["partner"] = json.load(partner.getresponse())
+        body = json.dumps(me).encode() + self.rfile.read(int(self.headers["Content-Length"] or 0))
+        self.send_response(state.get(self.path, 200))
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+    do_POST = do_GET
+    def log_message(self, *arguments):
+        pass
+if os.environ["INPUT_CONFIG"] == "broken":
+    raise SystemExit("KeyError: 'model'")
+socketserver.ThreadingTCPServer.allow_reuse_address = True
+socketserver.ThreadingTCPServer(("127.0.0.1", int(os.environ["KUSCIA_PORT_API_NUMBER"])), Handler).serve_forever()
+"""
+
+
+def app(name="model"):
+    def probe(path):
+        return {"httpGet": {"path": path, "port": "api"}, "periodSeconds": 1, "timeoutSeconds": 30}
+
+    container = {
+        "name": "main",
+        "command": [sys.executable, "-S", "-c", SERVER],
+        "ports": [{"name": "api", "scope": "Cluster"}, {"name": "admin", "scope": "Domain"}],
+        "resources": {"requests": {"cpu": "500m"}},
+        "readinessProbe": probe("/ready"),
+        "startupProbe": probe("/live") | {"failureThreshold": 120},
+        "livenessProbe": probe("/live") | {"failureThreshold": 2},
+    }
+    spec = {"image": {"name": "none"}, "deployTemplates": [{"name": "t", "spec": {"containers": [container]}}]}
+    return manifest("AppImage", name, spec)
+
+
+def manifest(kind, name, spec):
+    return json.dumps(
+        {"apiVersion": "kuscia.secretflow/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+    )
+
+
+def deployment(name, config, replicas, domains=("alice", "bob")):
+    parties = [{"domainID": d, "appImageRef": "model", "template": {"replicas": replicas}} for d in domains]
+    return manifest("KusciaDeployment", name, {"initiator": domains[0], "inputConfig": config, "parties": parties})
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("serving") / "home", "--cpu", "4")
+    cluster.hanse("apply", "-f", "-", input=app())
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def name(cluster):
+    yield (name := unique("service"))
+    cluster.http("DELETE", f"/hanse/v1/services/{name}", "alice")
+    until(lambda: used(cluster) == used(cluster, "bob") == 0)
+
+
+def used(cluster, domain="alice"):
+    return cluster.native("GET", "queues/default", domain)["used"]["cpu"]
+
+
+def apply(cluster, text):
+    return cluster.native("POST", "apply", content=text)["applied"][0]
+
+
+def settled(cluster, name):
+    return until(lambda: (view := cluster.native("GET", f"services/{name}"))["reason"] is None and view, 120)
+
+
+def waits(cluster, name, code):
+    return until(lambda: (r := cluster.native("GET", f"services/{name}")["reason"]) and r["code"] == code and r, 120)
+
+
+HTTP = httpx.Client(trust_env=False, timeout=90, verify=False)
+
+
+def ask(cluster, host, path="/", at="alice"):
+    site = cluster.client["domains"][at]
+    return HTTP.get(site["ingress"] + path, headers={"Host": host, "Token": site["token"]})
+
+
+@contextmanager
+def traffic(cluster, host):
+    """Asks without a pause for long. Every answer must be a success."""
+    answers, done = [], threading.Event()
+
+    def keep_asking():
+        while not done.wait(0.05):
+            answers.append(ask(cluster, host))
+
+    thread = threading.Thread(target=keep_asking)
+    thread.start()
+    try:
+        until(lambda: answers)
+        yield answers
+    finally:
+        done.set()
+        thread.join()
+    assert [answer.text for answer in answers if answer.status_code != 200] == []
+
+
+def test_a_two_party_service_answers_during_a_rolling_update_and_after_a_replica_is_killed(cluster, name):
+    assert apply(cluster, deployment(name, "v1", 2))["outcome"] == "created"
+    first, host = settled(cluster, name), f"{name}-api.alice.svc"
+    assert apply(cluster, deployment(name, "v1", 2))["outcome"] == "unchanged"
+    assert used(cluster) == used(cluster, "bob") == 1
+    until(lambda: len({ask(cluster, host).json()["pid"] for _ in range(2)}) == 2)
+
+    with traffic(cluster, host) as answers:
+        assert apply(cluster, deployment(name, "v2", 2))["outcome"] == "configured"
+        assert settled(cluster, name)["revision"] != first["revision"]
+        until(lambda: answers[-1].json()["config"] == "v2")
+        victim = answers[-1].json()["pid"]
+        os.kill(victim, signal.SIGKILL)
+        until(lambda: cluster.native("GET", f"services/{name}")["parties"][0]["restarts"] == 1)
+        settled(cluster, name)
+        until(lambda: len({a.json()["pid"] for a in answers[-20:]} - {victim}) == 2)
+    told = [answer.json() for answer in answers]
+    assert {(it["config"], it["partner"]["config"]) for it in told} == {("v1", "v1"), ("v2", "v2")}
+    assert {(it["id"], it["partner"]["domain"]) for it in told} == {(name, "bob")}
+    assert cluster.job(first["revision"])["reason"]["code"] == "Replaced"
+
+    os.kill(told[-1]["partner"]["pid"], signal.SIGKILL)
+    until(lambda: cluster.native("GET", f"services/{name}")["parties"][1]["restarts"] == 1)
+    assert ask(cluster, host).json()["partner"]["pid"] != told[-1]["partner"]["pid"]
+    settled(cluster, name)
+    assert used(cluster) == used(cluster, "bob") == 1
+
+    assert ask(cluster, host, "/own", at="bob").json()["source"] == "bob"
+    assert "open to bob" in ask(cluster, f"{name}-admin.alice.svc", at="bob").text
+    assert "alice=2/2,bob=2/2" in cluster.hanse("get", "kd", "-n", "cross-domain").stdout
+    assert "phase: Available" in cluster.hanse("get", "kusciadeployment", name, "-o", "yaml").stdout
+    with cluster.outage("hub"):
+        assert ask(cluster, host).json()["partner"]["domain"] == "bob"
+    cluster.hanse("delete", "service", name)
+    until(lambda: ask(cluster, host).status_code == 404)
+
+
+def test_probes_take_a_replica_out_and_end_it_and_a_clean_exit_is_a_failure(cluster, name):
+    apply(cluster, deployment(name, "v1", 1, ["alice"]))
+    settled(cluster, name)
+    host = f"{name}-api.alice.svc"
+    sick = ask(cluster, host, "/sick").json()["pid"]
+    until(lambda: not is_running(sick))
+    until(lambda: "failed its liveness probe 2 times" in str(cluster.native("GET", f"jobs/{name}/why")))
+    until(lambda: ask(cluster, host, "/own").is_success)
+    ask(cluster, host, "/quit")
+    until(lambda: "a service must keep running" in str(cluster.native("GET", f"jobs/{name}/why")))
+    busy = until(lambda: (answer := ask(cluster, host, "/busy")).is_success and answer).json()["pid"]
+    until(lambda: "no ready replica" in ask(cluster, host, "/own").text)
+    assert waits(cluster, name, "NotReady")["party"] == "alice"
+    assert is_running(busy)
+
+
+def test_the_serving_api_and_an_update_that_cannot_start_leaves_the_old_revision_serving(cluster, name):
+    def call(route, **body):
+        answer = cluster.kuscia(f"serving/{route}", {"serving_id": name, **body}, "alice")
+        return answer.get("data") if answer["status"]["code"] == 0 else answer["status"]
+
+    parties = [{"domain_id": d, "app_image": "model", "service_name_prefix": f"p-{name}"} for d in ("alice", "bob")]
+    parties[0]["resources"] = [{"min_cpu": "1", "max_memory": "1Gi"}]
+    assert call("create", initiator="alice", parties=parties, serving_input_config="v1") is None
+    assert call("create", initiator="alice", parties=parties)["code"] == 11600
+    settled(cluster, name)
+    assert (used(cluster), used(cluster, "bob")) == (1, 0.5)
+    status, host = call("query")["status"], f"p-{name}-api.alice.svc"
+    assert (status["state"], status["available_parties"]) == ("Available", 2)
+    assert status["party_statuses"][0]["endpoints"][0] == {"port_name": "api", "scope": "Cluster", "endpoint": host}
+
+    with traffic(cluster, host) as answers:
+        assert call("update", serving_input_config="broken") is None
+        until(lambda: "KeyError: 'model'" in call("query")["status"]["message"], 120)
+        assert (
+            call("update", serving_input_config="v3", parties=[{"domain_id": "bob", "resources": [{"min_cpu": "4"}]}])
+            is None
+        )
+        assert waits(cluster, name, "InsufficientResources")["party"] == "bob"
+    assert {answer.json()["config"] for answer in answers} == {"v1"}
+
+    assert call("update", parties=[{"domain_id": "bob", "update_strategy": {"type": "Recreate"}}]) is None
+    settled(cluster, name)
+    until(lambda: (answer := ask(cluster, host)).is_success and answer.json()["config"] == "v3")
+    shown = call("query")
+    assert (shown["serving_input_config"], shown["parties"][0]["resources"][0]["max_memory"]) == ("v3", "1Gi")
+    assert "has no party 'carol'" in call("update", parties=[{"domain_id": "carol"}])["message"]
+    assert "parties[0].replicas" in call("update", parties=[{"domain_id": "alice", "replicas": -1}])["message"]
+    assert call("update", parties=[{"domain_id": d, "replicas": 0} for d in ("alice", "bob")]) is None
+    until(lambda: used(cluster) == used(cluster, "bob") == 0)
+    batch = cluster.kuscia("serving/status/batchQuery", {"serving_ids": [name]}, "bob")["data"]["servings"]
+    assert "no replicas" in batch[0]["status"]["message"]
+    assert call("delete") is None
+    assert call("query")["code"] == 11601
