@@ -98,7 +98,11 @@ COLUMNS: dict[str, Columns] = {
         "TAINTS": lambda node: ",".join(node["taints"]),
         "LABELS": _labels,
     },
-    "domain": {"NAME": _name, "CONNECTED": lambda domain: _yes(domain["connected"])},
+    "domain": {
+        "NAME": _name,
+        "CONNECTED": lambda domain: _yes(domain["connected"]),
+        "STATE": lambda domain: domain["state"],
+    },
     "table": {
         "NAME": _name,
         "SOURCE": lambda table: table["source"],
