@@ -10,7 +10,7 @@ ONLY ?= $(REAL)
 empty :=
 any = $(subst $(empty) $(empty), or ,$(strip $(1)))
 
-.PHONY: demo test lint test-real simulate-faults
+.PHONY: demo test lint test-real bench simulate-faults
 
 demo: .venv/installed
 	$(BIN)/hanse demo
@@ -28,6 +28,12 @@ test-real: .venv/installed-dev
 	$(if $(filter-out $(REAL),$(ONLY)),$(error ONLY must be among: $(REAL)))
 	for marker in $(filter $(INSTALLED),$(ONLY)); do PYTHON=$(CURDIR)/$(BIN)/python bash scripts/real/$$marker.sh || exit; done
 	$(BIN)/pytest -q -n 3 --dist loadfile -m "$(call any,$(ONLY))"
+
+# It takes about 7 minutes, or 20 with BENCH=--soak. Without root it leaves out kube-scheduler.
+bench: .venv/installed
+	$(INSTALL) hyperqueue==0.27.0
+	[ "$$(id -u)" != 0 ] || sh scripts/real/kubernetes.sh
+	$(BIN)/python benchmarks/table.py $(BENCH)
 
 STEPS ?= 100000
 SEED ?= 1000

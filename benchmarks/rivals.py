@@ -1,0 +1,137 @@
+"""The peers' figures: `python benchmarks/rivals.py hyperqueue|kube_scheduler`.
+
+Each runs in a network namespace with no way out, since they listen on every interface. Kubernetes needs root.
+"""
+
+import contextlib
+import http.client
+import json
+import os
+import signal
+import ssl
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import yaml
+
+KUBE_UP = Path(__file__).parents[1] / "scripts/kube-up"
+
+
+class Unfinished(Exception):
+    """Leaves HyperQueue's wait before it sleeps, so that its sleep is not measured."""
+
+
+def hyperqueue():
+    setup = 'ip link set lo up && hostname localhost && exec "$@"'
+    unshare = ["unshare", "-nu" if os.geteuid() == 0 else "-rnu", "sh", "-c", setup, "sh"]
+    return _inside(unshare, "_hyperqueue")
+
+
+def _inside(prefix, *arguments):
+    done = subprocess.run(
+        [*prefix, sys.executable, __file__, *arguments], stdout=subprocess.PIPE, text=True, check=True
+    )
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _hyperqueue():
+    """It keeps no journal, and discards its jobs' output."""
+    from hyperqueue import Job, LocalCluster
+    from hyperqueue.cluster import WorkerConfig
+
+    def run(count, pause):
+        began, pending = time.perf_counter(), set()
+        for _ in range(count):
+            job = Job()
+            job.program(["/bin/true"], stdout=None, stderr=None)
+            pending.add(client.submit(job).id)
+
+        def progress(jobs):
+            assert not any(status["failed"] for status in jobs.values())
+            pending.difference_update(job for job, status in jobs.items() if status["completed"])
+            if pending:
+                raise Unfinished
+
+        while pending:
+            try:
+                client.connection.wait_for_jobs(sorted(pending), progress)
+            except Unfinished:
+                time.sleep(pause)
+        return time.perf_counter() - began
+
+    with tempfile.TemporaryDirectory() as folder, LocalCluster(folder, WorkerConfig(cores=8)) as cluster:
+        client = cluster.client()
+        run(1, 0.001)
+        latency = statistics.median(run(1, 0.001) for _ in range(20))
+        rates = [1000 / run(1000, 0.02) for _ in range(3)]
+    return {"median_ms": latency * 1000, "jobs_per_s": statistics.median(rates), "runs": [round(r) for r in rates]}
+
+
+def kube_scheduler():
+    rates = {}
+    for way in ("waiting", "submitted"):
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(
+                [KUBE_UP, "up", folder], env={**os.environ, "KUBE_QPS": "5000"}, check=True, stdout=sys.stderr
+            )
+            try:
+                prefix = ["ip", "netns", "exec", Path(folder, "netns").read_text().strip()]
+                rates[f"{way}_per_s"] = _inside(prefix, "_kube_scheduler", folder, way)
+            finally:
+                subprocess.run([KUBE_UP, "down", folder], check=True)
+    return rates
+
+
+def _kube_scheduler(folder, way):
+    """With its API server and etcd. The controllers and the real node are paused, so that they take no time."""
+    config = yaml.safe_load(Path(folder, "kubeconfig").read_text())
+    headers = {"Authorization": f"Bearer {config['users'][0]['user']['token']}", "Content-Type": "application/json"}
+    address, trust = (
+        config["clusters"][0]["cluster"]["server"][8:],
+        ssl.create_default_context(cafile=f"{folder}/tls.crt"),
+    )
+    parts = {p.name(): p for p in psutil.Process(int(Path(folder, "pid").read_text().split()[0])).children(True)}
+
+    def ask(requests):
+        with contextlib.closing(http.client.HTTPSConnection(address, context=trust)) as connection:
+            for method, path, body in requests:
+                connection.request(method, f"/api/v1/{path}", body and json.dumps(body), headers)
+                answer = (response := connection.getresponse()).read()
+                assert response.status < 300, answer
+        return json.loads(answer)
+
+    def create(path, bodies):
+        with ThreadPoolExecutor(32) as pool:
+            list(pool.map(ask, ([("POST", path, body) for body in bodies[n::32]] for n in range(32))))
+
+    for name in ("kube-controller-manager", "kubelet", "kube-proxy"):
+        parts[name].send_signal(signal.SIGSTOP)
+    status = {"allocatable": {"cpu": "5", "pods": "110"}, "capacity": {"cpu": "5", "pods": "110"}}
+    create("nodes", [{"metadata": {"name": f"n{n}"}, "status": status} for n in range(1000)])
+    time.sleep(2)
+    container = {"name": "c", "image": "none", "resources": {"requests": {"cpu": "1"}}}
+    spec = {"containers": [container], "tolerations": [{"operator": "Exists"}], "automountServiceAccountToken": False}
+    if way == "waiting":
+        parts["kube-scheduler"].send_signal(signal.SIGSTOP)
+    began = time.perf_counter()
+    create("namespaces/default/pods", [{"metadata": {"name": f"p{n}"}, "spec": spec} for n in range(5000)])
+    if way == "waiting":
+        began = time.perf_counter()
+        parts["kube-scheduler"].send_signal(signal.SIGCONT)
+    last = [("GET", f"namespaces/default/pods/p{number}", None) for number in range(4999, 4967, -1)]
+    for request in last:  # far cheaper than a list, which would slow the scheduler down
+        while not ask([request])["spec"].get("nodeName"):
+            time.sleep(0.2)
+    while ask([("GET", "namespaces/default/pods?fieldSelector=spec.nodeName%3D&limit=1", None)])["items"]:
+        time.sleep(0.2)
+    return 5000 / (time.perf_counter() - began)
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
