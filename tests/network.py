@@ -13,6 +13,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+_claims = []
+
 
 def program(name):
     return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin") or name
@@ -50,6 +52,9 @@ class Host:
         while True:
             port = secrets.choice(range(2_000, 10_000))
             with self.call(socket.socket) as probe, contextlib.suppress(OSError):
+                # The UDP port of that number is kept, so no other test picks it before its server listens.
+                _claims.append(claim := socket.socket(type=socket.SOCK_DGRAM))
+                claim.bind(("127.0.0.1", port))
                 probe.bind((self.address, port))
                 return f"{self.address}:{port}"
 

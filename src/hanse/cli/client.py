@@ -115,6 +115,26 @@ def _up(home: Path) -> str:
     return f"hanse {role} --home {shlex.quote(str(home))}"
 
 
+def self_contained(path: Path) -> bytes:
+    """A client.json with the certificates that it names written into it, so that it can be moved."""
+    content = path.read_bytes()
+    try:
+        document = msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"))
+        msgspec.convert(document, _ClientFile)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return content  # `Endpoints.read` says what is wrong
+    named = [
+        (entry, field)
+        for entry in (document, *document.get("domains", {}).values())
+        for field in ("ca", "certificate", "key")
+        if entry.get(field) and "-----BEGIN" not in entry[field]
+    ]
+    for entry, field in named:
+        text = (path.parent / entry[field]).read_text("ascii", "ignore")
+        entry[field] = "".join(_CERTIFICATE.findall(text)) if field == "ca" else text
+    return msgspec.json.format(msgspec.json.encode(document)) if named else content
+
+
 def segment(name: str) -> str:
     """A user's name as one part of a path."""
     if not name or "/" in name:
@@ -322,4 +342,11 @@ class Client:
         problem = next((problem for problem in Problem if problem == error.code), Problem.INVALID)
         if problem is Problem.UNAUTHENTICATED:
             return HanseError(problem, f"{self._label} refused the token in {self.endpoints.home / 'client.json'}")
-        return Refused(problem, error.message, body)
+        return Refused(problem, error.message if self.endpoints.domains else _at_hub_home(error.message), body)
+
+
+def _at_hub_home(message: str) -> str:
+    """The hub stands in for a site there, which it can do only in part."""
+    if message.startswith("there is no route"):
+        return f"this is the home of a hub, and that is done at a domain's site ({message})"
+    return message.replace("?domain=NAME", "--domain NAME")

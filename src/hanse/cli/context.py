@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from hanse.cli.client import Endpoints
+from hanse.cli.client import Endpoints, self_contained
 from hanse.cli.contexts import Context, Contexts, config_dir
 from hanse.cli.home import home_dir
 from hanse.cli.terminal import print_table, tell, warn
@@ -30,7 +30,7 @@ def add(name: str, place: Path, domain: str | None) -> None:
         raise HanseError(Problem.EXISTS, f'context "{name}" already exists; delete it first')
     home = home_dir(place) if place.is_dir() else _own_folder(name)
     if not place.is_dir():
-        write_atomically(home / "client.json", place.read_bytes())
+        write_atomically(home / "client.json", self_contained(place))
     try:
         Endpoints.read(home).site(domain)
     except HanseError as error:

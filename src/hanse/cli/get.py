@@ -90,7 +90,8 @@ def get(
         narrowed = namespace or phase or (kind == "job" and not is_job_of(word, ""))
         tell(f"no {plural(kind)}" + f" in {client.domain}" * bool(client.domain) + (" match" if narrowed else ""))
     else:
-        _print(COLUMNS[kind], views)
+        owned = {"DOMAIN": lambda view: view["domain"]} if not client.domain and "domain" in views[0] else {}
+        _print({**owned, **COLUMNS[kind]}, views)  # the operator sees every domain's
         if kind == "job" and len(names) == 1:
             click.echo()
             _print(PARTY_COLUMNS, [{**party, "task": task} for task in views[0]["tasks"] for party in task["parties"]])

@@ -7,7 +7,7 @@ import msgspec
 from hanse import __version__
 from hanse.cli.home import site_dir
 from hanse.cli.nodes import parse_node, with_gateway
-from hanse.cli.server_files import client_files
+from hanse.cli.server_files import client_files, require_unclaimed
 from hanse.model.errors import invalid
 from hanse.model.names import check_name
 from hanse.model.nodes import Node
@@ -45,6 +45,7 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
     def read(cls, home: Path) -> "Plan":
         path = home / "up.json"
         if not path.exists():
+            require_unclaimed(home, "up")
             return cls()
         try:
             version = msgspec.json.decode(path.read_bytes(), type=_Versioned).version

@@ -45,9 +45,7 @@ class ServerFile(msgspec.Struct, forbid_unknown_fields=True):
     def read(cls, home: Path) -> Self:
         path = home / f"{cls.role}.json"
         if not path.exists():
-            for other in _ROLES:
-                if (home / f"{other}.json").exists():
-                    raise invalid(f"{home} is the home of `hanse {other}`; give this {cls.role} its own with --home")
+            require_unclaimed(home, cls.role)
             return cls()
         content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
         try:
@@ -136,6 +134,13 @@ class ServerFile(msgspec.Struct, forbid_unknown_fields=True):
             }
             _write_json(path, {"version": 1, **({"domains": {domain: entry}} if domain else {**entry, "domains": {}})})
         self.write(home)
+
+
+def require_unclaimed(home: Path, role: str) -> None:
+    """Two servers in one home would write over each other's `client.json`."""
+    for other in _ROLES:
+        if (home / f"{other}.json").exists():
+            raise invalid(f"{home} is the home of `hanse {other}`; give `hanse {role}` its own with --home")
 
 
 def client_files(home: Path, tls: Tls | None) -> dict[str, str]:
