@@ -39,6 +39,7 @@ def project(tmp_path_factory):
         (f"SELECT tb.join_id {JOINED} WHERE ta.compare_x > tb.compare_x", [(1,), (2,)]),
         ("SELECT SUM(aggregate_x), AVG(aggregate_x), MIN(aggregate_x) FROM tb", [(210, 35.0, 10)]),
         (f"SELECT ta.plain_x, SUM(tb.aggregate_x), MAX(tb.aggregate_x) {JOINED} GROUP BY 1", [(1, 140, 50)]),
+        (f"SELECT ta.plain_x, PERCENTILE_DISC(tb.aggregate_x, 0.75) {JOINED} GROUP BY 1", [(1, 40)]),
         (f"SELECT ta.join_id {JOINED} ORDER BY tb.rank_x DESC LIMIT 2", [(5,), (4,)]),
         ("SELECT RANK() OVER (ORDER BY rank_x DESC), plain_x FROM tb WHERE plain_x > 40", [(1, 60), (2, 50)]),
     ],
@@ -60,6 +61,7 @@ def test_a_level_allows(project, ideal, text, rows):
         ("SELECT t.plain_x FROM tb JOIN tb AS t ON tb.encrypt_x = t.plain_x", "tb.encrypt_x PLAINTEXT_AFTER_JOIN"),
         # ENCRYPTED_ONLY
         ("SELECT SUM(encrypt_x) FROM tb", "tb.encrypt_x PLAINTEXT_AFTER_AGGREGATE"),
+        ("SELECT PERCENTILE_DISC(encrypt_x, 0.5) FROM tb", "tb.encrypt_x PLAINTEXT_AFTER_AGGREGATE"),
         ("SELECT plain_x FROM tb ORDER BY encrypt_x", "tb.encrypt_x REVEAL_RANK"),
         ("SELECT COUNT(*) FROM tb GROUP BY encrypt_x", "tb.encrypt_x PLAINTEXT_AFTER_GROUP_BY"),
         ("SELECT plain_x FROM ta WHERE plain_x IN (SELECT encrypt_x FROM tb)", "tb.encrypt_x PLAINTEXT_AFTER_COMPARE"),
@@ -76,7 +78,7 @@ def test_a_level_allows(project, ideal, text, rows):
         ("SELECT groupby_x FROM tb", "tb.groupby_x PLAINTEXT"),
         ("SELECT MAX(groupby_x) FROM tb", "tb.groupby_x PLAINTEXT_AFTER_AGGREGATE"),
         # PLAINTEXT_AFTER_COMPARE
-        (f"SELECT tb.compare_x - ta.compare_x {JOINED}", "tb.compare_x PLAINTEXT"),
+        (f"SELECT tb.compare_x - ta.compare_x {JOINED}", "tb.compare_x PLAINTEXT_AS_JOIN_PAYLOAD"),
         ("SELECT 1 FROM ta JOIN tb ON ta.plain_x = tb.compare_x", "tb.compare_x PLAINTEXT_AFTER_JOIN"),
         # PLAINTEXT_AFTER_AGGREGATE
         ("SELECT aggregate_x > 1 FROM tb", "tb.aggregate_x PLAINTEXT_AFTER_COMPARE"),

@@ -43,6 +43,16 @@ def test_results_are_exact(session, tmp_path, expression, cases):
     assert each(session, tmp_path, expression, list(cases)) == list(cases.values())
 
 
+def test_roots_powers_and_distances(ideal, tmp_path):
+    rows = [(3.0, 1.0), (0.0, 2.0), (8e15, 1e15 - 1), (0.01, 0.0), (-3.0, 1.0)]
+    roots = each(ideal, tmp_path, "SQRT(x + y)", rows)
+    assert same_rows([roots], [[2.0, 2**0.5, (9e15 - 1) ** 0.5, 0.1, None]], tolerance=1e-12)
+    assert each(ideal, tmp_path, "POW(x - y, 3) * SIGN(x + y)", [(1.0, 3.5), (1.0, -3.0)]) == [-15.625, -64]
+    project = pairs(tmp_path, [(0.0, 90.0), (30.0, -30.0)], Level.PLAINTEXT_AFTER_COMPARE)
+    rows = ideal.rows(project, "SELECT GEODIST(0, x, 0, y, 180) FROM ta JOIN tb USING (plain_id)")
+    assert same_rows(rows, [(60 * math.pi,), (90 * math.pi,)], tolerance=1e-12)
+
+
 @pytest.mark.parametrize("count", [3, 51, pytest.param(401, marks=pytest.mark.long)])
 def test_long_division_is_right_for_columns_of_any_length(ideal, tmp_path, count):
     rng = random.Random(count)

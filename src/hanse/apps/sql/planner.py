@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from hanse.apps.sql.language.reading import read_query
 from hanse.apps.sql.language.relations import Aggregate, Scan, Selection
@@ -15,6 +16,8 @@ from hanse.apps.sql.planning.lowering import Levels, Lowering, walk
 from hanse.apps.sql.query import Grant, Level, MissingGrant, NotGranted, Query, SqlTable, Type, Unsupported
 from hanse.apps.sql.steps import SecureStep, Slots, Step
 from hanse.model.errors import HanseError, Problem, invalid
+
+_MOST_WEAKENED = 5  # each takes up to seven more plans
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ def _missing(query: Query, selection: Selection, levels: Levels, barred: Barred)
             # A column has one level for a party. If that must serve two purposes, only PLAINTEXT does.
             level = options.pop() if len(options) == 1 and grant.level not in options else Level.PLAINTEXT
             present = earlier.present if earlier else grant.level
-            asked[_key(grant)] = MissingGrant(owners[grant.table], msgspec.structs.replace(grant, level=level), present)
+            asked[_key(grant)] = MissingGrant(owners[grant.table], replace(grant, level=level), present)
         try:
             _plan(query, selection, {**levels, **{key: missing.grant.level for key, missing in asked.items()}})
         except Barred as further:
@@ -114,7 +117,23 @@ def _missing(query: Query, selection: Selection, levels: Levels, barred: Barred)
             continue
         except Unsupported:
             pass
-        return tuple(asked[key] for key in sorted(asked))
+        return _weakened(query, selection, levels, [asked[key] for key in sorted(asked)])
+
+
+def _weakened(
+    query: Query, selection: Selection, levels: Levels, asked: list[MissingGrant]
+) -> tuple[MissingGrant, ...]:
+    """One level may serve two uses after all: a comparison of a column may end up inside its sum."""
+    plain = [place for place, missing in enumerate(asked) if missing.grant.level == Level.PLAINTEXT]
+    for place in plain[:_MOST_WEAKENED]:
+        for level in sorted(set(Level) - {Level.UNKNOWN, Level.PLAINTEXT, asked[place].present}):
+            trial = [*asked]
+            trial[place] = replace(asked[place], grant=replace(asked[place].grant, level=level))
+            with suppress(Barred, Unsupported):
+                _plan(query, selection, {**levels, **{_key(missing.grant): missing.grant.level for missing in trial}})
+                asked = trial
+                break
+    return tuple(asked)
 
 
 def _worth_changing(bars: frozenset[Bar]) -> frozenset[Bar]:

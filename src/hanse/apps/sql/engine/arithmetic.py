@@ -36,6 +36,11 @@ def compute(ring: Ring, op: str, args: list[Secret], type: Type) -> Secret:
             return _times_reciprocal(ring, *args)
         case "/" | "div" | "%":
             return _divide(ring, op, *args)
+        case "cosine between":
+            products = [_multiply_floats(ring, a, b) for a, b in zip(args[:3], args[3:], strict=True)]
+            return compute(ring, "+", [compute(ring, "+", products[:2], type), products[2]], type)
+        case "sqrt":
+            return _square_root(ring, first)
         case "negate":
             return replace(first, words=[times(first.data, -1)])
         case "abs":
@@ -210,3 +215,16 @@ def _divide(ring: Ring, op: str, a: Secret, b: Secret) -> Secret:
     return Secret(
         Type.FLOAT if op == "/" else Type.INT, [quotient], valid, bits + step if op == "/" else RANGE[Type.INT]
     )
+
+
+def _square_root(ring: Ring, number: Secret) -> Secret:
+    """One bit at a time: to add d to a root y takes (2y + d) * d from what is left. Below zero, it is null."""
+    number = within(ring, number, RANGE[Type.FLOAT])
+    valid = ring.select(validity(ring, number), ring.invert(ring.negative(number.data, number.bits)))
+    rest, root = ring.select(valid, number.data), [0] * len(number)
+    for place in reversed(range(-FRACTION, WHOLE // 2 + 1)):
+        rest = times(rest, 2) if place < 0 else rest  # after the point, the rest grows where the amount would shrink
+        amount = times(ring.offset(times(root, 2), 1 << FRACTION + place), 1 << max(place, 0))
+        fits = ring.invert(ring.negative(minus(rest, amount), WIDEST))
+        rest, root = minus(rest, ring.select(fits, amount)), plus(root, times(fits, 1 << FRACTION + place))
+    return Secret(Type.FLOAT, [root], valid, FRACTION + WHOLE // 2 + 1)

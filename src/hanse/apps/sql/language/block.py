@@ -23,7 +23,7 @@ from hanse.apps.sql.language.scopes import Columns, Scope
 from hanse.apps.sql.language.subqueries import Subqueries
 from hanse.apps.sql.language.syntax import Node, bare, only, shown
 from hanse.apps.sql.language.terms import Call, Ref, Term, conjuncts, refs, rewrite
-from hanse.apps.sql.language.windows import AGGREGATES, aggregate, frame_sql, window_function
+from hanse.apps.sql.language.windows import AGGREGATES, aggregate, frame_sql, percentile, window_function
 from hanse.apps.sql.query import Type, Unsupported
 from hanse.model.errors import invalid
 
@@ -42,6 +42,7 @@ class Block:
         self._keys: dict[Term, Ref] = {}
         self._measures: dict[Measure, Ref] = {}
         self._windows: dict[tuple[tuple[Term, ...], tuple[Ordering, ...]], dict[WindowCall, Ref]] = {}
+        self._before_groups: list[Window] = []
         self._named_windows: dict[str, Node] = {}
         self._filters: list[Node] = []  # the conditions of WHERE, for which null is as good as false
         self._bound: dict[int, Term] = {}  # an item that is named again is the same term, subqueries and all
@@ -64,6 +65,8 @@ class Block:
             raise Unsupported("a subquery that names the outer query's columns, and has aggregates or LIMIT")
         lift = self._over_groups(keys) if grouped else lambda term: term
         if grouped:
+            for window in self._before_groups:
+                relation = replace(window, child=relation)
             measures = {ref: measure for measure, ref in self._measures.items()}
             relation = Aggregate(relation, {ref: key for key, ref in keys.items()}, measures, withholds=bool(keys))
         relation = self._subqueries.add_to(relation, lift)
@@ -199,6 +202,8 @@ class Block:
                 return self._column(node)
             case exp.Anonymous() if node.name.lower() in AGGREGATES:
                 return self._aggregate(node)
+            case exp.Anonymous() if node.name.lower() == "percentile_disc":
+                return self._percentile(node)
             case exp.Window():
                 return self._window(node)
             case exp.Subquery():
@@ -243,14 +248,24 @@ class Block:
             raise invalid("COUNT takes * or one argument")
         return [self.scalars.term(arg) for arg in node.expressions]
 
-    def _aggregate(self, node: exp.Anonymous) -> Term:
-        name, clause = node.name.lower(), self._clause
+    def _aggregated(self, node: Node, arguments: Node) -> list[Term]:
+        clause = self._clause
         if clause not in ("SELECT", "HAVING", "ORDER BY", "a window"):
             raise invalid(f"{shown(node)} cannot be used in {clause}")
-        distinct = len(node.expressions) == 1 and isinstance(node.expressions[0], exp.Distinct)
         self._clause = "an aggregate"
-        args = self._arguments(node.expressions[0] if distinct else node)
+        args = self._arguments(arguments)
         self._clause = clause
+        return args
+
+    def _percentile(self, node: Node) -> Term:
+        window, reached = percentile(self._aggregated(node, node), tuple(self._keys), self._columns)
+        self._before_groups.append(window)
+        return self._measures.setdefault(Measure("min", reached), self._columns.new(reached.type, shown(node)))
+
+    def _aggregate(self, node: exp.Anonymous) -> Term:
+        name = node.name.lower()
+        distinct = len(node.expressions) == 1 and isinstance(node.expressions[0], exp.Distinct)
+        args = self._aggregated(node, node.expressions[0] if distinct else node)
 
         def measure(function: str, argument: Term | None, type: Type) -> Term:
             wanted = Measure(cast(Any, function), argument, distinct and function in ("count", "sum"))

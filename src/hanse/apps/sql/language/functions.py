@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-from hanse.apps.sql.language.operators import arity, call, convert
+from hanse.apps.sql.language.operators import arity, call, convert, number
 from hanse.apps.sql.language.terms import FALSE, NULL, Const, Term
 from hanse.apps.sql.query import Type, Unsupported
 from hanse.model.errors import invalid
@@ -18,6 +18,7 @@ _MICROSECONDS = {
     "DAY": 86400 * 10**6,
     "WEEK": 7 * 86400 * 10**6,
 }
+_EARTH_RADIUS = 6371  # km
 _MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 # MySQL's letters in a date format, and strftime's.
 _FORMATS = {
@@ -33,7 +34,7 @@ _FORMATS = {
     "T": "%H:%M:%S",
 }
 _PLAIN = (
-    "abs sign floor ceil truncate pow atan2 sqrt sin cos tan cot asin acos atan exp radians degrees ln log2 log10 "
+    "abs floor ceil truncate pow atan2 sqrt sin cos tan cot asin acos atan exp ln log2 log10 "
     "upper lower reverse ltrim rtrim left right length char_length concat replace instr coalesce isnull year quarter "
     "month day dayofyear hour minute second dayofweek weekday date last_day to_days unix_timestamp"
 )
@@ -66,6 +67,10 @@ def substring(text: Term, start: Term, length: Term | None = None) -> Term:
 
 
 def add_interval(moment: Term, amount: Term, unit: str, sign: int) -> Term:
+    if isinstance(amount, Const) and isinstance(amount.value, str):
+        amount = number(amount.value.strip())
+    if amount.type == Type.FLOAT:
+        raise Unsupported("INTERVAL with a fraction", "use a smaller unit")
     amount = convert(amount, Type.INT, "interval")
     if unit in _MONTHS:
         return call("add months", moment, call("*", amount, integer(sign * _MONTHS[unit])))
@@ -80,6 +85,21 @@ def _extreme(op: str) -> Callable[..., Term]:
         return call("case", wins, a, call("not", wins), b, NULL)
 
     return lambda *args: reduce(pick, args)
+
+
+def _radians(angle: Term) -> Term:
+    return call("*", angle, Const(math.pi / 180, Type.FLOAT))
+
+
+def _distance(*args: Term) -> Term:
+    """Each party can place its own point on the sphere, which leaves only three products to be done together."""
+
+    def point(longitude: Term, latitude: Term) -> list[Term]:
+        around, up = _radians(longitude), _radians(latitude)
+        return [*(call("*", call("cos", up), call(op, around)) for op in ("cos", "sin")), call("sin", up)]
+
+    angle = call("angle", call("cosine between", *point(*args[:2]), *point(*args[2:4])))
+    return call("*", angle, args[4] if len(args) > 4 else integer(_EARTH_RADIUS))
 
 
 def _format(name: str, given: Term) -> Term:
@@ -103,7 +123,10 @@ _COMPOSED: dict[str, tuple[int, int, Callable[..., Term]]] = {
     "round": (1, 2, lambda x, digits=None: call("round", x, digits or integer(0))),
     "log": (1, 2, lambda a, b=None: call("/", call("ln", b), call("ln", a)) if b else call("ln", a)),
     "pi": (0, 0, lambda: Const(math.pi, Type.FLOAT)),
-    "geodist": (4, 5, lambda *args: call("geodist", *(*args, integer(6371))[:5])),
+    "geodist": (4, 5, _distance),
+    "radians": (1, 1, _radians),
+    "degrees": (1, 1, lambda angle: call("*", angle, Const(180 / math.pi, Type.FLOAT))),
+    "sign": (1, 1, lambda x: call("-", call(">", x, integer(0)), call("<", x, integer(0)))),
     "mid": (3, 3, substring),
     "locate": (2, 2, lambda part, text: call("instr", text, part)),
     "datediff": (2, 2, lambda a, b: call("-", call("to_days", a), call("to_days", b))),

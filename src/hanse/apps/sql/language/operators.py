@@ -44,10 +44,6 @@ def _case(args: Sequence[str]) -> str:
     return f"CASE {branches} ELSE {args[-1]} END"
 
 
-_DISTANCE = (
-    "{4} * acos(greatest(-1, least(1, sin(radians({1})) * sin(radians({3})) "
-    "+ cos(radians({1})) * cos(radians({3})) * cos(radians({0}) - radians({2}))))) + 0 * ({0} + {1} + {2} + {3})"
-)
 _OPERATORS: dict[str, _Operator] = {
     **{op: _Operator("aa", "b", f"{{0}} {op} {{1}}") for op in COMPARISONS},
     **{op: _Operator("nn", "n", f"{{0}} {op} {{1}}") for op in "+-*"},
@@ -64,17 +60,17 @@ _OPERATORS: dict[str, _Operator] = {
     "coalesce": _Operator("a*", "a", _function("coalesce")),
     "at most one": _Operator("i", "b", f"CASE WHEN {{0}} > 1 THEN error('{SEVERAL_ROWS}') ELSE true END"),
     "abs": _Operator("n", "n", "abs({0})"),
-    "sign": _Operator("n", "i", "CAST(sign({0}) AS BIGINT)"),
     "floor": _Operator("n", "n", "{0}", "floor({0})"),
     "ceil": _Operator("n", "n", "{0}", "ceil({0})"),
     "round": _Operator("ni", "n", "round({0}, CAST({1} AS INTEGER))"),
     "truncate": _Operator("ni", "n", "trunc({0}, CAST({1} AS INTEGER))"),
     "pow": _Operator("ff", "f", "pow({0}, {1})"),
     "atan2": _Operator("ff", "f", "atan2({0}, {1})"),
-    "geodist": _Operator("fffff", "f", _DISTANCE),
+    # Of two points on the unit sphere, as x, y, z twice.
+    "cosine between": _Operator("ffffff", "f", "{0} * {3} + {1} * {4} + {2} * {5}"),
+    "angle": _Operator("f", "f", "acos(CASE WHEN abs({0}) > 1 THEN sign({0}) ELSE {0} END)"),
     "sqrt": _Operator("f", "f", "CASE WHEN {0} >= 0 THEN sqrt({0}) END"),
     **{op: _Operator("f", "f", f"{op}({{0}})") for op in ("sin", "cos", "tan", "cot", "atan", "exp")},
-    **{op: _Operator("f", "f", f"{op}({{0}})") for op in ("radians", "degrees")},
     **{op: _Operator("f", "f", f"CASE WHEN abs({{0}}) <= 1 THEN {op}({{0}}) END") for op in ("asin", "acos")},
     **{op: _Operator("f", "f", f"CASE WHEN {{0}} > 0 THEN {op}({{0}}) END") for op in ("ln", "log2", "log10")},
     **{op: _Operator("s", "s", f"{op}({{0}})") for op in ("upper", "lower", "reverse")},
@@ -111,7 +107,7 @@ _CASTS = {
     (Type.FLOAT, Type.STRING): r"regexp_replace(CAST({0} AS VARCHAR), '\.0$', '')",
     (Type.STRING, Type.INT): "CAST(trunc(CAST({0} AS DECIMAL(38, 18))) AS BIGINT)",
 }
-_MAY_BE_INFINITE = ("+", "-", "*", "/", "pow", "exp", "cot", "degrees", "round", "geodist")
+_MAY_BE_INFINITE = ("+", "-", "*", "/", "pow", "exp", "cot", "round")
 
 
 def arity(op: str) -> int | None:

@@ -125,11 +125,15 @@ class _Reader:
         return self._joined(*self._source(clause.this, context), node, context)
 
     def _joined(self, relation: Relation, scope: Scope, node: Node, context: _Context) -> tuple[Relation, Scope]:
+        after_comma = False
         for clause in node.args.get("joins") or ():
             only(clause, "this", "on", "using", "side", "kind", "method")
             side = clause.side.upper()
             if side == "FULL" or clause.kind.upper() not in ("", "INNER", "OUTER", "CROSS") or clause.method:
                 raise Unsupported(" ".join(filter(None, (clause.method, side, clause.kind, "JOIN"))).upper())
+            if side == "RIGHT" and after_comma:  # MySQL would join it to the last table alone
+                raise Unsupported("RIGHT JOIN after a comma in FROM", "write CROSS JOIN, or add brackets")
+            after_comma |= not any(clause.args.get(key) for key in ("on", "using", "kind"))
             other, added = self._source(clause.this, context)
             if twice := {c.table.casefold() for c in scope.columns} & {c.table.casefold() for c in added.columns}:
                 raise invalid(f'"{min(twice)}" is in FROM twice; give each an alias of its own')

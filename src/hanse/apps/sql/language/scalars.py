@@ -59,6 +59,8 @@ class Scalars:
                 return self._shift(node.expression, node.this, 1)
             case exp.Add() | exp.Sub() if isinstance(node.expression, exp.Interval):
                 return self._shift(node.this, node.expression, 1 if isinstance(node, exp.Add) else -1)
+            case exp.EQ() | exp.NEQ() if type(node.expression) in COMPARISONS:  # sqlglot and MySQL group it differently
+                raise Unsupported(f"the chain of comparisons {shown(node)}", "add brackets")
             case _ if type(node) in _BINARY:
                 return call(_BINARY[type(node)], term(node.this), term(node.expression))
             case exp.If():

@@ -37,6 +37,8 @@ def parse(text: str) -> Node:
             raise invalid("the query is empty")
         if words[0].token_type not in (TokenType.SELECT, TokenType.WITH, TokenType.L_PAREN):
             raise Unsupported(f"a statement that begins with {words[0].text[:40].upper()}", "only SELECT is")
+        if any(comment.startswith("!") for token in tokens for comment in token.comments):
+            raise Unsupported("a comment that MySQL would run, /*! ... */,")
         brackets = ({TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}.get(word.token_type, 0) for word in words)
         if max(accumulate(brackets)) > _DEEPEST:
             raise HanseError(Problem.TOO_LARGE, f"the query is nested too deeply: over {_DEEPEST} brackets")

@@ -1,15 +1,18 @@
 """Aggregate and window functions as they are written, in terms of the few that the engine has."""
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 
 from sqlglot import exp
 
 from hanse.apps.sql.language.functions import check_count, integer
-from hanse.apps.sql.language.operators import call, convert
-from hanse.apps.sql.language.relations import WindowCall
+from hanse.apps.sql.language.operators import call, convert, describe
+from hanse.apps.sql.language.relations import OneRow, Ordering, Window, WindowCall
+from hanse.apps.sql.language.scopes import Columns
 from hanse.apps.sql.language.syntax import Node, only, shown
-from hanse.apps.sql.language.terms import Const, Term
+from hanse.apps.sql.language.terms import NULL, Const, Term
 from hanse.apps.sql.query import Type, Unsupported
+from hanse.model.errors import invalid
 
 AGGREGATES = ("count", "sum", "avg", "min", "max")
 
@@ -26,6 +29,20 @@ def aggregate(name: str, args: Sequence[Term], measure: Callable[[str, Term | No
     if name == "sum" and value.type != Type.FLOAT:
         value = convert(value, Type.INT, name)
     return measure(name, value, value.type)
+
+
+def percentile(args: Sequence[Term], keys: tuple[Term, ...], columns: Columns) -> tuple[Window, Term]:
+    """PERCENTILE_DISC(x, p) is the least x at a place of at least p * n. This gives the places, and those x."""
+    check_count("percentile_disc", len(args), 2, 2)
+    value, share = args
+    if not (isinstance(share, Const) and isinstance(share.value, int | float) and 0 <= share.value <= 1):
+        raise invalid("PERCENTILE_DISC takes a column and a number from 0 to 1")
+    fraction = Fraction(share.value).limit_denominator(10**9)
+    place, size = (columns.new(Type.INT, f"{what} by {describe(value)}") for what in ("the place", "the rows"))
+    calls = {place: WindowCall("row_number"), size: WindowCall("partition size")}
+    reached = call(">=", call("*", place, integer(fraction.denominator)), call("*", size, integer(fraction.numerator)))
+    window = Window(OneRow(), (*keys, call("isnull", value)), (Ordering(value),), calls)
+    return window, call("case", reached, value, NULL)
 
 
 def window_function(name: str, args: Sequence[Term], frame: str, add: Callable[[WindowCall, Type], Term]) -> Term:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 from hanse.apps.sql import steps
 from hanse.apps.sql.language.operators import COMPARISONS, call, describe, duckdb_sql
@@ -14,6 +15,7 @@ from hanse.apps.sql.steps import Form
 _LOGIC = ("and", "or", "not")
 _TIDYING = ("lower", "upper", "trim", "ltrim", "rtrim")  # a key is still a key after these
 _ON_SHARES = (*COMPARISONS, *_LOGIC, *"+-*/%", "div", "negate", "abs", "floor", "ceil", "isnull", "case", "coalesce")
+_ON_SHARES += ("sqrt", "cosine between")
 _CASTS_ON_SHARES = (
     *((Type.BOOL, Type.INT), (Type.BOOL, Type.FLOAT), (Type.INT, Type.FLOAT)),
     *((Type.INT, Type.BOOL), (Type.FLOAT, Type.BOOL)),
@@ -114,9 +116,13 @@ class _Evaluation:
         if term.op == "in":
             either = self.value(call("or", *(call("=", term.args[0], arg) for arg in term.args[1:])))
             return replace(either, label=label_of(original, self._labels), what=describe(original))
+        if term.op == "pow" and isinstance(power := term.args[1], Const) and power.value in range(1, 9):
+            product = self.value(reduce(lambda a, b: call("*", a, b), [term.args[0]] * int(power.value or 0)))
+            return replace(product, what=describe(original))
         if term.op not in _ON_SHARES and (term.op != "cast" or (term.args[0].type, term.type) not in _CASTS_ON_SHARES):
+            name = "GEODIST" if term.op == "angle" else term.op.upper()
             raise Unsupported(
-                f"{term.op.upper()} on values that no party may see together, as in {describe(original)},",
+                f"{name} on values that no party may see together, as in {describe(original)},",
                 "apply it to each party's columns before they meet, or grant PLAINTEXT",
             )
         values = [self.value(arg) for arg in term.args]

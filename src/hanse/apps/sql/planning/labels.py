@@ -22,6 +22,7 @@ class Bar:
 Label = frozenset[Bar]
 PLAIN: Label = frozenset()
 
+_COMPARING = (*COMPARISONS, "in", "cosine between")  # SCQL counts GEODIST as a comparison
 _COUNTABLE = tuple(level for level in Level if level != Level.UNKNOWN)
 
 
@@ -68,4 +69,4 @@ def label_of(term: Term, columns: Mapping[int, Label]) -> Label:
     if not isinstance(term, Call):
         return PLAIN
     label = merged(label_of(arg, columns) for arg in term.args)
-    return lifted(label, Level.PLAINTEXT_AFTER_COMPARE) if term.op in (*COMPARISONS, "in") else label
+    return lifted(label, Level.PLAINTEXT_AFTER_COMPARE) if term.op in _COMPARING else label
