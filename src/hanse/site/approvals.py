@@ -342,7 +342,7 @@ class Approvals:
         return True
 
     def _audit_consent(self, run: KnownRun, consent: Consent) -> None:
-        self._audit.record(f"@{consent.domain}", "run.signed", run.job, _described(consent), durable=False)
+        self._audit.record(f"site:{consent.domain}", "run.signed", run.job, _described(consent), durable=False)
 
 
 def _described(consent: Consent) -> str:
