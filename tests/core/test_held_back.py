@@ -1,5 +1,6 @@
 """What the core makes of a runtime that holds a replica back, or takes it away."""
 
+import pytest
 from msgspec.structs import replace
 
 from hanse.core.events import Linked, Reported
@@ -82,6 +83,25 @@ def test_a_failure_before_an_eviction_stands():
     evict(story, at=3)
     story.exits(4, "killed", stopped=True)
     assert (story.view().phase, story.view().reason.message) == (Phase.FAILED, "bad row")
+
+
+@pytest.mark.parametrize(("after", "phase"), [(2, Phase.FAILED), (30, Phase.STARTING)])
+def test_a_partner_that_tires_of_waiting_for_a_held_pod_does_not_fail_the_job(after, phase):
+    story = HeldStory(task("main", *DOMAINS))
+    story.hold(GATED, at=1)
+    story.exits(after, "nobody answers", domain="bob")
+    story.tell(Reported("alice/n", orders.Exited("id-0-1", 1, story.clock(), None, None, stopped=True)))
+    assert (story.view().phase, story.view().retries) == (phase, 0)
+
+
+def test_a_command_in_a_folder_keeps_off_a_cluster():
+    plain = task()
+    story = Story(
+        replace(plain, parties=(replace(plain.parties[0], program=Program(("true",), host_dir="/x")),)), suspended=True
+    )
+    story.tell(Linked(Node("alice", "n", {}, runtime="kubernetes")))
+    story.do(Verb.RESUME)
+    assert "hanse run --image" in story.view().reason.message
 
 
 def test_a_template_that_needs_a_pod_waits_for_a_cluster_which_judges_the_labels_it_knows():

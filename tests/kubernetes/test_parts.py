@@ -46,6 +46,14 @@ def test_a_log_is_copied_once_wherever_its_stream_is_cut(tmp_path_factory, cuts,
     assert written == b"".join(text for _, text in LINES)
 
 
+def test_a_kubelet_s_complaint_is_not_taken_for_output(tmp_path):
+    written = Written()
+    Transcript(written, tmp_path / "mark").feed(
+        b"2027-01-01T00:00:00Z a\nrpc error: code = NotFound desc = not found\n"
+    )
+    assert written == b"a\n"
+
+
 def machine(ready="True", **spec):
     status = {"allocatable": {"cpu": "4", "memory": "8Gi", "pods": "110", "nvidia.com/gpu": "1"}}
     return room_of({"spec": spec, "status": status | {"conditions": [{"type": "Ready", "status": ready}]}})

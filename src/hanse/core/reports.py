@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from hanse.core import attempts, seating
-from hanse.core.setbacks import Setback, suffer, take_away
+from hanse.core.setbacks import Setback, evict, suffer, take_away
 from hanse.core.state import Ending, Next, Replica, Stage
 from hanse.core.world import TaskOf, World
 from hanse.model.jobs import Trigger
@@ -24,6 +24,8 @@ from hanse.model.orders import (
 from hanse.model.reasons import Code, Reason
 
 _STEADY_SECONDS = 600  # a service's replica that ran so long starts its back-off afresh
+
+_LONG_WAIT = 10  # seconds. A replica that fails sooner has hardly waited for anyone
 
 
 def take(world: World, task: TaskOf, node: str, report: Report) -> None:
@@ -142,6 +144,15 @@ def _how_to_read_its_log(task: TaskOf, party: int) -> str:
     return f"hanse logs {spec.full_name}{which} --domain {task.spec.parties[party].domain}"
 
 
+def _waited_in_vain(task: TaskOf, replica: Replica, exit: Exited) -> Reason | None:
+    """What holds back a peer, if that is the likely cause of this failure. A fault of its own would show again."""
+    held = task.attempt.held
+    if held is None or held.code is Code.STARTING or replica.started_at is None or not attempts.is_open(task):
+        return None
+    is_joint = len(task.spec.parties) > 1 and held.party != task.spec.parties[replica.seat.party].domain
+    return held if is_joint and (exit.follows or exit.at - replica.started_at >= _LONG_WAIT) else None
+
+
 def _exited(world: World, task: TaskOf, replica: Replica, exit: Exited) -> None:
     attempt, party = task.attempt, replica.seat.party
     tally = task.state.tallies[party]
@@ -172,6 +183,9 @@ def _exited(world: World, task: TaskOf, replica: Replica, exit: Exited) -> None:
                     task,
                     Setback(Trigger.ROLE_SUCCEEDED, at, reason, party, None if replica.recalled else replica),
                 )
+    elif not replica.recalled and (held := _waited_in_vain(task, replica, exit)):
+        lead = f"the task was released, as {task.name_of(party)} gave up while a peer was held back"
+        evict(world, task, held.retold(lead, Code.START_ABORTED), None)
     elif not replica.recalled:
         tally.failures += 1
         if task.spec.serves and at - (replica.started_at or at) >= _STEADY_SECONDS:

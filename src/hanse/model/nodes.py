@@ -35,6 +35,7 @@ class Placement(Record, frozen=True):
     selector: tuple[tuple[Requirement, ...], ...] = ()  # a node meets all of any one group; empty: any node
     tolerations: tuple[Toleration, ...] = ()
     spread: bool | None = None  # None: as the queue says
+    on_host: bool = False  # it needs a folder of the agent's machine
 
 
 class Node(Record, frozen=True):

@@ -10,6 +10,7 @@ import secrets
 import socket
 import ssl
 import tempfile
+import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
@@ -67,7 +68,7 @@ class Guest:
 
     def __init__(self, wires: Wires, changed: Callable[[], None]) -> None:
         self.wires = wires
-        self.has_called = False
+        self.has_called = self.is_open = False
         self.verdict: str | None = None  # once it has handed over its outputs: what is wrong with them, if anything
         self.changed = changed
         self.tasks: set[asyncio.Task[Any]] = set()
@@ -156,16 +157,24 @@ class Hatch:
             where | {"key": command.key, "token": self._token(command.key), "folder": folder, "exits": exits}
         )
 
-    async def welcome(self, key: str, wires: Wires, changed: Callable[[], None]) -> Guest:
-        """Listens here on the replica's ports, so that it is reached as a process would be."""
+    def welcome(self, key: str, wires: Wires, changed: Callable[[], None]) -> Guest:
         guest = self._guests[key] = Guest(wires, changed)
-        for host, port in itertools.product(wires.hosts, wires.entrances):
+        return guest
+
+    async def _open_entrances(self, key: str, guest: Guest) -> None:
+        """Listens here on the replica's ports, so that it is reached as a process would be.
+
+        Not before its sidecar runs: until then a peer's gateway holds the call, and can do so through any restart.
+        """
+        if guest.is_open:
+            return
+        guest.is_open = True
+        for host, port in itertools.product(guest.wires.hosts, guest.wires.entrances):
             try:
                 call = partial(self._call, guest, port)
                 guest.servers.append(await asyncio.start_server(call, host, port, backlog=1024, limit=CHUNK))
             except OSError as error:
                 log.warning("peers cannot reach %s: its port %d cannot be opened: %s", key, port, error)
-        return guest
 
     def _call(self, guest: Guest, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         guest.calls[next(self._numbers)] = port, Stream(reader, writer)
@@ -270,8 +279,15 @@ class Hatch:
             writer.close()
 
     async def _leave(self, key: str, exit: Exit) -> Stream:
-        if exit.to_port:
-            return Stream(*await asyncio.open_connection(exit.to_host, exit.to_port, limit=CHUNK))
+        """The replica's connection is open already, so it is held for a while until the other end listens."""
+        deadline = time.monotonic() + 3 * BEAT
+        while exit.to_port:
+            try:
+                return Stream(*await asyncio.open_connection(exit.to_host, exit.to_port, limit=CHUNK))
+            except ConnectionRefusedError:
+                if time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.1)
         near, far = socket.socketpair()
         self._spawn(self.progress.hear(key, far)).add_done_callback(lambda _: far.close())
         return Stream(*await asyncio.open_connection(sock=near))
@@ -285,6 +301,7 @@ class Hatch:
                 await stream.tell()
                 await _prepare(guest, stream)
             case "orders":
+                await self._open_entrances(greeting.key, guest)
                 await stream.tell()
                 await _give_orders(guest, stream)
             case "exit":

@@ -113,6 +113,8 @@ class Fleet:
             labels, taints = host.node.labels, host.node.taints
             if not selects(ours_to_judge(placement.selector, host.node), labels):
                 cause = f"without {describe_selector(placement.selector)}"
+            elif placement.on_host and host.node.runtime == "kubernetes":
+                cause = "on Kubernetes, where a job needs an image in place of a folder (hanse run --image)"
             elif other := next((f for f in flavors if not f.labels.items() <= labels.items()), None):
                 cause = f"not of flavor {other.name} ({', '.join(f'{k}={v}' for k, v in other.labels.items())})"
             elif taints and (taint := barring(taints, tolerations)):

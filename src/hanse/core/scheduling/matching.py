@@ -13,6 +13,8 @@ _IN_A_POD = Requirement(RUNTIME_LABEL, "In", ("kubernetes",))
 
 
 def placement_of(party: Party) -> Placement:
+    if party.program.host_dir:
+        return replace(party.placement, on_host=True)
     if not party.program.needs_pod:
         return party.placement
     return replace(party.placement, selector=tuple((_IN_A_POD, *group) for group in party.placement.selector or ((),)))

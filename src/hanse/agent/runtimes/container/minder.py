@@ -91,7 +91,7 @@ class Minder:
             self._output = Output(command.log, limits.LOG_BYTES)
             try:
                 if command.wires:
-                    self._guest = await self._yard.hatch.welcome(command.key, command.wires, self._news.set)
+                    self._guest = self._yard.hatch.welcome(command.key, command.wires, self._news.set)
                 await self._mind(command)
             finally:
                 await self._end_tasks()

@@ -122,7 +122,7 @@ class Tender:
             self._log = PodLog(self._api, self.name, command)
             try:
                 if command.wires:
-                    self.guest = await self._namespace.hatch.welcome(command.key, command.wires, self.wake)
+                    self.guest = self._namespace.hatch.welcome(command.key, command.wires, self.wake)
                     self._namespace.changed(self)
                 await self._tend(command)
             except Exception:

@@ -35,6 +35,7 @@ class Transcript:
     def reopen(self) -> None:
         self._head = b""  # the beginning of a line whose stamp is not whole yet
         self._in_line = False
+        self._is_its_own = True  # a kubelet writes its errors into the stream, without a stamp
         self._arrived = not self._latest  # at the marked time
         self._to_skip = self._copied
 
@@ -44,16 +45,16 @@ class Transcript:
             if not self._in_line:
                 if stamp := _STAMP.match(data, at):
                     self._begin_line(self._nanoseconds(stamp))
-                    at = stamp.end()
+                    at, self._is_its_own = stamp.end(), True
                 elif len(data) - at < _LONGEST_STAMP and b"\n" not in data[at:]:
                     self._head = data[at:]
                     break
-                elif not self._latest or not self._to_skip:
-                    self._arrived = True
+                else:
+                    self._is_its_own = False
             end = data.find(b"\n", at) + 1
             text, self._in_line = data[at : end or None], not end
             at += len(text)
-            if self._arrived:
+            if self._arrived and self._is_its_own:
                 skipped = min(self._to_skip, len(text))
                 self._to_skip -= skipped
                 self._copied += len(text) - skipped
