@@ -87,7 +87,25 @@ def test_it_answers_for_an_agent_a_stopped_site_and_the_hub(world):
     checkup = json.loads(site.hanse("doctor", "-o", "json", check=False).stdout)
     assert [fault["hop"] for fault in faults(checkup)] == ["process"]
     assert list(hops(checkup, "the hub")) == WHOLE_WAY
-    until(lambda: [fault["hop"] for fault in faults(examine(world.centre))] == ["dave"])
+    until(lambda: [fault["hop"] for fault in faults(examine(world.centre, "dave"))] == ["dave"])
+
+
+@pytest.mark.long
+def test_a_peer_that_is_away_is_named_at_the_hub_and_at_the_site(world):
+    other = world.hub(name="other")
+    erin = world.site(other, "erin")
+    invitation = other.hanse("peer", "invite", "alice").stdout.strip()
+    world.centre.hanse("peer", "accept", invitation)
+    world.introduce(world.alice, erin)
+    until(lambda: not faults(examine(world.alice, "erin")))
+    assert not faults(examine(world.centre, "erin"))
+    erin.stop()
+    other.stop()
+    try:
+        until(lambda: [fault["hop"] for fault in faults(examine(world.centre, "erin"))] == ["TCP", "link"])
+        assert [fault["hop"] for fault in faults(examine(world.alice, "erin"))] == ["peer"]
+    finally:
+        world.centre.native("DELETE", "peers/erin")
 
 
 @pytest.mark.long

@@ -94,7 +94,7 @@ def agent(join: str | None, **options: Any) -> None:
 
         async def main(stop: asyncio.Event) -> None:
             async def gateway(app: ASGIApp) -> None:
-                await (serve(app, sock, stop, tls and Https(tls)) if sock else stop.wait())
+                await (serve(app, sock, stop, Https(tls) if tls else None) if sock else stop.wait())
 
             remote = RemoteAgent(node, home, folder, identity, file.site, file.root, file.images)
             await remote.run(file.hubs, gateway, lambda: say_ready(f"agent {node.id} at {node.host}, site {file.site}"))

@@ -128,8 +128,8 @@ class _Reader:
             if last and (rest := self._unfinished.pop(prefix, b"")):
                 yield prefix + rest + b"\n"
         for node in sorted(self._remote.silent) if last else ():
-            gap = "\n" * bool(self._mid_line and not self.prefixed)
-            yield f"{gap}[hanse] output is missing: node {node}, which keeps it, has no link to the site\n".encode()
+            lead = "\n" * bool(self._mid_line and not self.prefixed)
+            yield f"{lead}[hanse] output is missing: node {node}, which keeps it, has no link to the site\n".encode()
 
     def _label(self, prefix: bytes, chunk: bytes) -> bytes:
         *lines, rest = (self._unfinished.get(prefix, b"") + chunk).split(b"\n")
