@@ -1,0 +1,1 @@
+"""Flyte's tasks and phases, as plain data. It needs no flytekit."""
