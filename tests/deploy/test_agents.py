@@ -11,8 +11,9 @@ import pytest
 
 from hanse.net.keys import Identity
 from tests.cluster import HANSE, unique, until
-from tests.deploy.work import intersect
+from tests.deploy.work import add_table, intersect
 from tests.deployment import Deployment
+from tests.e2e.datamesh_client import Running
 from tests.e2e.jobs import gated, started, starts
 
 pytestmark = pytest.mark.long
@@ -117,3 +118,16 @@ def test_mutual_tls_wants_a_certificate_as_well_as_the_token(world):
         answer = stranger.get(f"{alice.url}/hanse/v1/jobs", headers={"Token": alice.entry["token"]})
     assert (answer.status_code, "client certificate" in answer.text) == (403, True)
     assert alice.json("get", "node", "far")["labels"]["zone"] == "b"
+
+
+def test_its_datamesh_has_the_sites_tables_and_the_partners_descriptions(world, tmp_path):
+    alice, bob = world.alice, world.bob
+    for site in (alice, bob):
+        add_table(site, f"{site.name}-ids", [1, 2])
+    running = Running(alice, tmp_path, ["alice-ids", "bob-ids"], {"copied": "copied.csv"}, sites=(alice, bob))
+    client = running.client()
+    assert client.env["HANSE_NODE"] == "far"
+    assert [column.name for column in client.data("Query", "bob-ids").data.columns] == ["id", "note"]
+    client.write("copied", client.read("alice-ids"))
+    running.finish()
+    assert alice.hanse("data", "show", "copied").stdout == "id,note\n1,alice\n2,alice\n"

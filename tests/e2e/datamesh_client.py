@@ -12,7 +12,7 @@ from kuscia.proto.api.v1alpha1.datamesh import domaindatasource_pb2_grpc as sour
 from pyarrow import flight
 
 from tests.cluster import unique, until
-from tests.e2e.kuscia_client import Kuscia, script_app, task, wait_for
+from tests.e2e.kuscia_client import job, script_app, task, wait_for
 
 RAW = flightdm_pb2.RAW
 DIRECT = [("grpc.enable_http_proxy", 0)]
@@ -21,16 +21,19 @@ DIRECT = [("grpc.enable_http_proxy", 0)]
 class Running:
     """A task whose replicas hand over their variables, and wait to be told to succeed."""
 
-    def __init__(self, cluster, folder: Path, inputs=(), outputs=None, at="alice bob", source=""):
+    def __init__(self, cluster, folder: Path, inputs=(), outputs=None, at="alice bob", source="", sites=()):
+        """`cluster` is a `hanse up`, or the first of `sites`."""
         self.cluster, self.folder, outputs = cluster, folder / unique("task"), outputs or {}
         self.folder.mkdir()
-        Kuscia(cluster).ok("appimage/create", **script_app(app := unique("script")))
+        app = unique("script")
+        for server in sites or [cluster]:
+            _post(server, "appimage/create", script_app(app))
         tell = "import json, os; print(json.dumps(dict(os.environ)))"
         script = f"""cd {self.folder}; "$HANSE_PYTHON" -S -c '{tell}' > $HANSE_DOMAIN.new
             mv $HANSE_DOMAIN.new $HANSE_DOMAIN; {wait_for(self.folder / "done")}"""
         config = {"sf_input_ids": inputs, "sf_output_ids": list(outputs), "sf_output_uris": list(outputs.values())}
         config |= {"sf_datasource_config": {"alice": {"id": source}}}
-        self.name = Kuscia(cluster, "alice").submit(task(app, "a", script, at=at, config=config))
+        self.name = _post(cluster, "job/create", job(task(app, "a", script, at=at, config=config)))["job_id"]
 
     def client(self, domain="alice") -> "Client":
         until(lambda: (self.folder / domain).exists() or self.cluster.job(self.name)["finished_at"])
@@ -40,6 +43,12 @@ class Running:
     def finish(self, phase="Succeeded"):
         (self.folder / "done").touch()
         return self.cluster.reach(self.name, phase)
+
+
+def _post(server, route, body):
+    answer = server.http("POST", f"/api/v1/{route}", json=body).json()
+    assert answer["status"]["code"] == 0, answer
+    return answer.get("data")
 
 
 class Client:

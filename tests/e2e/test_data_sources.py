@@ -2,8 +2,10 @@
 
 import json
 
+import pyarrow as pa
 import pytest
 
+from tests.e2e.datamesh_client import Running
 from tests.tables.sources.servers import servers  # noqa: F401
 
 pytestmark = pytest.mark.sources
@@ -48,3 +50,25 @@ def test_a_psi_reads_two_databases_and_writes_to_a_bucket_and_a_database(servers
     holders = [path for path in cluster.home.rglob("*") if path.is_file() and b"s3cr3t" in path.read_bytes()]
     assert {path.relative_to(cluster.home).parts[0] for path in holders} == {"domains"}
     assert {path.stat().st_mode & 0o777 for path in holders} == {0o600}
+
+
+def test_flight_reads_and_writes_every_kind_of_source(servers, own_cluster, tmp_path):  # noqa: F811
+    cluster, rows = own_cluster("--domains", "alice"), pa.table({"id": ["007", "张", None], "n": [1, None, 3]})
+    for server in map(servers, ("postgresql", "mysql", "s3")):
+        source, (user, password) = server.source, (server.credentials.user, server.credentials.password)
+        options = ("--user", user, "--password-file", "-", *(["--endpoint", source.endpoint] * bool(source.endpoint)))
+        cluster.hanse("source", "add", source.name, source.url, *options, input=password)
+        name, report = f"flown_{source.kind}", f"report_{source.kind}"
+
+        writing = Running(cluster, tmp_path, outputs={name: name, report: report}, at="alice", source=source.name)
+        told = writing.client().source(source.name)
+        assert (told.data.type, told.data.access_directly) == (source.kind.replace("s3", "oss"), False)
+        assert password.encode() not in told.SerializeToString()
+        writing.client().write(name, rows)
+        writing.client().data("Create", report, type="report")
+        writing.finish()
+
+        assert cluster.native("GET", f"tables/{name}")["source"] == source.name
+        reading = Running(cluster, tmp_path, [name], at="alice")
+        assert reading.client().read(name) == rows
+        reading.finish()

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster import Cluster, unique
+from tests.cluster import Cluster, unique, until
+from tests.e2e import test_serving as serving
 from tests.e2e.kuscia_client import Kuscia, script_app, task
 
 pytestmark = pytest.mark.sandbox
@@ -100,3 +101,35 @@ def test_one_command_makes_an_image_that_a_sandboxed_app_runs_in(cluster, tmp_pa
     cluster.hanse("image", "delete", "team/trainer")
     assert not Path(folder).exists()
     assert "has no image" in cluster.hanse("image", "delete", "team/trainer", check=False).stderr
+
+
+def test_a_sandboxed_service_answers_through_the_ingress_while_its_probes_run_side_by_side(cluster):
+    app = json.loads(serving.app())
+    container = app["spec"]["deployTemplates"][0]["spec"]["containers"][0]
+    # Each passes only if the other runs meanwhile.
+    for probe, own, other in (("readinessProbe", "r", "l"), ("livenessProbe", "l", "r")):
+        script = f"touch /tmp/{own}; until [ -e /tmp/{other} ]; do sleep 0.05; done"
+        container[probe] = {"exec": {"command": ["sh", "-c", script]}, "timeoutSeconds": 100, "failureThreshold": 1}
+    cluster.hanse("apply", "-f", "-", input=json.dumps(app))
+    serving.apply(cluster, serving.deployment("model", "v1", 1))
+    try:
+        assert [party["restarts"] for party in serving.settled(cluster, "model")["parties"]] == [0, 0]
+        answer = serving.ask(cluster, "model-api.alice.svc").json()
+        assert (answer["partner"]["domain"], answer["pid"]) == ("bob", 2)  # the second process of its sandbox
+    finally:
+        cluster.hanse("delete", "service", "model")
+    until(lambda: serving.used(cluster) == serving.used(cluster, "bob") == 0)
+
+
+def test_a_sandboxed_app_finds_datamesh_by_name(cluster):
+    Kuscia(cluster).ok("appimage/create", **script_app(app := unique("script")))
+    script = """"$HANSE_PYTHON" -c '
+import grpc, os
+from kuscia.proto.api.v1alpha1.datamesh import domaindata_pb2, domaindata_pb2_grpc
+files = (open(os.environ[n + "_FILE"], "rb").read() for n in ("TRUSTED_CA", "CLIENT_PRIVATE_KEY", "CLIENT_CERT"))
+channel = grpc.secure_channel("datamesh:8071", grpc.ssl_channel_credentials(*files))
+request = domaindata_pb2.QueryDomainDataRequest(domaindata_id="bob-people")
+print("author", domaindata_pb2_grpc.DomainDataServiceStub(channel).QueryDomainData(request).data.author)'"""
+    name = Kuscia(cluster, "alice").submit(task(app, "a", script, "alice bob", {"sf_input_ids": ["bob-people"]}))
+    cluster.reach(name, "Succeeded")
+    assert "author bob\n" in cluster.hanse("logs", name).stdout

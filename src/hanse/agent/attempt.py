@@ -335,7 +335,10 @@ class Attempt:
                 peers = tuple(each | own if n == start.party else each for n, each in enumerate(seen[start.party]))
             if self.sandbox:
                 peers = self.sandbox.wire(work, start, peers)
-            told, supplies = self._mesh.supply(work, start.party, bool(self.sandbox)) if self._mesh else (work, None)
+            told, supplies = work, None
+            if self._mesh:
+                has_names = bool(self.sandbox) or station.launcher.has_own_network(work)
+                told, supplies = self._mesh.supply(work, start.party, has_names)
             commands.append(station.launcher.command(told, start, ports, peers, supplies))
         return commands
 

@@ -171,6 +171,10 @@ class Launcher:
         log, last_words = self._folders.log(key, start), self._folders.last_words(key)
         return Command(key, tuple(argv), env, program.host_dir or folder, log, last_words, supplies.services)
 
+    def has_own_network(self, work: Work) -> bool:
+        """Whether its runtime gives a replica one. A sandbox is made around the command, later."""
+        return False
+
     def _base(self, program: Program) -> dict[str, str]:
         if environment := self._environment(program.image):
             return self.inherited | {"PATH": f"{environment}/bin:{self.inherited['PATH']}"}

@@ -202,6 +202,9 @@ class ImageLauncher(Launcher, ABC):
             wires=wires,
         )
 
+    def has_own_network(self, work: Work) -> bool:
+        return True
+
     def _here(self, work: Work) -> set[tuple[int, int]]:
         return {(place.party, place.index) for place in work.places if place.node == self._node.id}
 

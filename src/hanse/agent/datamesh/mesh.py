@@ -124,14 +124,17 @@ class Mesh:
         methods = services.rpcs(self.desk, credentials.token) | flights.rpcs(self.desk)
         self._server = asyncio.create_task(rpc.serve(methods, listen(self._kept.port), self._stop, tls, _MESSAGE_BYTES))
 
-    def supply(self, work: Work, party: int, is_sandboxed: bool) -> tuple[Work, Supplies]:
-        """The work with that party's program as it can run here, and what goes with it."""
+    def supply(self, work: Work, party: int, has_names: bool) -> tuple[Work, Supplies]:
+        """The work with that party's program as it can run here, and what goes with it.
+
+        `has_names`: the replica has a network of its own, in which Kuscia's names can be given.
+        """
         kept, program = self._kept, work.task.parties[party].program
         address = addresses.DATAMESH
-        if not is_sandboxed:
+        if not has_names:
+            program = addresses.with_datamesh(program, address := f"127.0.0.1:{kept.port}")
+        if not (has_names and self._post.shares_files):  # a pod has that name only if it has a sidecar
             program = addresses.with_reporter(program)
-            if self._post.shares_files:
-                program = addresses.with_datamesh(program, address := f"127.0.0.1:{kept.port}")
         parties = tuple(replace(p, program=program) if n == party else p for n, p in enumerate(work.task.parties))
         secrets = {"KUSCIA_API_TOKEN": kept.credentials.token, _DOMAIN_KEY: kept.credentials.domain_key}
         named = (name.split(":") for name in (addresses.DATAMESH, addresses.KUSCIA_API))

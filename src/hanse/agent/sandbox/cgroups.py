@@ -66,7 +66,7 @@ def find(process: Path = Path("/proc/self")) -> Cgroups:
 
 def _own_groups(process: Path) -> dict[str, Path]:
     """By controller; version 2 has the empty name."""
-    paths = {}
+    paths: dict[str, Path] = {}
     for line in (process / "cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         paths |= dict.fromkeys(controllers.split(","), Path(path))

@@ -8,6 +8,7 @@ import struct
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +18,8 @@ from hanse.agent.sandbox import porter
 from hanse.model.record import Record
 
 log = logging.getLogger(__name__)
+
+_KNOCK_WITHIN = 5  # seconds after the replica or the agent has started
 
 
 class Exit(Record, frozen=True, omit_defaults=False):
@@ -50,29 +53,40 @@ class Door:
         self._porter: socket.socket | None = None
         self._listeners: list[socket.socket] = []
         self._borrowers: deque[asyncio.Future[socket.socket | None]] = deque()
-        self._probes = 0
-        self._verdict: asyncio.Future[bool] | None = None
+        self._numbers = count()
+        self._verdicts: dict[int, asyncio.Future[bool]] = {}
+        self._has_knocked = asyncio.Event()
         self._entrance = _listen(folder)
         self._loop.add_reader(self._entrance.fileno(), self._admit)
 
     def close(self) -> None:
+        self._has_knocked.set()
         self._hang_up()
         self._discard(self._entrance)
 
     async def borrow(self) -> socket.socket | None:
         """A new TCP socket of the sandbox's network. None while its porter is not there."""
+        await self._first_knock()
         if not self._ask(porter.SOCKET):
             return None
-        self._borrowers.append(lent := self._loop.create_future())
-        return await lent
+        self._borrowers.append(self._loop.create_future())
+        return await self._borrowers[-1]
 
     async def succeeds(self, argv: tuple[str, ...]) -> bool:
-        """Runs a command beside the replica's program. It takes the place of the one before."""
-        self._probes += 1
-        if not self._ask(porter.PROBE + msgspec.json.encode((self._probes, argv))):
-            return False
-        self._verdict = self._loop.create_future()
-        return await self._verdict
+        """Runs a command beside the replica's program. Cancelling this kills it."""
+        await self._first_knock()
+        number = next(self._numbers)
+        self._verdicts[number] = self._loop.create_future()
+        try:
+            return self._ask(porter.PROBE + msgspec.json.encode((number, argv))) and await self._verdicts[number]
+        finally:
+            if self._verdicts.pop(number).cancelled():
+                self._ask(porter.GIVE_UP + b"%d" % number)
+
+    async def _first_knock(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_KNOCK_WITHIN):
+                await self._has_knocked.wait()
 
     def _ask(self, request: bytes) -> bool:
         with suppress(OSError):
@@ -91,6 +105,7 @@ class Door:
         self._hang_up()
         caller.setblocking(False)
         self._porter = caller
+        self._has_knocked.set()
         self._loop.add_reader(caller.fileno(), self._hear)
 
     def _hear(self) -> None:
@@ -116,17 +131,15 @@ class Door:
             else:
                 borrower.set_result(lent)
         elif message.startswith(porter.PROBE):
-            number, passed = msgspec.json.decode(message[1:], type=tuple[int, bool])
-            if number == self._probes:
-                self._judge(passed)
+            self._judge(*msgspec.json.decode(message[1:], type=tuple[int, bool]))
         else:
             if lent:
                 lent.close()
             self._hang_up()
 
-    def _judge(self, passed: bool) -> None:
-        if self._verdict and not self._verdict.done():
-            self._verdict.set_result(passed)
+    def _judge(self, number: int, passed: bool) -> None:
+        if (verdict := self._verdicts.get(number)) and not verdict.done():
+            verdict.set_result(passed)
 
     def _watch(self, listener: socket.socket, exit: Exit) -> None:
         if listener.fileno() >= 0:
@@ -158,7 +171,8 @@ class Door:
         while self._borrowers:
             if not (borrower := self._borrowers.popleft()).done():
                 borrower.set_result(None)
-        self._judge(False)
+        for number in self._verdicts:
+            self._judge(number, False)
 
     def _discard(self, sock: socket.socket) -> None:
         self._loop.remove_reader(sock.fileno())

@@ -23,6 +23,7 @@ LISTENER = b"l"  # to the agent, with a descriptor: once for each exit of the pl
 WELCOME = b"w"  # the agent has them all
 SOCKET = b"s"  # asks for a socket; answers with one
 PROBE = b"p"  # with a number and a command; answers with that number and whether it succeeded
+GIVE_UP = b"g"  # with the number of a probe
 PACKET = 2**17
 
 _PR_SET_DUMPABLE = 4
@@ -40,7 +41,7 @@ class Porter:
         self._listeners = [socket.create_server((e["address"], e["port"]), backlog=1024) for e in self._plan["exits"]]
         self._selector = selectors.DefaultSelector()
         self._door: socket.socket | None = None
-        self._probe: tuple[subprocess.Popen[bytes], int] | None = None
+        self._probes: dict[int, subprocess.Popen[bytes]] = {}
         self._stopping = False
 
     def run(self) -> dict[str, int]:
@@ -92,8 +93,8 @@ class Porter:
                 return True
             if pid == program.pid and program.returncode is None:
                 program.returncode = os.waitstatus_to_exitcode(status)
-            elif self._probe and pid == self._probe[0].pid:
-                self._end_probe(status == 0)
+            for number in [number for number, probe in self._probes.items() if probe.pid == pid]:
+                self._end_probe(number, status == 0)
 
     def _knock(self) -> None:
         door = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -116,21 +117,23 @@ class Porter:
                         socket.send_fds(self._door, [SOCKET], [lent.fileno()])
                 elif request.startswith(PROBE):
                     self._start_probe(*json.loads(request[1:]))
+                elif request.startswith(GIVE_UP):
+                    self._end_probe(int(request[1:]), False)
                 return
         self._selector.unregister(self._door)
         self._door.close()
         self._door = None
+        for number in list(self._probes):  # the next agent counts from the start
+            self._end_probe(number, False)
 
     def _start_probe(self, number: int, argv: list[str]) -> None:
-        self._end_probe(False)
         try:
-            self._probe = self._spawn(argv, subprocess.DEVNULL), number
+            self._probes[number] = self._spawn(argv, subprocess.DEVNULL)
         except (OSError, ValueError):
             self._answer(number, False)
 
-    def _end_probe(self, passed: bool) -> None:
-        if self._probe:
-            (process, number), self._probe = self._probe, None
+    def _end_probe(self, number: int, passed: bool) -> None:
+        if process := self._probes.pop(number, None):
             process.returncode = 0  # `_reap` alone waits
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)

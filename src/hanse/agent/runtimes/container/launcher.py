@@ -85,7 +85,7 @@ class ContainerLauncher(ImageLauncher):
         return replace(command, argv=argv, env=env, program=program, files={}, mounts=tuple(sorted(mounts)))
 
     def _network(self, work: Work, start: Start, ports: dict[str, int], peers: Peers) -> Network:
-        if not self._is_isolated(work):
+        if not self.has_own_network(work):
             return Network(peers, None)
         stand_ins, here = count(_FIRST_STAND_IN, 2), self._here(work)
         exits = [Exit(LOOPBACK, self._progress.port, self._progress.port), *self._named_exits(work)]
@@ -101,7 +101,7 @@ class ContainerLauncher(ImageLauncher):
         entrances = tuple(ports[port.name] for port in declared if port.scope is not Scope.LOCAL)
         return Network(seen, Wires(tuple(exits), entrances, self._listening_at(work)))
 
-    def _is_isolated(self, work: Work) -> bool:
+    def has_own_network(self, work: Work) -> bool:
         """By the rules of the process runtime's sandbox. Raises Refusal."""
         domain, policy = self._node.domain, self._authority.confinement
         programs = (party.program for party in work.task.parties if party.domain == domain)
