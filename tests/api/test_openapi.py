@@ -9,6 +9,9 @@ import requests
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+from hypothesis.internal.cache import LRUCache
+from hypothesis.internal.conjecture import providers
+from hypothesis.internal.constants_ast import Constants
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.core.failures import FailureGroup
@@ -47,6 +50,14 @@ def decoy():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def _same_examples_every_time(monkeypatch):
+    """hypothesis mixes in the constants of whichever modules other tests have loaded."""
+    nothing = Constants()
+    monkeypatch.setattr(providers, "_get_local_constants", lambda: nothing)
+    monkeypatch.setattr(providers, "CONSTANTS_CACHE", LRUCache(1024))
 
 
 def harmless(value, decoy, folder):
@@ -92,7 +103,10 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_its_schema(world, 
                 if "name" in case.path_parameters:
                     case.path_parameters["name"] = SUBJECT
             response = case.call(
-                base_url=server["url"], headers={"Authorization": f"Bearer {server['token']}"}, session=session
+                base_url=server["url"],
+                headers={"Authorization": f"Bearer {server['token']}"},
+                session=session,
+                timeout=120,
             )
             statuses.add(response.status_code)
             case.validate_response(

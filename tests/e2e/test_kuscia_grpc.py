@@ -215,6 +215,26 @@ def check_routes(api, world):
     assert api.ok("QueryDomainRoute", **ends).status.status == "Succeeded"
 
 
+def test_a_service_is_created_updated_and_deleted(api, world):
+    name, app = unique("service"), script_app(unique("idle"))
+    app["config_templates"]["run.sh"] = "exec sleep 600"
+    Kuscia(world).ok("appimage/create", **app)
+    party = {"domain_id": "alice", "app_image": app["name"], "replicas": 1}
+
+    def available(replicas):
+        status = api.ok("BatchQueryServingStatus", serving_ids=[name]).servings[0].status
+        return status.state == "Available" and status.party_statuses[0].available_replicas == replicas
+
+    api.ok("CreateServing", serving_id=name, initiator="alice", serving_input_config="one", parties=[party])
+    until(lambda: available(1))
+    api.ok("UpdateServing", serving_id=name, serving_input_config="two", parties=[party | {"replicas": 2}])
+    until(lambda: available(2))
+    found = api.ok("QueryServing", serving_id=name)
+    assert (found.serving_input_config, found.initiator, found.parties[0].replicas) == ("two", "alice", 2)
+    api.ok("DeleteServing", serving_id=name)
+    until(lambda: api.code("QueryServing", serving_id=name) == 11601)
+
+
 def test_certificates(api):
     made = api.ok("GenerateKeyCerts", common_name="app", organization="alice", country="DE", duration_sec=600)
     key = base64.b64decode(made.key)

@@ -143,6 +143,7 @@ def test_manifests_apply_and_come_back_so_that_they_apply_again(world, tmp_path)
         printed = world.hanse("get", document["kind"], document["metadata"]["name"], *place, "-o", "yaml").stdout
         shown.append(yaml.safe_load(printed))
         assert {key: shown[-1]["spec"][key] for key in document["spec"]} == document["spec"]
+    assert "has not joined" in Kuscia(world).refusal("domaindata/list", data={"domain_id": "dora"})[1]
     assert shown[0]["status"]["deployTokenStatuses"][0]["state"] == "unused"
     assert [each["status"]["conditions"][0]["status"] for each in shown[-2:]] == ["True", "False"]
     assert [line.split()[-1] for line in apply(world, *shown[:5]).stdout.splitlines()] == ["unchanged"] * 5

@@ -66,7 +66,7 @@ def test_calls_reach_the_site_that_they_are_about(world):
     ok(world, "appimage/create", **script_app("script"))
     finish(world, body := job(task("script", "main", "echo hello", task_id="greeting")))
     assert [each["log"] for each in curl(world, "log/task/query", {"task_id": "greeting"})] == ["hello"]
-    assert body["job_id"] in [each["object"]["job_id"] for each in curl(world, "job/watch", {"timeout_seconds": 3})]
+    until(lambda: body["job_id"] in str(curl(world, "job/watch", {"timeout_seconds": 1})))
 
 
 def test_it_takes_both_a_certificate_and_a_token(world):

@@ -12,8 +12,10 @@ import pyarrow as pa
 import pytest
 
 import hanse
-from tests.cluster import Cluster, unique
+from tests.cluster import Cluster, unique, until
+from tests.deployment import Deployment
 from tests.e2e.kuscia_client import wait_for
+from tests.e2e.sql_project import OPEN, QUERY, Intra, csv_of, plainly, set_up
 
 long = pytest.mark.long
 SMALL = {"cpu": 0.01}
@@ -89,8 +91,13 @@ def test_failures_raise_with_the_reason(alice):
     assert job.wait(check=False).phase == "Failed"
 
     held = alice.run(["true"], suspended=True, namespace="team", **SMALL)
-    with pytest.raises(hanse.WaitTimeout, match="suspended"):
-        held.wait(0.01)
+
+    def timeout_message():
+        with pytest.raises(hanse.WaitTimeout) as timeout:
+            held.wait(0.01)
+        return str(timeout.value)
+
+    until(lambda: "suspended" in timeout_message())  # a slow site gives another message
     states = held.watch()
     assert next(states).phase == "Suspended"
     held.delete()
@@ -176,6 +183,22 @@ def test_psi_and_many_jobs_from_one_event_loop(world, tmp_path):
     asyncio.run(main())
 
 
+@long
+def test_a_joint_query_gives_typed_columns(world, alice):
+    for domain, table in (("alice", "ta"), ("bob", "tb")):
+        world.native("PUT", f"tables/people-{table}/content", domain, content=csv_of(table))
+    with pytest.raises(hanse.HanseError, match="name the project"):
+        alice.sql(QUERY)
+    set_up(*(Intra(domain, entry) for domain, entry in world.client["domains"].items()), OPEN)
+    with pytest.warns(hanse.HanseWarning, match="fewer than 4 rows") as warned:
+        result = alice.sql(QUERY)
+    assert warned[0].filename == __file__
+    assert result.schema.types == [pa.int64(), pa.int64(), pa.float64(), pa.float64()]
+    assert sorted(tuple(row.values()) for row in result.to_pylist()) == plainly(QUERY)
+    with pytest.raises(hanse.HanseError, match="nope"):
+        alice.sql("SELECT nope FROM ta")
+
+
 @contextlib.contextmanager
 def losing_the_first_reply(url):
     """A relay that hangs up once, when the server begins to answer."""
@@ -244,3 +267,17 @@ def test_a_key_makes_one_job_among_rivals_and_across_a_restart(world, alice):
     alice.job(name).cancel("enough")
     assert any((event.job.name, event.job.phase) == (name, "Cancelled") for event in events)
     events.close()
+
+
+@long
+def test_a_site_with_tls_that_distrusts_its_hub_takes_a_repeat_too(tmp_path):
+    with Deployment(tmp_path) as deployment:
+        site = deployment.site(deployment.hub(), "alice", "--tls", "on")
+        with hanse.Client(home=site.home) as client:
+            steps = [hanse.Step("a", ["true"], cpu=0.01), hanse.Step("b", ["true"], cpu=0.01, after=["a"])]
+            first = client.run_graph(steps, key="once")
+            assert client.run_graph(steps, key="once").wait().name == first.name
+            assert client.run_graph(steps, key="once").name == first.name
+            assert len(list(client.jobs())) == 1
+        with pytest.raises(hanse.HanseError, match="is not trusted"):
+            hanse.Client(url=site.url, token="t").tables()

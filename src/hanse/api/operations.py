@@ -17,6 +17,7 @@ from hanse.model.findings import Checkup
 from hanse.model.graphs import Graph
 from hanse.model.membership import Invitation
 from hanse.model.peers import PeerList, PeerView
+from hanse.model.services import ServiceView
 from hanse.model.views import DomainView, JobView, NodeView, QueueView, Why
 
 Document = dict[str, Any]
@@ -41,11 +42,12 @@ _VIEWS: dict[str, type] = {
     "priorityclasses": views.PriorityClassView,
     "templates": views.TemplateView,
     "schedules": views.ScheduleView,
+    "services": ServiceView,
 }
 
 
 def _definitions(plural: str, view: type) -> dict[str, Operation]:
-    query = InNamespace if plural in ("queuealiases", "templates", "schedules") else None
+    query = InNamespace if plural in ("queuealiases", "templates", "schedules", "services") else None
     return {
         f"GET /{plural}": Operation(f"List the {plural}", listing(plural, view)),
         f"GET /{plural}/{{name}}": Operation("Show one", view, query=InNamespace if plural == "queues" else query),

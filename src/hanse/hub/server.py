@@ -31,6 +31,7 @@ from hanse.model.peers import ListPeers, PeerList
 from hanse.model.settings import HubSettings
 from hanse.model.site_calls import ForSite, IssueCertificate
 from hanse.model.views import DomainView
+from hanse.net.channel import Channel
 from hanse.net.https import Https
 from hanse.net.issuing import issue
 from hanse.net.joining import introduction_route
@@ -146,16 +147,24 @@ class Hub:
             case calls.ListDomains():
                 own = (self._domain_view(caller, name) for name in sorted(self._domains.names))
                 return (*own, *self._peers.domain_views())
+            case calls.ListRoutes() if caller.operator and caller.domain and not self._domains.root(caller.domain):
+                return ()
             case calls.PutRoute() | calls.ListRoutes() | calls.CheckRoute() if caller.operator:
                 return await pass_on(call, caller, self._links, set(filter(self._domains.root, self._domains.names)))
             case IssueCertificate() if caller.operator:
                 return await asyncio.to_thread(issue, Path(self._settings.folder), "hub", call)
             case calls.PutTable() if caller.operator:
-                return await self._links.site(call.table.domain).call(call)
+                return await self._joined(call.table.domain).call(call)
             case calls.GetTable() | calls.ListTables() | ForSite() if caller.operator:
-                return await self._links.site(call.domain).call(cast(Call[object], call))
+                return await self._joined(call.domain).call(cast(Call[object], call))
             case _:
                 raise HanseError(Problem.FORBIDDEN, f"the hub does not take {type(call).__name__} from this caller")
+
+    def _joined(self, domain: str) -> Channel:
+        """Waiting does not help for a site that has never joined, so that is not UNAVAILABLE."""
+        if domain in self._domains.names and not self._domains.root(domain):
+            raise HanseError(Problem.CONFLICT, f"{domain} has not joined yet; start its site with its join string")
+        return self._links.site(domain)
 
     def _domain_view(self, caller: Caller, name: str) -> DomainView:
         nodes = self._definitions.nodes(name) if caller.domain in (None, name) else ()

@@ -1,5 +1,6 @@
 """The asynchronous client, on which the blocking one is built."""
 
+import inspect
 import os
 import secrets
 import warnings
@@ -235,5 +236,9 @@ def _content(manifests: Manifests) -> bytes:
 
 
 def _warn(texts: Sequence[str]) -> None:
+    """At the caller's own line."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("hanse.sdk."):
+        level, frame = level + 1, frame.f_back
     for text in texts:
-        warnings.warn(text, HanseWarning, stacklevel=2)
+        warnings.warn(text, HanseWarning, stacklevel=level)

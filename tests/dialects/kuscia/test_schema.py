@@ -35,7 +35,7 @@ def assert_same(theirs, ours):
             assert_same(value.message_type, own.cls)
 
 
-@pytest.mark.parametrize("rpc", sorted(THEIRS.keys() & OURS.keys()))
+@pytest.mark.parametrize("rpc", sorted(THEIRS))
 def test_names_numbers_and_types_are_kuscias(rpc):
     assert_same(THEIRS[rpc].input_type, OURS[rpc].request)
     assert_same(THEIRS[rpc].output_type, OURS[rpc].response)

@@ -19,7 +19,7 @@ from hanse.model.record import Origin
 from hanse.model.routes import DomainRoute
 
 _REQUEST = "CreateDomainRouteRequest"  # the kind of a route's origin
-_CHECK_SECONDS = 15
+_CHECK_SECONDS = 30
 
 
 async def create(service: Service, request: CreateRouteRequest, warnings: list[str]) -> messages.RouteName:
