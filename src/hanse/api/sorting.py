@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import cast
 
 _PREFACE = b"PRI "  # how HTTP/2 begins, and no request of HTTP/1
 
@@ -16,7 +17,7 @@ class Sorter(asyncio.Protocol):
         self._head = b""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = transport
+        self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
         self._head += data
@@ -24,7 +25,7 @@ class Sorter(asyncio.Protocol):
             return
         is_grpc = self._head.startswith(_PREFACE)
         if is_grpc and self._mutual and not self._transport.get_extra_info("peercert"):
-            self._transport.close()
+            self._transport.abort()  # gRPC does not notice the orderly end of TLS
             return
         protocol = self._grpc() if is_grpc else self._http()
         self._transport.set_protocol(protocol)
