@@ -128,6 +128,7 @@ async def host_agent(base: Path, domain: str, port: int, hub_url: str, policy: P
     node = Node(domain, "n", {"cpu": 4000}, devices={"nvidia.com/gpu": ("0", "1", "2")})
     identity = Root.open(base / f"{domain}-keys", domain).issue("n")
     agent = Agent(node, base / domain, identity, policy, patience=patience)
+    policy.cut = agent.cut
     stop = asyncio.Event()
     server = asyncio.create_task(serve(Starlette(routes=agent.routes), socket.create_server(("127.0.0.1", port)), stop))
     try:

@@ -1,12 +1,14 @@
 """Questions between sites, through one relay or two."""
 
 import asyncio
+import socket
 
 import pytest
 
 from hanse.model.calls import OpenRelay, PutRoute
 from hanse.model.errors import HanseError, Problem
 from hanse.model.routes import DomainRoute
+from hanse.net import relaying
 from hanse.net.channel import SITE
 from hanse.net.relaying import Link, Pickup, open_relayed
 from hanse.site.exchange import ECHO, Topic
@@ -55,6 +57,15 @@ async def test_peered_hubs_relay_both_ways_although_only_one_can_dial(hub):
     await hub.peer_with(other)
     data = bytes(range(256)) * 4096
     assert await alice.exchange.ask("bob", ECHO, data) == await bob.exchange.ask("alice", ECHO, data) == data
+
+
+async def test_the_relay_takes_over_from_a_silent_gateway(hub, monkeypatch):
+    monkeypatch.setattr(relaying, "_GATEWAY_SECONDS", 0.2)
+    alice, _bob = await hub.site("alice"), await hub.site("bob")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        alice.partners.put_route(DomainRoute("alice", "bob", f"http://127.0.0.1:{silent.getsockname()[1]}"))
+        check = await alice.exchange.check("bob")
+    assert (check.way, check.detour.endswith("no answer in 0.2 s")) == ("relayed", True)
 
 
 async def test_a_hub_cannot_pose_as_a_pinned_partner(hub):

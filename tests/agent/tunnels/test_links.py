@@ -285,6 +285,16 @@ async def test_a_cut_at_the_relay_is_a_broken_link_and_never_the_end_of_the_data
     assert "the link between alice and bob was cut" in (await p.alice.hears(LinkBroken)).reason.message
 
 
+async def test_closing_a_route_cuts_the_streams_that_are_open(pair):
+    p = await pair()
+    (reader, _writer), (far_reader, _far_writer) = await p.connected()
+    p.bob.policy.cut("alice")
+    for end in (reader, far_reader):
+        with pytest.raises(ConnectionResetError):
+            await end.read()
+    assert "bob has closed its route to alice" in (await p.bob.hears(LinkBroken)).reason.message
+
+
 async def test_a_bandwidth_limit_holds_for_all_connections_and_their_answers_together(pair):
     p = await pair(bob=200)
     (reader, writer), (_, far_writer) = await p.connected()
