@@ -18,19 +18,18 @@ from hanse.model.nodes import Node
 from hanse.model.queues import Queue
 from hanse.model.reasons import Code, Reason
 from hanse.model.views import Approval
+from hanse.store.hub import decode_state, encode
 
 DOMAINS = ("alice", "bob")
 
 
 class Bench:
-    """Each order is carried out after a random delay. Replicas of a job in `broken` never get ready."""
+    """Each order is carried out after a random delay, and the hub restarts at times. `broken` never get ready."""
 
     def __init__(self, seed=0, cpu=100):
         self.machine, self.now, self.rng = Machine(), 1000.0, random.Random(seed)
-        self.jobs, self.pending, self.broken, self.running = [], [], set(), {}
-        for domain in DOMAINS:
-            self.apply(Redefined(Queue(domain, "default")))
-            self.apply(Linked(Node(domain, "n", {"cpu": cpu * 1000})))
+        self.jobs, self.pending, self.broken = [], [], set()
+        self.link([Node(domain, "n", {"cpu": cpu * 1000}) for domain in DOMAINS])
 
     def apply(self, event):
         self.machine.apply(event, self.now)
@@ -52,13 +51,27 @@ class Bench:
                 self.pending.append((node, order))
             self.machine.check()
             check()
-            if self.pending:
+            if self.pending and self.rng.random() < 0.1:
+                self.restart()
+            elif self.pending:
                 self.now += 0.1
                 self.obey(*self.pending.pop(self.rng.randrange(len(self.pending))))
             elif wake := self.machine.next_wake():
                 self.now = wake
             else:
                 return
+
+    def restart(self):
+        nodes, self.machine = list(self.machine.world.nodes.values()), Machine()
+        for job in self.jobs:
+            job.state = decode_state(encode(job.state))
+        self.machine.restore(nodes, [job for job in self.jobs if not job.finished], self.now)
+        self.link([state.node for state in nodes])
+
+    def link(self, nodes):
+        for node in nodes:
+            self.apply(Redefined(Queue(node.domain, "default")))
+            self.apply(Linked(node))
 
     def obey(self, node, order):
         match order:
@@ -67,7 +80,6 @@ class Bench:
             case orders.Launch():
                 for start in order.replicas:
                     attempt = order.work.attempt
-                    self.running[attempt, start.serial] = node
                     self.apply(Reported(node, orders.Started(attempt, start.serial, self.now, ready=False)))
                     if order.work.job not in self.broken:
                         self.pending.append((node, orders.Probed(attempt, start.serial, self.now, True)))

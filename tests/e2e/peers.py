@@ -26,15 +26,15 @@ for output in json.load(open(os.environ["HANSE_TABLES"]))["outputs"]:
 
 
 class Organisation:
-    def __init__(self, world, name, *hub_flags, host=HERE, site_flags=(), url=None):
+    def __init__(self, world, name, host=HERE, url=None):
         self.name, self.host, self.gates = name, host, world.folder / "gates"
         self.gates.mkdir(exist_ok=True)
         listen = host.listen()
         urls = ["--url", url(listen)] if url else []
         self.hub = world.server("hub", f"{name}-hub", host)
-        self.hub.start("--listen", listen, "--lost-after", f"{LEASE}s", *urls, *hub_flags)
+        self.hub.start("--listen", listen, "--lost-after", f"{LEASE}s", *urls)
         own = ["--hub", f"{'http' if host is HERE else 'https'}://{listen}"]
-        self.site = world.site(self.hub, name, "--approve", "manual", "--cpu", "4", *own, *site_flags, host=host)
+        self.site = world.site(self.hub, name, "--approve", "manual", "--cpu", "4", *own, host=host)
         self.define("gated")
 
     def define(self, app, script=_SCRIPT):
@@ -49,11 +49,12 @@ class Organisation:
         return status
 
     def submit(self, *others, cpu="100m", app="gated", check=True, name=None):
-        """Each party writes a table with the job's name."""
-        name = name or unique("joint")
+        """Each party writes a table with the job's name. With a `name` given, it may never reach them."""
+        delivered, name = check and not name, name or unique("joint")
         work = task(app, config={"sf_output_ids": [name], "sf_output_uris": [f"{name}.csv"]})
         work["parties"] = [{"domain_id": each.name, "resources": {"cpu": cpu}} for each in (self, *others)]
         status = self.kuscia("job/create", check, job_id=name, initiator=self.name, tasks=[work])
+        until(lambda: not delivered or "NotDelivered" not in self.site.job(name)["approvals"].values())
         return name if check else status
 
     def fill(self):

@@ -1,10 +1,12 @@
 """Two organisations, each with a hub of its own, on loopback. Bob's hub dials alice's over a wire that can be cut."""
 
+import json
+
 import pytest
 
 from tests.cluster import is_running, unique, until
 from tests.deployment import Deployment
-from tests.e2e import peers
+from tests.e2e import peers, serving
 from tests.e2e.peers import Organisation, Wire, agreed, linked, together
 
 pytestmark = pytest.mark.long
@@ -33,7 +35,7 @@ def test_a_job_is_approved_queued_and_reserved_at_each_hub_and_nothing_else_is_s
     alice, bob = peered
     private = bob.fill()
     name = alice.submit(bob, cpu="2")
-    assert bob.site.job(name)["reason"]["code"] == alice.site.job(name)["reason"]["code"] == "NotApproved"
+    assert bob.waits(name, "NotApproved")["party"] == alice.waits(name, "NotApproved")["party"] == "bob"
     alice.hub.hanse("approve", name, check=False)  # her operator has no say for bob
     assert alice.site.job(name)["approvals"]["bob"] == "Pending"
     bob.approve(name)
@@ -65,6 +67,7 @@ def test_either_side_steers_a_job(peered):
     alice.site.reach(name, "Suspended")
     alice.act("resume", name)
     until(lambda: len(bob.starts(name)) == 2)
+    bob.site.reach(name, "Running")
     bob.act("stop", name)
     assert agreed(name, alice, bob)["reason"]["message"].startswith("stopped by bob")
     bob.act("restart", name)
@@ -90,6 +93,29 @@ def test_each_hub_says_what_its_own_apps_and_names_are(peered):
     alice.submit(bob, name=taken)
     assert "is taken at bob" in alice.site.reach(taken)["reason"]["message"]
     assert bob.site.reach(taken)["initiator"] == "bob"
+
+
+def test_a_service_spans_the_hubs_is_approved_for_each_revision_and_answers_from_a_further_machine(pair, peered):
+    alice, bob = peered
+    agent = pair[0].agent(alice.site, "far")
+    alice.site.native("POST", "nodes/node-1/drain", json={})
+    for each in peered:
+        each.site.native("POST", "apply", content=serving.app())
+    entry = json.loads((alice.site.home / "client.json").read_text())["domains"]["alice"]
+    headers, body = {"Host": "scorer-api.alice.svc", "Token": entry["token"]}, b"x" * 3_000_000
+    try:
+        for config in ("v1", "v2"):
+            alice.site.native("POST", "apply", content=serving.deployment("scorer", config, 1))
+            bob.approve("scorer")
+            until(lambda: all(each.site.native("GET", "services/scorer")["reason"] is None for each in peered), 120)
+            answer = serving.HTTP.post(entry["ingress"], headers=headers, content=body).content
+            assert json.loads(answer.removesuffix(body))["partner"]["config"] == config
+        assert "alice/far" in str(alice.site.job("scorer")["tasks"])
+    finally:
+        bob.site.native("DELETE", "services/scorer")
+        until(lambda: alice.used == bob.used == 0)
+        agent.stop()
+        alice.site.native("POST", "nodes/node-1/undrain", json={})
 
 
 def test_a_job_outlives_the_death_of_both_hubs(peered):
@@ -122,6 +148,7 @@ def test_a_removed_peer_ends_its_jobs_at_both_and_an_invitation_works_once(pair,
     for each in peered:
         assert [each.site.reach(name)["reason"]["code"] for name in (led, followed)] == ["PeerRemoved"] * 2
         until(lambda each=each: each.used == 0 and not is_running(bob.starts(led)[0]))
+    until(lambda: alice.site.native("GET", "partners/bob")["standing"] == "Removed")
     assert "no domain" in alice.submit(bob, check=False)["message"]
     assert bob.state_of(alice) is None
 
@@ -146,4 +173,8 @@ def test_a_removed_peer_ends_its_jobs_at_both_and_an_invitation_works_once(pair,
     assert "with another key" in refusal(stranger, invite("bob"))
     stranger.stop()
     linked(alice, bob)
-    assert "Linked" in bob.hub.hanse("peer", "list").stdout
+    assert "Linked" in bob.site.hanse("peer", "list").stdout
+
+    world.introduce(alice.site, bob.site)
+    bob.hub.native("DELETE", "peers/alice")
+    until(lambda: alice.site.native("GET", "partners/bob")["standing"] == "Removed")

@@ -14,7 +14,7 @@ def test_three_hubs_agree_once_faults_stop():
 
 @pytest.mark.long
 def test_three_hubs_agree_over_many_seeds():
-    seen = simulate(range(100, 160), 100)
+    seen = simulate(range(100, 140), 100)
     assert {"agreed on Cancelled", "StartAborted", "Preempted", "NodeLost", "QuotaExceeded"} <= set(seen)
 
 

@@ -71,3 +71,4 @@ class DropPartner(Call[None], frozen=True):
     domain: str
     fingerprints: tuple[str, ...]  # of the keys that no longer count
     removed: bool
+    at: float = 0  # a peer may come back with the same key, and be removed again

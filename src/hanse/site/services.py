@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from hanse.agent.agent import Agent
 from hanse.model.errors import HanseError
-from hanse.model.services import Backend, ClosePipe, Frontends, OpenPipe, ReadPipe, WatchFrontends, WritePipe
+from hanse.model.services import Backend, ClosePipe, Frontend, Frontends, OpenPipe, ReadPipe, WatchFrontends, WritePipe
 from hanse.net.channel import Channel
 from hanse.site.exchange import Hub
 from hanse.site.ingress import Destination
@@ -51,8 +51,18 @@ class Services:
         if frontend is None:
             return None
         self._turns[label] += 1
-        dials = [partial(self._dial, backend) for backend in frontend.backends]
+        tried = set(frontend.backends)
+        dials = [partial(self._dial_or_successor, label, backend, tried) for backend in frontend.backends]
         return Destination(Proxy(label, dials, self._turns[label]), frontend.partners)
+
+    async def _dial_or_successor(self, label: str, backend: Backend, tried: set[Backend]) -> socket.socket | None:
+        """A slow request may outlast all the replicas that were ready when it came."""
+        sock = await self._dial(backend)
+        for successor in self._known.by_label.get(label, Frontend()).backends:
+            if sock is None and successor not in tried:
+                tried.add(successor)
+                sock = await self._dial(successor)
+        return sock
 
     async def _dial(self, backend: Backend) -> socket.socket | None:
         if agent := self._agents.get(backend.node):

@@ -128,7 +128,7 @@ async def _deploy(service: Service, draft: JobSpec, config: str, sides: list[_Si
     assert draft.service is not None
     known = [app for each in await service.call(ListDefinitions("app")) if isinstance(app := each.definition, App)]
     apps = [_app_of(side.party, known, draft.initiator) for side in sides]
-    roles = [app and app.role(side.party.role) for app, side in zip(apps, sides, strict=True)]
+    roles = [app.role(side.party.role) if app else None for app, side in zip(apps, sides, strict=True)]
     if all(role and scql.is_scql(role.program.image) for role in roles):
         warnings.append(f"this is SCQL's broker, and {scql.NOTE}")
         return "unchanged"

@@ -1,5 +1,6 @@
 """The hubs that this one peers with, and which domains are whose."""
 
+import time
 from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
@@ -101,7 +102,7 @@ class Directory:
         for domain in lost:
             earlier = news.fingerprints if (news := self._dropped.get(domain)) else ()
             keys = (*earlier, *([fingerprint(before[domain])] if before[domain] else []))
-            dropped[domain] = DropPartner(domain, keys[-_KEYS_KEPT:], domain not in after)
+            dropped[domain] = DropPartner(domain, keys[-_KEYS_KEPT:], domain not in after, time.time())
         with self._store.transaction() as connection:
             self._shelf.write(connection, {name: peer})
             self._dropped.write(connection, dropped)

@@ -90,7 +90,7 @@ class PeerLinks:
     def toward(self, domain: str) -> Link | None:
         """None if no peer has that domain."""
         peer = self.directory.home_of(domain)
-        return peer and self._require(peer.name)
+        return self._require(peer.name) if peer else None
 
     def since(self, name: str) -> float | None:
         """When its link last opened or closed, if since this hub started."""
