@@ -33,6 +33,7 @@ class _Listing(NoQuery, frozen=True):
     before: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     namespace: str | None = None
     phase: Phase | None = None
+    search: Annotated[str, Meta(max_length=253, pattern=r"^[^\x00]*$")] = ""
 
 
 class _Waiting(InNamespace, frozen=True):
@@ -58,7 +59,9 @@ def _named(request: Request) -> str:
 
 async def _list(request: Request) -> Response:
     asked = read_query(request, _Listing)
-    page = await service_of(request).call(ListJobs(asked.limit, asked.before, asked.namespace, asked.phase))
+    page = await service_of(request).call(
+        ListJobs(asked.limit, asked.before, asked.namespace, asked.phase, asked.search)
+    )
     return json_response({"jobs": page.jobs, "next": page.next})
 
 

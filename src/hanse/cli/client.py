@@ -164,6 +164,7 @@ class Client:
     def __init__(self, endpoints: Endpoints, server: _Site, domain: str, *, at_hub: bool) -> None:
         self.endpoints = endpoints
         self.domain = domain
+        self.url = server.url
         self._server = server
         self._acts_for = (domain or None) if at_hub else None
         self._label = "the hub" if at_hub else f"{domain}'s site"

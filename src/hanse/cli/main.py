@@ -37,6 +37,7 @@ COMMANDS = {
     },
     "Inspect": {
         "get": ("get", "List or show jobs, queues, nodes and more."),
+        "console": ("console", "Print a link that signs you in to the web console."),
         "why": ("jobs", "Explain why a job waits or how it ended."),
         "logs": ("jobs", "Print a job's output."),
         "wait": ("jobs", "Wait until a job has ended."),

@@ -83,6 +83,7 @@ def up(port: int | None, **options: Any) -> None:
             if plan.kuscia:
                 extras.enter_context(_as_kuscia(home, plan, supervisor))
             click.echo(f"ready: hub {plan.url('hub')}{sites}; tokens are in {home / 'client.json'}")
+            _tell(f"console: {plan.url(plan.domains[0])}/console/ (`hanse console` prints a link that signs you in)")
             supervisor.keep_running()
     _mention_replicas(home)
 

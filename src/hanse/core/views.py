@@ -107,6 +107,7 @@ def _task_view(world: World, task: TaskOf, viewer: Viewer) -> TaskView:
         progress=1.0 if phase is Phase.SUCCEEDED else _progress(task),
         retries=state.retries,
         parties=tuple(_party_view(task, party, phase, reason, viewer) for party in range(len(task.spec.parties))),
+        after=task.spec.after,
     )
 
 

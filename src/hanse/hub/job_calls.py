@@ -203,7 +203,7 @@ class JobCalls:
         if call.limit < 1 or not 0 <= (call.before or 0) < 2**63:
             raise invalid("`limit` must be at least 1, and `before` must come from an earlier page")
         limit = min(call.limit, _LONGEST_PAGE)
-        jobs = self._ledger.store.page(caller.domain, limit + 1, call.before, call.namespace, call.phase)
+        jobs = self._ledger.store.page(caller.domain, limit + 1, call.before, call.namespace, call.phase, call.search)
         views = tuple(self._view(job, caller) for job in jobs[:limit])
         return JobPage(views, jobs[limit - 1].state.number if jobs[limit:] else None)
 

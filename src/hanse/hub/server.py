@@ -12,6 +12,7 @@ from hanse.api.admin_token import AdminToken
 from hanse.api.membership import HUB_ROUTES
 from hanse.api.peers import HUB_ROUTES as PEER_ROUTES
 from hanse.api.server import build_app, serve
+from hanse.console.app import Console
 from hanse.hub import domain_calls, service_calls
 from hanse.hub.checkup import examine
 from hanse.hub.definition_calls import DefinitionCalls
@@ -66,10 +67,12 @@ class Hub:
     async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None]) -> None:
         await self._loop.change(lambda now: self._loop.ledger.ensure_default_queues(self._domains.names, now))
         links = self._links.routes(lambda domain, call: self.answer(Caller(domain), call), self._greet)
+        console = Console()
         app = build_app(
             self._authenticate,
             [
                 *links,
+                *console.routes,
                 *kuscia.ROUTES,
                 *HUB_ROUTES,
                 *checkup.ROUTES,
@@ -84,7 +87,7 @@ class Hub:
         closing.add_done_callback(lambda _: self._links.close())
         closing.add_done_callback(lambda _: self._peers.links.close())
         self._peers.links.start()
-        await serve(app, sock, stop, self._https, rpcs=kuscia.rpcs(self._authenticate))
+        await serve(console.around(app), sock, stop, self._https, rpcs=kuscia.rpcs(self._authenticate))
 
     def _greet(self, domain: str) -> None:
         self._membership.brief(domain)

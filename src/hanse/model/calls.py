@@ -96,6 +96,7 @@ class ListJobs(Call[JobPage], frozen=True):
     before: int | None = None
     namespace: str | None = None
     phase: Phase | None = None
+    search: str = ""  # a part of the name
 
 
 class ExplainJob(Call[Why], frozen=True):

@@ -64,6 +64,7 @@ class TaskView(Struct, frozen=True):
     progress: float
     retries: int
     parties: tuple[PartyView, ...]
+    after: tuple[str, ...] = ()  # the tasks that must succeed first
 
 
 class RunView(Struct, frozen=True):

@@ -14,6 +14,7 @@ from hanse.api.admin_token import AdminToken
 from hanse.api.membership import SITE_ROUTES
 from hanse.api.peers import SITE_ROUTES as PEER_ROUTES
 from hanse.api.server import build_app, serve
+from hanse.console.app import Console
 from hanse.model import calls
 from hanse.model.audit import HUB, SITE
 from hanse.model.calls import Call, Caller
@@ -130,9 +131,11 @@ class Site:
         routes += webhook_routes(self._webhooks)
         routes += [*self._routing.routes, *self._sql.routes]
         routes += [*self._remote.routes, *SITE_ROUTES, *PEER_ROUTES, *checkup.ROUTES]
+        console = Console()
+        routes += console.routes
         self._sql.resume()
         app, rpcs = build_app(self._authenticate, routes, described=_operations), kuscia.rpcs(self._authenticate)
-        serving = asyncio.create_task(serve(app, sock, stop, self._https, rpcs=rpcs))
+        serving = asyncio.create_task(serve(console.around(app), sock, stop, self._https, rpcs=rpcs))
         beside = asyncio.create_task(doors.serve(self.ingress, [*gateways, *self.exchange.routes], stop))
         linking = asyncio.create_task(self._link(ready))
         await asyncio.wait([serving, linking], return_when=asyncio.FIRST_COMPLETED)

@@ -11,7 +11,7 @@ from hanse.model.errors import invalid
 StoreKind = Literal["hub", "site"]
 
 # The newest migration of each kind of store. It versions the tables and the records inside them.
-HEADS = {"hub": "0001", "site": "0001"}
+HEADS = {"hub": "0002", "site": "0001"}
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 _VERSION_TABLE = "alembic_version"

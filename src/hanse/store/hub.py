@@ -74,15 +74,28 @@ class HubStore(Database):
         return [row.id for row in self.read(_HOLDER, namespace=namespace, name=name, domain=domain)]
 
     def page(
-        self, domain: str | None, limit: int, before: int | None, namespace: str | None, phase: Phase | None
+        self,
+        domain: str | None,
+        limit: int,
+        before: int | None,
+        namespace: str | None,
+        phase: Phase | None,
+        search: str = "",
     ) -> list[Job]:
-        """Newest first."""
-        query = _visible(domain, namespace).where(jobs.c.deleted_at.is_(None))
+        """Newest first. Whatever the filters, only indexes are scanned, never the jobs themselves."""
+        tests = [names.c.namespace == namespace] * (namespace is not None)
+        tests += [names.c.name.contains(search.lower(), autoescape=True)] * bool(search)
+        query, number = _WHOLE, jobs.c.number
+        if domain is not None:
+            query = query.join(names, names.c.number == jobs.c.number).where(names.c.domain == domain, *tests)
+            number = names.c.number if phase is None else number
+        elif tests:
+            query = query.where(number.in_(sa.select(names.c.number).where(*tests)))
         if before is not None:
-            query = query.where(jobs.c.number < before)
+            query = query.where(number < before)
         if phase is not None:
             query = query.where(jobs.c.phase == phase.value)
-        return self._jobs(query.order_by(jobs.c.number.desc()).limit(limit))
+        return self._jobs(query.where(jobs.c.deleted_at.is_(None)).order_by(number.desc()).limit(limit))
 
     def as_of(self, domain: str | None, revision: int, after: int, limit: int) -> list[Job]:
         """Oldest first: the jobs that exist and have not changed since `revision`."""

@@ -26,6 +26,7 @@ jobs = sa.Table(
     sa.Column("deleted_at", sa.Float),
     sa.Column("expires_at", sa.Float),
     sa.Column("state", sa.LargeBinary, nullable=False),
+    sa.Index("ix_jobs_phase", "phase", "number"),
 )
 for _column in (jobs.c.deleted_at, jobs.c.expires_at):
     _set = _column.is_not(None)
@@ -48,4 +49,5 @@ names = sa.Table(
     sa.Column("namespace", sa.String, nullable=False),
     sa.Column("name", sa.String, nullable=False),
     sa.Index("ix_names_name", "name", "namespace", "domain", "number"),
+    sa.Index("ix_names_domain", "domain", "number", "namespace", "name"),
 )
