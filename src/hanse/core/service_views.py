@@ -40,7 +40,7 @@ def detail(world: World, revisions: Sequence[Job], viewer: views.Viewer) -> Serv
         initiator=job.spec.initiator,
         state=min((party.state for party in parties), key=order.index),
         reason=views.seen(_reason(world, revisions, job), viewer),
-        created_at=views.when(revisions[0].state.created_at),
+        created_at=views.when(_rollout(job).since or revisions[0].state.created_at),
         revision=job.spec.name,
         revisions=tuple(each.spec.name for each in revisions),
         parties=parties,

@@ -6,12 +6,12 @@ import contextlib
 from msgspec.structs import replace
 
 from hanse.core import service_views
-from hanse.core.state import Job
+from hanse.core.state import Ended, Job
 from hanse.hub.ledger import Ledger
 from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import qualified, split
-from hanse.model.reasons import one_line
+from hanse.model.reasons import Code, one_line
 from hanse.model.record import digest
 from hanse.model.services import Frontends, ListServices, ServiceDetail, WatchFrontends
 
@@ -45,6 +45,8 @@ class ServiceCalls:
         for job in self._ledger.revisions_of(name, domain):
             assert job.spec.service is not None
             services.setdefault((job.spec.namespace, job.spec.service.name, job.spec.initiator), []).append(job)
+        # Revisions that were replaced are no service, once the job that replaced them has been deleted.
+        services = {key: jobs for key, jobs in services.items() if not all(map(_was_replaced, jobs))}
         if name and not services:
             raise HanseError(Problem.NOT_FOUND, f'there is no service "{one_line(name)}"')
         order = sorted(services, key=lambda key: (key[:2], key[2] != domain))
@@ -54,3 +56,8 @@ class ServiceCalls:
         jobs = filter(None, map(self._ledger.world.jobs.get, self._ledger.revisions.ids()))
         frontends = Frontends(by_label=service_views.frontends(jobs, domain))
         return replace(frontends, version=digest(frontends))
+
+
+def _was_replaced(job: Job) -> bool:
+    ending = job.state.run.outcome or job.state.run.halt
+    return isinstance(ending, Ended) and ending.reason.code is Code.REPLACED

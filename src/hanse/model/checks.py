@@ -66,6 +66,7 @@ def _check_service(spec: JobSpec) -> None:
     if rollout := spec.service:
         check_name("a service's name", rollout.name, 63)
         _within("the number of groups", rollout.groups, 0, len(spec.tasks))
+        _within("the time of its creation", rollout.since, 0, 2**35)
         _within("the surge", rollout.surge, 0, limits.TASKS)
         _within("the number of unavailable groups", rollout.unavailable, int(not rollout.surge), limits.TASKS)
         for party in parties:

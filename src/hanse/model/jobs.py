@@ -137,6 +137,7 @@ class Rollout(Record, frozen=True):
     surge: int = 1  # how many more than that may run while it takes over from earlier revisions
     unavailable: int = 0  # how many fewer may be ready meanwhile
     recreate: bool = False  # instead, all earlier replicas end before any of its own starts
+    since: float | None = None  # when the service was created, unless this is its first revision
 
 
 class JobSpec(Record, frozen=True):

@@ -144,7 +144,8 @@ async def _deploy(service: Service, draft: JobSpec, config: str, sides: list[_Si
         (role.replicas if role else 1) if side.replicas is None else side.replicas
         for side, role in zip(sides, roles, strict=True)
     ]
-    await service.call(SubmitJob(_revision(draft, config, sides, counts), generate_name=True))
+    since = old.view.created_at.timestamp() if old else None
+    await service.call(SubmitJob(_revision(draft, config, sides, counts, since), generate_name=True))
     return "configured" if old else "created"
 
 
@@ -162,7 +163,7 @@ def _is_fresh(old: ServiceDetail, known: list[App]) -> bool:
     return all(versions.get((ref.name, ref.owner), ref.digest) == ref.digest for ref in refs)
 
 
-def _revision(draft: JobSpec, config: str, sides: list[_Side], counts: list[int]) -> JobSpec:
+def _revision(draft: JobSpec, config: str, sides: list[_Side], counts: list[int], since: float | None) -> JobSpec:
     """As many groups as the smallest party has replicas, so that every group has every party."""
     assert draft.service is not None
     if 0 in counts and any(counts):
@@ -187,7 +188,7 @@ def _revision(draft: JobSpec, config: str, sides: list[_Side], counts: list[int]
     surge = min((math.ceil(_share(strategy[0], count) * groups) for strategy, count in strategies), default=0)
     unavailable = min((math.floor(_share(strategy[1], count) * groups) for strategy, count in strategies), default=0)
     recreate = any(side.strategy is None for side in sides)
-    rollout = Rollout(draft.service.name, groups, surge, unavailable or int(not surge), recreate)
+    rollout = Rollout(draft.service.name, groups, surge, unavailable or int(not surge), recreate, since)
     return replace(draft, tasks=tasks, service=rollout)
 
 
