@@ -214,7 +214,10 @@ class ImageLauncher(Launcher, ABC):
         return any(node.startswith(f"{self._node.domain}/") for node in nodes)
 
     def _listening_at(self, work: Work) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((LOOPBACK, *[self._node.host] * self._has_siblings(work))))
+        if self._node.host == LOOPBACK or not self._has_siblings(work):
+            return (LOOPBACK,)
+        # Not only at the node's address, which may be a translated one.
+        return ("0.0.0.0", "::") if ":" in self._node.host else ("0.0.0.0",)
 
     def _named_exits(self, work: Work) -> list[Exit]:
         is_kuscia = any(contract.name == "kuscia" for contract in work.task.contracts)

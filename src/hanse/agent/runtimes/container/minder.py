@@ -272,7 +272,8 @@ class Minder:
             copied = int(mark.read_text())
         if await self._engine.inspect("container", self.name) is None:  # or its complaint would be taken for output
             return
-        async with self._engine.running("logs", *options, self.name, stderr=subprocess.STDOUT) as process:
+        asking = "--log-level", "fatal", "logs", *options, self.name  # its own warnings would be taken for output too
+        async with self._engine.running(*asking, stderr=subprocess.STDOUT) as process:
             assert process.stdout
             while data := await process.stdout.read(sidecar.CHUNK):
                 seen += len(data)
@@ -289,7 +290,9 @@ class Minder:
             self._guest.order(finish=[])
             await self._until_sidecar(lambda guest: guest.verdict is not None)
         started_at = state.started_at or _seconds(facts["StartedAt"])
-        if (ended_at := _seconds(facts.get("FinishedAt"))) < started_at or code < 0:
+        # Podman notes a start only after the fact, so a short run can seem to end before it began.
+        ended_at = max(_seconds(facts.get("FinishedAt")), started_at)
+        if not _seconds(facts.get("FinishedAt")) or code < 0:
             self._update(started_at=started_at, ended_at=time.time(), lost="its machine or its engine restarted")
             return
         # Podman 4 leaves its mark in the folder from which the container was started, and then overlooks it.

@@ -47,10 +47,9 @@ class PodLauncher(ImageLauncher):
                     seen[party][index] = replace(peer, host=host)
                 elif peer.host == LOOPBACK:
                     exits += (Exit(LOOPBACK, port, port) for port in peer.ports.values())
-        scopes = (Scope.CLUSTER, Scope.DOMAIN) if self._has_siblings(work) else (Scope.CLUSTER,)
         declared = work.task.parties[start.party].program.ports
-        entrances = tuple(ports[port.name] for port in declared if port.scope in scopes)
-        if exits or has_tables(work.task) or (entrances and work.routes):
+        entrances = tuple(ports[port.name] for port in declared if port.scope is not Scope.LOCAL)
+        if exits or has_tables(work.task) or (entrances and len(here) < len(work.places)):
             self._require_own_image("it needs a sidecar to reach its peers and tables")
         elif not (self._own_image and (entrances or meets)):
             return Network(seen, None, subdomain)

@@ -27,6 +27,7 @@ class PodLog:
         self._transcripts: dict[str, Transcript] = {}
         self._followers: dict[str, asyncio.Task[None]] = {}
         self._opened: dict[str, asyncio.Event] = {}
+        self._idle: dict[str, asyncio.Event] = {}  # between two streams
         self._whole: set[str] = set()
 
     @property
@@ -40,17 +41,20 @@ class PodLog:
 
     def follow(self, container: str) -> None:
         if container not in self._followers:
-            self._opened[container] = asyncio.Event()
+            self._opened[container], self._idle[container] = asyncio.Event(), asyncio.Event()
             self._followers[container] = asyncio.create_task(self._follow(container))
 
     async def _follow(self, container: str) -> None:
         for pause in pauses():
+            self._idle[container].clear()
             try:
                 await self._copy(container, follow="true")
             except ApiError as error:
                 self._opened[container].set()
                 if error.status == 404:
                     return
+            finally:
+                self._idle[container].set()
             await asyncio.sleep(max(pause, 1))
 
     async def _copy(self, container: str, **query: str) -> None:
@@ -96,8 +100,10 @@ class PodLog:
 
     async def linger(self) -> None:
         """For a pod that is gone: what its streams still hold is all that can be had."""
-        if self._followers:
-            await asyncio.wait(self._followers.values(), timeout=3)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(10):
+                for idle in list(self._idle.values()):
+                    await idle.wait()
 
     def save_events(self, events: Sequence[Json], in_log: bool) -> None:
         kept = [{key: e.get(key) for key in ("lastTimestamp", "type", "reason", "message", "count")} for e in events]

@@ -95,7 +95,7 @@ def obstacle(pod: Json, events: Sequence[Json]) -> Reason | None:
             return Reason(Code.IMAGE, message, next="check the image's name and the pod's imagePullSecrets")
         if waiting.get("reason", "").startswith("CreateContainer"):
             return Reason(Code.POD_SETUP, f'container "{status["name"]}" cannot be created: {waiting.get("message")}')
-    latest = events[-1] if events else {}
+    latest = next((each for each in reversed(events) if each.get("reason") in (*_SETUP, "Pulling", "Pulled")), {})
     if latest.get("reason") in _SETUP and not any(map(started_at, statuses(pod))):
         return Reason(Code.POD_SETUP, f"pod {name} cannot be set up: {latest.get('message')}")
     if latest.get("reason") == "Pulling":
