@@ -10,11 +10,11 @@ import httpx
 import pytest
 
 from hanse.net.keys import Identity
-from tests.cluster import HANSE, unique, until
+from tests.cluster import HANSE, is_running, unique, until
 from tests.deploy.work import add_table, intersect
 from tests.deployment import Deployment
 from tests.e2e.datamesh_client import Running
-from tests.e2e.jobs import gated, started, starts
+from tests.e2e.jobs import gated, python, started, starts
 
 pytestmark = pytest.mark.long
 LIFETIME = 30
@@ -87,6 +87,22 @@ def test_a_table_of_many_parts_goes_to_the_agent_and_its_result_comes_back(world
 
     assert digest(alice.hanse("data", "show", "wide-both").stdout.splitlines()[1:]) == digest(rows[100:])
     assert not list((alice.folder / "transit").iterdir())
+
+
+def test_an_output_waits_for_a_site_that_is_away(world, tmp_path):
+    alice, gate = world.alice, tmp_path / "gate"
+    write = """import json, os
+path = json.load(open(os.environ["HANSE_TABLES"]))["outputs"][0]["path"]
+open(path, "w").write("id,n\\n1,2\\n")"""
+    step = {"name": "write", "command": ["sh", "-c", gated(gate, python(write))], "outputs": ["late"]}
+    name = alice.native("POST", "graph", json={"name": unique("job"), "steps": [step]})["name"]
+    (pid,) = started(gate)
+    alice.kill()
+    gate.touch()
+    until(lambda: not is_running(pid))
+    alice.start()
+    alice.reach(name, "Succeeded")
+    assert alice.hanse("data", "show", "late").stdout.split() == ["id,n", "1,2"]
 
 
 def certificate_at(server):

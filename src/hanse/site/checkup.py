@@ -60,11 +60,18 @@ class Examiner:
         sections += (hub := await ways_to("the hub", urls, expected, self._identity))
         if linked := all(is_whole(section.findings) for section in hub):
             sections.append(await self._nodes())
-        known = [view.name for view in self._partners.views() if view.standing is not Standing.REMOVED]
+        known = [view.name for view in self._partners.views() if view.fingerprint]
         names = [name] if name and name != settings.domain else [] if name else known
         if linked or name:  # else each would only wait for the hub
             for found in await asyncio.gather(*(self._partner(partner, load=bool(name)) for partner in names)):
                 sections += found
+        # Any domain of the hub can become one of these, so they are no fault.
+        strangers = [view.name for view in self._partners.views() if view.standing is Standing.UNCONFIRMED]
+        if strangers and not name:
+            advice = "for each that is a partner: hanse partner confirm NAME FINGERPRINT"
+            sections.append(
+                Section("other domains", (warning("identity", f"not confirmed: {', '.join(strangers)}", advice),))
+            )
         return Checkup(tuple(sections))
 
     async def _nodes(self) -> Section:
@@ -74,7 +81,8 @@ class Examiner:
             return Section("nodes", (broken("link", error.message, "see the site's log"),))
         advice = "run `hanse doctor` on its machine"
         findings = (
-            ok(n.name, n.state) if n.state in ("Ready", "Drained") else warning(n.name, n.state, advice) for n in nodes
+            ok(n.name, n.state + ", drained" * n.drained) if n.state == "Ready" else warning(n.name, n.state, advice)
+            for n in nodes
         )
         return Section("nodes", tuple(findings))
 
