@@ -2,7 +2,9 @@
 
 import math
 import socket
+import sys
 import threading
+import weakref
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -59,8 +61,7 @@ class Project:
         return plan_query(self.query(text, **settings))
 
     def seats(self, query, parties):
-        with ExitStack() as held:
-            control, spu = ports(parties, held), ports(parties, held)
+        control, spu = ports(parties, self), ports(parties, self)
         result = Path(mkdtemp(dir=self.folder)) / "result.parquet"
         return [
             Seat(
@@ -84,9 +85,17 @@ class Project:
         return self.attempt(text, **settings).rows
 
 
-def ports(parties, held=None):
-    with ExitStack() as own:
-        at = {me: (held or own).enter_context(socket.create_server(("127.0.0.1", 0))).getsockname() for me in parties}
+def ports(parties, holder):
+    """While `holder` lives they stay bound, but not listening: an engine can take one, and no other test gets it."""
+    at = {}
+    for me in parties:
+        reserved = socket.socket()
+        weakref.finalize(holder, reserved.close)
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        at[me] = reserved.getsockname()
+        if sys.platform != "linux":  # only there can a bound port be bound again
+            reserved.close()
     return {me: Ports(at[me][1], {name: at[name] for name in parties if name != me}) for me in parties}
 
 

@@ -67,7 +67,7 @@ class Session:
         self._connect()
 
     def _connect(self):
-        self._partners, spu_ports = {}, ports(tuple(OTHER))
+        self._partners, spu_ports = {}, ports(tuple(OTHER), self)
         for me, end in zip(OTHER, socket.socketpair(), strict=True):
             mesh = self._held.enter_context(closing(Mesh({OTHER[me]: end}, self._folder, lambda error: None)))
             link, work = Link(mesh, me, OTHER[me], me == "alice"), self._own[me][1]

@@ -130,8 +130,8 @@ def test_queries(project, ideal, text, rows):
 
 
 def test_columns_are_named_as_they_were_written(project):
-    plan = project.plan("SELECT ta.plain_id, plain_a AS `a b`, count(*) FROM ta GROUP BY 1, 2")
-    assert [(o.name, o.type) for o in plan.outputs] == [("plain_id", "int"), ("a b", "string"), ("count(*)", "int")]
+    plan = project.plan("SELECT ta.plain_id, plain_a AS `a b`, count( * ) FROM ta GROUP BY 1, 2")
+    assert [(o.name, o.type) for o in plan.outputs] == [("plain_id", "int"), ("a b", "string"), ("count( * )", "int")]
 
 
 JOINED = "FROM ta JOIN tb USING (plain_id)"

@@ -92,7 +92,10 @@ def test_overflow_on_shares_is_an_error(ideal, tmp_path, expression, row, said):
         each(ideal, tmp_path, expression, [row])
 
 
-@pytest.mark.parametrize("expression", ["x + 1", "SUM(x)", "ABS(-x - 1)", "x * 1e300 > 0", "POW(x, 99) - POW(x, 99)"])
+@pytest.mark.parametrize(
+    "expression",
+    ["x + 1", "SUM(x)", "ABS(-x - 1)", "x * 1e300 > 0", "POW(x, 99) - POW(x, 99)", "NOW() + INTERVAL 9000 YEAR"],
+)
 def test_overflow_in_the_clear_is_an_error(ideal, tmp_path, expression):
     with pytest.raises(Failure, match="overflow"):
         ideal.rows(pairs(tmp_path, [(MOST, 1), (MOST, 1)]), f"SELECT {expression} FROM ta")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 
 import duckdb
@@ -137,9 +138,13 @@ class Database:
                 self._db.unregister(f"t{number}")
         result = pa.Table.from_batches(batches, reader.schema)
         try:  # a sum of integers comes with 128 bits
-            return rows, [result.column(n).cast(ARROW_TYPES[type]).combine_chunks() for n, type in enumerate(types)]
+            found = [result.column(n).cast(ARROW_TYPES[type]).combine_chunks() for n, type in enumerate(types)]
         except pa.ArrowInvalid:
             raise overflow() from None
+        for times in (column for column, type in zip(found, types, strict=True) if type == Type.DATETIME):
+            if pc.or_(pc.less(times, datetime.min), pc.greater(times, datetime.max)).true_count:
+                raise Failure("overflow: a date in the query is outside the years 1 to 9999")
+        return rows, found
 
     def interrupt(self) -> None:
         self._db.interrupt()

@@ -21,7 +21,7 @@ from hanse.apps.sql.language.relations import (
 from hanse.apps.sql.language.scalars import COMPARISONS, Scalars
 from hanse.apps.sql.language.scopes import Columns, Scope
 from hanse.apps.sql.language.subqueries import Subqueries
-from hanse.apps.sql.language.syntax import Node, bare, only, shown
+from hanse.apps.sql.language.syntax import Node, bare, column_name, only, shown
 from hanse.apps.sql.language.terms import Call, Ref, Term, conjuncts, refs, rewrite
 from hanse.apps.sql.language.windows import AGGREGATES, aggregate, frame_sql, percentile, window_function
 from hanse.apps.sql.query import Type, Unsupported
@@ -130,7 +130,7 @@ class Block:
             elif isinstance(node, exp.Alias):
                 self._items.append((node.alias, node.this))
             else:
-                self._items.append((node.name if isinstance(node, exp.Column) else shown(node), node))
+                self._items.append((column_name(node), node))
         if not self._items:
             raise invalid("the query selects nothing")
 

@@ -25,6 +25,12 @@ class _Parser(MySQLParser):
     FUNCTIONS = {}
     FUNCTION_PARSERS = {name: parse for name, parse in MySQLParser.FUNCTION_PARSERS.items() if name in _OWN_SYNTAX}
 
+    def _parse_expression(self) -> Node | None:
+        first, node = self._curr, super()._parse_expression()
+        if node and first and self._prev:
+            node.meta["written"] = self.sql[first.start : self._prev.end + 1]
+        return node
+
 
 def parse(text: str) -> Node:
     if len(text) > LONGEST_QUERY:
@@ -64,6 +70,13 @@ def only(node: Node, *understood: str) -> None:
 def shown(node: Node) -> str:
     text = node.sql(dialect="mysql", comments=False, normalize_functions=False)
     return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def column_name(node: Node) -> str:
+    """Of a selected expression that has no alias, as MySQL gives it."""
+    if isinstance(node, exp.Column) or node.is_string:
+        return node.name
+    return str(node.meta.get("written") or shown(node))[:256]
 
 
 def bare(node: Node) -> Node:
