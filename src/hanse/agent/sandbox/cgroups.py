@@ -87,7 +87,7 @@ def _unified(own: Path) -> Cgroups:
         return found
     if not _has_both(group / "cgroup.controllers"):
         return Cgroups(problem=f"{group} lacks the memory or the cpu controller; {_DELEGATE}")
-    if not _is_ours(group):
+    if own == group and not _is_ours(group):
         return Cgroups(problem=f"{group} is not delegated to hanse; {_DELEGATE}")
     (group / _LEAF).mkdir(exist_ok=True)
     for pid in (group / "cgroup.procs").read_text().split():
