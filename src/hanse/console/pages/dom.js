@@ -80,8 +80,8 @@ export function meter(label, parts, whole, text) {
 /** Runs `act` at most once at a time, and shows its failure in `complaint`. */
 export function action(text, kind, complaint, act) {
   let busy = false;
-  async function onclick() {
-    if (busy) return;
+  async function onclick({ detail: clicks }) {
+    if (busy || clicks > 1) return; // by a double click's second half, another job's button may be in this place
     busy = true;
     put(complaint);
     try {

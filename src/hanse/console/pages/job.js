@@ -14,7 +14,7 @@ function explanation(why) {
   const said = (reason) => reason && [reason.message, reason.detail && h("div", { class: "faint" }, reason.detail)];
   const lines = [
     ["Cause", said(why.reason)],
-    ...why.then.map((reason) => ["Then", said(reason)]),
+    ...why.then.map((reason) => [why.reason ? "Then" : "Also", said(reason)]),
     ...why.notes.map((reason) => ["Note", said(reason)]),
     ["Next", why.reason?.next],
   ];

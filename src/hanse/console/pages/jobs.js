@@ -49,7 +49,7 @@ export function jobsPage({ me, query, signal, refresh }) {
     const rows = jobs.map((job) => [
       jobLink(job, me),
       badge(job.phase),
-      Object.keys(job.approvals).join(", "),
+      h("span", { class: Object.keys(job.approvals).length < 4 && "short" }, Object.keys(job.approvals).join(", ")),
       job.queue,
       moment(job.created_at),
       job.started_at && h("span", { class: "short" }, duration(job.running_seconds)),
