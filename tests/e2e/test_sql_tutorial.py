@@ -30,7 +30,7 @@ def test_it_runs_from_the_data_source_to_the_result(own_cluster, shared):
 
     def intra(domain, route, **body):
         headers = {"host": f"scql-broker-intra.{domain}.svc", "kuscia-source": domain}
-        url = f"{world.client['domains'][domain]['ingress']}/intra/{route}"
+        url = f"{world.client['domains']['alice']['ingress']}/intra/{route}"
         content = json.dumps(body) if body else None
         answer = httpx.post(url, content=content, headers=headers, trust_env=False, verify=False, timeout=120).json()
         assert answer["status"]["code"] == 0, answer

@@ -125,6 +125,7 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
             enrolment_token=self.enrolment_tokens[domain],
             nodes=self._nodes(domain),
             gateway=self.url(domain),
+            neighbours={d: self.ports.get(ingress_of(d), 0) for d in self.domains if self.kuscia and d != domain},
             url=self.url(domain),
             tls=self._tls(home),
             policy=Policy(

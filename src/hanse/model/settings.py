@@ -85,6 +85,7 @@ class SiteSettings(Record, frozen=True):
     nodes: tuple[Node, ...]
     policy: Policy
     gateway: str = ""  # at which partners dial it; empty: they go through the hub's relay
+    neighbours: dict[str, int] = {}  # other domains on this machine -> the loopback port of their ingress
     spare_hub_urls: tuple[str, ...] = ()  # tried in turn when `hub_url` does not answer
     url: str = ""  # at which the domain's people and further agents reach it
     tls: Tls | None = None

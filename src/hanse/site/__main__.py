@@ -10,4 +10,9 @@ from hanse.site.server import Site
 
 ingress = socket.socket(fileno=int(sys.argv[4]))
 ingress.set_inheritable(False)
-run_supervised(SiteSettings, lambda settings, sock, stop, ready: Site(settings).run(sock, stop, ready, Doors(ingress)))
+run_supervised(
+    SiteSettings,
+    lambda settings, sock, stop, ready: Site(settings).run(
+        sock, stop, ready, Doors(ingress, neighbours=settings.neighbours)
+    ),
+)

@@ -72,21 +72,7 @@ class Ingress:
         if scope["type"] != "http":
             await send({"type": "websocket.close"})
             return
-        answering = False
-
-        async def answer(message: Message) -> None:
-            nonlocal answering
-            answering = True
-            await send(message)
-
-        try:
-            await self._route(scope, receive, answer)
-        except ClientDisconnect:
-            return
-        except Exception as error:
-            if answering:
-                raise  # cuts the stream, so that the client does not take it for complete
-            await _refusal(error)(scope, receive, send)
+        await guarded(self._route, scope, receive, send)
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         caller, headers = self._admit(scope["headers"])
@@ -168,6 +154,25 @@ class Ingress:
 
         await destination.app(scope, receive, send)
         return _Response(head["status"], list(head.get("headers", ())), bytes(body))
+
+
+async def guarded(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    """Turns what `app` raises into an answer."""
+    answering = False
+
+    async def answer(message: Message) -> None:
+        nonlocal answering
+        answering = True
+        await send(message)
+
+    try:
+        await app(scope, receive, answer)
+    except ClientDisconnect:
+        return
+    except Exception as error:
+        if answering:
+            raise  # cuts the stream, so that the client does not take it for complete
+        await _refusal(error)(scope, receive, send)
 
 
 def _from(domain: str, headers: Headers) -> Headers:
