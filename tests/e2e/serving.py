@@ -8,7 +8,8 @@ import httpx
 HTTP = httpx.Client(trust_env=False, timeout=90, verify=False)
 # `/` answers for itself and for its partner, which it asks. `/sick` and `/busy` spoil its probes.
 SERVER = """
-import http.client, http.server, json, os, socketserver
+import http.client, http.server, json, os, signal, socketserver
+signal.signal(signal.SIGTERM, lambda *_: os._exit(143))  # the first process of a container would ignore it
 define, state = json.loads(os.environ["CLUSTER_DEFINE"]), {"/live": 200, "/ready": 200}
 class Handler(http.server.BaseHTTPRequestHandler):
     wbufsize = -1  # one write, so that a kill cuts no answer in two

@@ -98,12 +98,13 @@ class Replica:
                 self._held = held
                 self._report(held)
         if state.started_at is not None and (self._started is None or (state.ready and not self._started.ready)):
-            probed = self._program.readiness or (self._serves and self._is_probed_here)
-            ready = not probed or bool(state.ready)
+            ready = not (self._program.readiness or self._serves) or bool(state.ready)
             self._started = Started(self._attempt, self.serial, state.started_at, self.ports, ready)
             self._report(self._started)
             if self._command and self._is_probed_here:
                 self.watch_readiness(self._command)
+        if self._serves and self._started and state.ready not in (None, self._probed and self._probed.ready):
+            self._turn(bool(state.ready))
         if state.evicted and self._evicted is None:
             self._evicted = Evicted(self._attempt, self.serial, state.evicted_at, self._own(state.evicted))
             self._report(self._evicted)
@@ -135,18 +136,18 @@ class Replica:
                 return replace(probe, command=tuple(map(Expander(command.env), probe.command)))
         return probe
 
+    def _turn(self, ready: bool) -> None:
+        at = max(time.time(), self._probed.at + 1e-3 if self._probed else 0)
+        self._probed = Probed(self._attempt, self.serial, at, ready)
+        self._report(self._probed)
+
     async def _watch_health(self, command: Command) -> None:
         assert self._started
 
         async def check(probe: Probe) -> bool:
             return await passes(self._expanded(probe, command), command, self.ports, self.door)
 
-        def turn(ready: bool) -> None:
-            at = max(time.time(), self._probed.at + 1e-3 if self._probed else 0)
-            self._probed = Probed(self._attempt, self.serial, at, ready)
-            self._report(self._probed)
-
-        self._unhealthy = await health.watch(self._program, self._started.at, check, turn)
+        self._unhealthy = await health.watch(self._program, self._started.at, check, self._turn)
         self._stop(self.key, self._grace)
 
     async def _probe(self, command: Command) -> None:
@@ -174,8 +175,9 @@ class Replica:
 
     def _end(self, state: State, at: float) -> None:
         exited = Exited(self._attempt, self.serial, at, state.started_at, state.status)
-        if self._unhealthy:
-            self._announce(exited, Cause(Code.UNHEALTHY, self._unhealthy))
+        ended_for = state.failure.message if state.failure and state.failure.code is Code.UNHEALTHY else self._unhealthy
+        if ended_for:
+            self._announce(exited, Cause(Code.UNHEALTHY, ended_for))
             return
         if state.evicted or (state.stopped_at is not None and not (state.spoke_first and state.status != 0)):
             self._announce(replace(exited, stopped=True), None)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from hanse.agent.authority import Authority
 from hanse.agent.folders import Folders, key_of
+from hanse.agent.health import readiness_of
 from hanse.agent.launch import Launcher, Supplies
 from hanse.agent.progress import REPORTER, ProgressServer
 from hanse.agent.refusals import Refusal
@@ -89,6 +90,7 @@ class ImageCommand(Command, frozen=True):
     spans_nodes: bool = False
     is_private: bool = False  # only its task may connect to it
     wires: Wires | None = None  # None: it needs no sidecar
+    serves: bool = False  # it is a service's, so it is probed for as long as it runs
 
     @property
     def attempt(self) -> str:
@@ -153,6 +155,8 @@ class ImageLauncher(Launcher, ABC):
     ) -> ImageCommand:
         key, party = key_of(work.attempt, start.serial), work.task.parties[start.party]
         program = replace(party.program, image=party.program.image or self._own_image)
+        if work.task.serves:
+            program = replace(program, readiness=readiness_of(program))
         network, here = self._network(work, start, ports, peers), self._here(work)
         supplies = supplies or Supplies()
         if wires := network.wires:  # as there are with tables, without which DataMesh has nothing to tell
@@ -200,6 +204,7 @@ class ImageLauncher(Launcher, ABC):
             spans_nodes=len(here) < len(work.places),
             is_private=bool(network.subdomain) or work.task.domains != (work.initiator,),
             wires=wires,
+            serves=work.task.serves,
         )
 
     def has_own_network(self, work: Work) -> bool:

@@ -56,8 +56,12 @@ class ContainerLauncher(ImageLauncher):
         for name, value in program.env.items():
             if not (name.startswith("HANSE_") and name in env):
                 env[name] = expand(value)
-        probe = program.readiness and replace(program.readiness, command=tuple(map(expand, program.readiness.command)))
-        program = replace(program, working_dir=program.host_dir or program.working_dir, readiness=probe)
+        probes = {
+            kind: replace(probe, command=tuple(map(expand, probe.command)))
+            for kind in ("readiness", "startup", "liveness")
+            if (probe := getattr(program, kind))
+        }
+        program = replace(program, working_dir=program.host_dir or program.working_dir, **probes)
 
         (folder / "work").mkdir(parents=True, exist_ok=True)
         Path(command.last_words).touch()

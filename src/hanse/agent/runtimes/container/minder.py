@@ -16,11 +16,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from hanse.agent import health
 from hanse.agent.contained import sidecar
 from hanse.agent.contained.command import ImageCommand, short_digest
 from hanse.agent.contained.hatch import Guest, Hatch
 from hanse.agent.contained.journal import Entry, Journal, keep_position
-from hanse.agent.probes import until_ready
+from hanse.agent.probes import passes, until_ready
 from hanse.agent.runtimes.container.engine import SIDECAR_FOLDER, Engine, EngineError, qualified
 from hanse.agent.runtimes.keeper.output import Output
 from hanse.agent.runtimes.runtime import Command, State
@@ -32,6 +33,7 @@ from hanse.model.runtimes import ContainerOptions
 log = logging.getLogger(__name__)
 
 _SIDECAR_PATIENCE = 90
+_UNHEALTHY_GRACE = 30
 _KNOCK = """
 import http.client, sys
 connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]), timeout=5)
@@ -235,7 +237,9 @@ class Minder:
         self._update(started_at=self.entry.state.started_at or _seconds(facts["StartedAt"]), held=None)
         self._spawn(self._copy_log(command, "--follow"))
         self._spawn(self._obey_stops())
-        if command.program.readiness and not self.entry.state.ready:
+        if command.serves:
+            self._spawn(self._watch_health(command))
+        elif command.program.readiness and not self.entry.state.ready:
             self._spawn(self._probe(command, command.program.readiness))
         await self._engine.wait("wait", self.name)
 
@@ -253,13 +257,26 @@ class Minder:
                 await self._engine.call("kill", self.name)
             await asyncio.sleep(2)
 
-    async def _probe(self, command: ImageCommand, probe: Probe) -> None:
+    def _from_outside(self, command: ImageCommand, probe: Probe) -> tuple[Probe, Command]:
         if probe.command:
             probe = replace(probe, command=(self._engine.program, "exec", self.name, *probe.command))
         elif command.wires:
             knock = "python3", "-I", "-S", "-c", _KNOCK, str(command.ports.get(probe.port, probe.port)), probe.http_path
             probe = replace(probe, command=(self._engine.program, "exec", self.sidecar, *knock))
-        as_agent = Command(command.key, (), dict(os.environ), "/", "", "")
+        return probe, Command(command.key, (), dict(os.environ), "/", "", "")
+
+    async def _watch_health(self, command: ImageCommand) -> None:
+        async def check(probe: Probe) -> bool:
+            return await passes(*self._from_outside(command, probe), command.ports, None)
+
+        started_at = self.entry.state.started_at or 0
+        fault = await health.watch(command.program, started_at, check, lambda ready: self._update(ready=ready))
+        if self.entry.state.stopped_at is None:
+            self._update(failure=Reason(Code.UNHEALTHY, fault))
+            self.stop(_UNHEALTHY_GRACE)
+
+    async def _probe(self, command: ImageCommand, probe: Probe) -> None:
+        probe, as_agent = self._from_outside(command, probe)
         await until_ready(
             probe, (self.entry.state.started_at or 0) + probe.delay - time.time(), as_agent, command.ports, None
         )

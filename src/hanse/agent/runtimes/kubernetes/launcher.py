@@ -51,6 +51,8 @@ class PodLauncher(ImageLauncher):
         entrances = tuple(ports[port.name] for port in declared if port.scope is not Scope.LOCAL)
         if exits or has_tables(work.task) or (entrances and len(here) < len(work.places)):
             self._require_own_image("it needs a sidecar to reach its peers and tables")
+        elif entrances and work.task.serves:
+            self._require_own_image("it needs a sidecar for the ingress to reach it")
         elif not (self._own_image and (entrances or meets)):
             return Network(seen, None, subdomain)
         tables = tables_inside(self._folders.tables(work.attempt)) if has_tables(work.task) else Tables()

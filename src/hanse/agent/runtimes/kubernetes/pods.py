@@ -205,6 +205,7 @@ def _set_probes(command: ImageCommand, main: Json) -> None:
 
 def _probe(probe: Probe, ports: dict[str, int]) -> Json:
     timing = {"initialDelaySeconds": math.ceil(probe.delay), "periodSeconds": math.ceil(probe.period)}
+    timing |= {"failureThreshold": probe.failures} if probe.failures != Probe().failures else {}
     if probe.command:
         return {"exec": {"command": list(probe.command)}, "timeoutSeconds": 10, **timing}
     port = ports.get(probe.port) or int(probe.port)

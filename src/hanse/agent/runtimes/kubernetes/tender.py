@@ -214,7 +214,7 @@ class Tender:
             self._namespace.journal.try_write(entry)
         mains = readings.main_statuses(pod, self._mains)
         if starts := list(filter(None, map(readings.started_at, mains))):
-            ready = entry.state.ready or all(each.get("ready") for each in mains)
+            ready = (entry.state.ready and not command.serves) or all(each.get("ready") for each in mains)
             self._update(started_at=entry.state.started_at or min(starts), held=None, ready=ready)
         for status in readings.statuses(pod):
             if status["name"] in self._logged and readings.started_at(status) and not self._is_gone:
