@@ -104,6 +104,14 @@ def test_an_order_that_differs_from_what_was_approved_is_refused(world, lie, wor
     assert_refused(bob, lie, words)
 
 
+@pytest.mark.parametrize(("lie", "words"), [("other-party", "a replica of alice on bob/"), ("twice", "to run again")])
+def test_an_agent_runs_only_its_own_domains_part_and_only_once(world, lie, words):
+    _, alice, bob = world
+    bob.native("POST", f"jobs/{pending(alice, lie)}/approve")
+    reason = bob.reach(lie, "Failed")["reason"]
+    assert (reason["code"], reason["party"], words in reason["message"]) == ("NotAllowed", "bob", True)
+
+
 def test_a_job_that_the_hub_changed_is_not_offered_for_approval(world):
     _, alice, bob = world
     assert psi(alice, "other-spec").is_success

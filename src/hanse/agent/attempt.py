@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from hanse.agent import staging
+from hanse.agent import bounds, staging
 from hanse.agent.authority import Authority
 from hanse.agent.datamesh import mesh
 from hanse.agent.folders import Folders, key_of, make, remove
@@ -209,6 +209,7 @@ class Attempt:
         station = self._station
         with refusing(Code.NOT_ALLOWED):
             await station.authority.admit(work)
+        bounds.check_places(work)
         for party in sorted({place.party for place in work.places if place.node == station.node.id}):
             try:
                 station.launcher.check(work.task.parties[party].program)
@@ -265,6 +266,7 @@ class Attempt:
         work, station = order.work, self._station
         if self.work:  # what the site admitted cannot change
             work = replace(self.work, places=work.places, routes=work.routes)
+            bounds.check_places(work)
         entries: list[Opened | Reserved | Began] = []
         if self.work is None or work.routes != self.work.routes:
             self._check_roots(work)
@@ -272,6 +274,10 @@ class Attempt:
             self._open(work)
         entries += self._reserve(work)
         starts = [] if isinstance(order, Prepare) else [s for s in order.replicas if not self._is_launched(s)]
+        for start in starts if self.links else ():
+            index = start.party, start.index
+            twins = (other.serial for other in starts if (other.party, other.index) == index)
+            bounds.check_once(work.task, start.party, [*twins, *(old.serial for old in self._starts.get(index, ()))])
         if entries or starts:
             self._ledger.append(*entries, *map(Began, starts))
         if isinstance(order, Prepare):

@@ -156,6 +156,10 @@ def approval_wait(job: Job) -> Reason | None:
     if unreached:
         message = f"it has not been delivered to {_and(unreached)}, whose site does not answer the hub"
         next = f"start the site of {unreached[0]} or mend its link; the job is then delivered by itself"
+        if unreached[0] != (opener := job.state.run.opened_by):
+            next += (
+                f". If it is linked, it may be waiting for the signature of {opener}: try `hanse doctor {opener}` there"
+            )
         return Reason(Code.NOT_DELIVERED, "; ".join(filter(None, (message, unanswered))), unreached[0], next)
     if pending:
         next = f"hanse approve {job.spec.full_name} --domain {pending[0]}"

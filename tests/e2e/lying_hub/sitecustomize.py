@@ -33,7 +33,11 @@ if "hub" in sys.orig_argv:
             first = first_runs.setdefault(work.job_id, work)
             if work.job.startswith("same-run"):  # a later run passes for the one that was approved
                 work = replace(work, run=first.run)
+            if work.job.startswith("other-party"):  # alice's program, which bob has not looked at
+                work = replace(work, places=tuple(replace(place, node=node) for place in work.places))
             order = replace(order, work=replace(work, task=altered(work.job, work.task)))
+            if work.job.startswith("twice") and isinstance(order, Launch):
+                order = replace(order, replicas=(*order.replicas, replace(order.replicas[0], serial=99)))
         send(self, node, order)
 
     async def lying_call(self, asked, *rest, **options):
