@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -149,13 +150,43 @@ def test_a_long_cut_fails_the_job_and_leaves_nothing_running(world):
     until(lambda: not any(map(is_running, pids.values())))
 
 
-def test_an_agent_on_another_machine_takes_part_through_its_own_gateway(world):
+MEET = """
+import os, socket, time
+address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+if os.environ["RANK"] == "0":
+    print("met", socket.create_server(address).accept()[1][0])
+else:
+    print("met", address[0], flush=True)  # first, since the master's end ends the job
+    while socket.socket().connect_ex(address):
+        time.sleep(0.05)
+"""
+
+
+def two_machine_job():
+    """Each replica takes more than half a node."""
+    container = {
+        "name": "pytorch",
+        "image": "none",
+        "command": [sys.executable, "-c", MEET],
+        "resources": {"requests": {"cpu": 5}},
+    }
+    role = {"replicas": 1, "template": {"spec": {"containers": [container]}}}
+    spec = {"pytorchReplicaSpecs": {"Master": role, "Worker": role}}
+    return {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "pair"}, "spec": spec}
+
+
+def test_an_agent_on_another_machine_works_with_its_site_s_and_through_its_own_gateway(world):
     alice, machine = world.alice, world.host()
     carol = world.site(world.centre, "carol", host=world.host())
     world.introduce(alice, carol)
     assert carol.url.startswith("https://")
     listen = machine.listen()
     world.agent(carol, "far", "--listen", listen, "--gateway", f"https://{listen}", host=machine)
+    carol.hanse("apply", "-f", "-", input=json.dumps(two_machine_job()))
+    carol.reach("pair", "Succeeded")
+    assert sorted(re.findall(r"met (\S+)", carol.hanse("logs", "pair").stdout)) == sorted(
+        [carol.host.address, machine.address]
+    )
     carol.native("POST", "nodes/node-1/drain")
     intersect(alice, carol)
     assert "table.fetch" in carol.hanse("audit").stdout
