@@ -54,7 +54,8 @@ def run_supervised(
         start_logging(handler)
         collect_seldom()
         uvloop.run(supervised())
-    except Exception as error:
+    except Exception as raised:
+        error = raised.exceptions[0] if isinstance(raised, ExceptionGroup) else raised
         expected = isinstance(error, HanseError | OSError)
         logging.getLogger(__name__).error("it cannot go on: %s", error, exc_info=not expected)
         _say(str(error) if expected else f"{error!r}; see {log_path}")
