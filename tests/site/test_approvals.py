@@ -304,6 +304,18 @@ def test_a_grant_covers_what_the_job_makes_of_the_table_but_no_other_result_of_t
     bob.refuses(job, "not the one that this job wrote", task=1)
 
 
+def test_a_grant_covers_an_output_that_may_be_left_out_only_if_this_very_job_wrote_it(hub, bob, tmp_path):
+    bob.grant()
+    output = Output("bob", "step", "step.csv", required=False)  # as all of SecretFlow's are
+    job = hub.submit(task(outputs=(output,)), task("next", "step", after=("main",)))
+    assert bob.review(job).approved
+    (file := tmp_path / "written.csv").write_text("id\n1\n")
+    asyncio.run(bob.catalogue.publish(job.spec.name, [(output, file)], "an earlier job of that name"))
+    bob.refuses(job, "not the one that this job wrote", task=1)
+    asyncio.run(bob.catalogue.publish(job.spec.name, [(output, file)], job.id))
+    bob.admit(job, task=1)
+
+
 def test_a_job_made_from_a_template_is_the_one_that_was_applied_here(hub, bob):
     own = Task("main", (Party("bob", program=COUNT),))
     bob.do(calls.Define(Template("bob", "step", JobSpec("step", "bob", (own,)))))

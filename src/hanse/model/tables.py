@@ -70,6 +70,7 @@ class Table(Record, frozen=True):
     vendor: str = ""
     attributes: dict[str, str] = {}
     written_by: str = ""  # the job whose output it is
+    written_in: str = ""  # that job's id, since a later job may take its name
 
 
 class Description(Record, frozen=True):

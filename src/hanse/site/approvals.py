@@ -163,7 +163,7 @@ class Approvals:
             raise forbidden(f"the policy of {self.domain} no longer approves this run; restart the job")
         self._grants.require_standing(run.grants)
         for table in made:
-            if self._catalogue.has(table) and self._catalogue.get(table).written_by != work.job:
+            if self._catalogue.has(table) and self._catalogue.get(table).written_in != work.job_id:
                 raise forbidden(f'table "{table}" at {self.domain} is not the one that this job wrote')
         if run.domains != (self.domain,):
             self.runs.count(run, work, self._file.current.spare_starts)
@@ -297,8 +297,9 @@ class Approvals:
         return [table for table in self._own_inputs(task) if table not in made]
 
     def _made(self, spec: JobSpec, task: Task) -> tuple[str, ...]:
+        """Those that an earlier task may write. Whether it did is checked at admission."""
         outputs = (output for earlier in _ancestors(spec, task) for output in earlier.outputs)
-        written = {output.name for output in outputs if output.domain == self.domain and output.required}
+        written = {output.name for output in outputs if output.domain == self.domain}
         return tuple(table for table in self._own_inputs(task) if table in written)
 
     # What partners ask

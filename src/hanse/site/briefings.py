@@ -76,7 +76,7 @@ class Briefings:
         if configs:
             self._audit.record(f"job {work.job}", "config.read", ", ".join(configs), f"attempt {work.attempt}")
         if tables and task.domains != (domain,):
-            told = tuple(replace(table, layout=Layout(), written_by="") for table in tables)
+            told = tuple(replace(table, layout=Layout(), written_by="", written_in="") for table in tables)
             self._shown.update({**dict.fromkeys(self._stale()), work.attempt: _Shown(task.domains, told, time.time())})
         return Briefing(tables, sources, configs)
 

@@ -65,12 +65,12 @@ class Catalogue:
         with self._guard:
             place, old = self._place(table), self._tables.get(table.name)
             if old is None or self._place_if_any(old) != place:
-                table = changed(table, written_by="")
+                table = changed(table, written_by="", written_in="")
                 self._record(table.name, table)
                 return table
             # Only its description changes. What was found out about its file still holds.
             layout = old.layout if table.layout in (Layout(), Layout(format="csv")) else table.layout
-            table = changed(table, layout=layout, written_by=old.written_by)
+            table = changed(table, layout=layout, written_by=old.written_by, written_in=old.written_in)
             self._tables.put(table.name, table)
             return table
 
@@ -127,17 +127,17 @@ class Catalogue:
             shutil.rmtree(own, ignore_errors=True)
             raise HanseError(error.problem, f"table {table.name} cannot be read: {error}") from None
 
-    async def publish(self, job: str, outputs: Sequence[tuple[Output, Path]]) -> None:
+    async def publish(self, job: str, outputs: Sequence[tuple[Output, Path]], job_id: str = "") -> None:
         """Turns files into tables, each atomically. The files stay, so it can be repeated after a crash."""
         if outputs:
-            await asyncio.to_thread(self._publish, job, outputs)
+            await asyncio.to_thread(self._publish, job, outputs, job_id)
 
-    def _publish(self, job: str, outputs: Sequence[tuple[Output, Path]]) -> None:
+    def _publish(self, job: str, outputs: Sequence[tuple[Output, Path]], job_id: str) -> None:
         with self._alone_with(output.name for output, _ in outputs):
             # Every check comes before any writing, so that one refusal publishes nothing.
             self._check_outputs(set(), [output for output, _ in outputs])
             for table, file in [(self._describe(job, output, file), file) for output, file in outputs]:
-                self._write(table, file)
+                self._write(changed(table, written_in=job_id), file)
 
     def _describe(self, job: str, output: Output, file: Path) -> Table:
         from hanse.tables.survey import describe_output

@@ -75,5 +75,5 @@ class Gate:
         return await self._briefings.describe(attempt, domain, table)
 
     async def publish(self, work: Work, outputs: Sequence[tuple[Output, Path]]) -> None:
-        await self._catalogue.publish(work.job, outputs)
+        await self._catalogue.publish(work.job, outputs, work.job_id)
         self._approvals.runs.succeeded(work)

@@ -12,7 +12,18 @@ from hanse.agent.sandbox import cgroups, host
 from hanse.model.apps import ConfigFile, Port, Probe, Program, Scope
 from hanse.model.confinement import Confinement
 from hanse.model.jobs import Contract, Input, Output, Party
-from hanse.model.orders import Exited, Prepare, Prepared, Progressed, Publish, Published, Release, Started, Stop
+from hanse.model.orders import (
+    Exited,
+    Prepare,
+    Prepared,
+    Progressed,
+    Publish,
+    Published,
+    Refused,
+    Release,
+    Started,
+    Stop,
+)
 from hanse.model.reasons import Code
 from tests.agent.rig import launch_of, python, sh, until, work_of
 
@@ -91,6 +102,16 @@ async def test_a_folder_that_the_policy_shows_does_not_uncover_the_nodes_own(ali
     look = f"[ -e {alice.folders.keeper} ] && echo sees the keeper"
     _, output = await alice.run(sh(f"{look}; (: > {tmp_path}/model) 2>/dev/null; cat {tmp_path}/model"))
     assert output == "weights"
+
+
+async def test_a_submitter_cannot_show_itself_a_folder_by_running_in_it(alice, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    program = sh("touch made", host_dir=str(project))
+    assert "does not show" in (await alice.hears(Refused, alice.launch(program))).reason.message
+
+    alice.policy.confinement = Confinement("all", writable=(str(project),))
+    assert (await alice.run(program))[0].status == 0
+    assert (project / "made").exists()
 
 
 async def test_declared_absolute_paths_hold_even_where_the_host_has_a_read_only_folder(alice):

@@ -117,7 +117,7 @@ class Sandbox:
             (own / name).write_text(content)
         (own / "door" / porter.PLAN).write_bytes(msgspec.json.encode(plan))
         Path(inner.last_words).touch()
-        mounts = self._mounts(work, program, inner, policy)
+        mounts = self._mounts(work, start, inner, policy)
         self._open(inner.key, plan)
         argv = (bubblewrap.program, *host.ISOLATION, *view.arguments(mounts))
         # With none of the app's variables, or its LD_PRELOAD would run before the sandbox is there.
@@ -125,8 +125,9 @@ class Sandbox:
         starter = (sys.executable, "-I", "-S", "-X", "utf8", porter.__file__, _DOOR)
         return replace(inner, argv=(*argv, *starter), env=env, is_wrapper=True)
 
-    def _mounts(self, work: Work, program: Program, inner: Command, policy: Confinement) -> list[Mount]:
+    def _mounts(self, work: Work, start: Start, inner: Command, policy: Confinement) -> list[Mount]:
         grounds, own = self._grounds, self._folder / inner.key
+        program = work.task.parties[start.party].program
         environments = [*grounds.launcher.environments(program)]
         shown = view.readable(
             [*view.system(), *policy.readable, *(p for e in environments for p in view.environment(e))]
@@ -134,13 +135,20 @@ class Sandbox:
         declared = list(_declared(program, inner.folder))
         for mount in declared:
             shown = view.making_room(shown, mount.at)
-        shown += [Mount(path, "bind", path) for path in (*policy.writable, program.host_dir) if path]
+        shown += [Mount(path, "bind", path) for path in policy.writable]
+        # Whoever submits the job names that folder, so it shows nothing by itself.
+        if program.host_dir and not any(view.is_within(posixpath.normpath(program.host_dir), m.at) for m in shown):
+            raise Refusal(
+                Code.START_FAILED,
+                f'it is to run in the folder "{program.host_dir}", which the sandbox does not show',
+                'pass --folder "" to run in a new one, or list it under sandbox.writable in the policy',
+            )
         scratch, link = grounds.launcher.scratch(inner.key)
         writable = (inner.folder, inner.last_words, scratch, grounds.folders.shared(job_of(inner.key)))
         return [
             *host.KERNEL,
             *([Mount(home, "dir")] if (home := grounds.launcher.inherited.get("HOME", "")).startswith("/") else []),
-            *(Mount(path, "dev-bind", path) for path in _devices(inner.env.get("CUDA_VISIBLE_DEVICES", ""))),
+            *(Mount(path, "dev-bind", path) for path in _devices(start.devices.get("nvidia.com/gpu", ()))),
             Mount("/tmp", "bind", str(own / "tmp")),
             *(Mount(f"/etc/{name}", "ro-bind", str(own / name)) for name in (*_ETC, "hosts")),
             *shown,
@@ -261,6 +269,6 @@ def _declared(program: Program, folder: str) -> Iterator[Mount]:
             yield Mount(path, "bind", real)
 
 
-def _devices(gpus: str) -> list[str]:
-    own = [f"/dev/nvidia{number}" for number in gpus.split(",") if number.isdigit()]
+def _devices(gpus: tuple[str, ...]) -> list[str]:
+    own = [f"/dev/nvidia{number}" for number in gpus if number.isdigit()]
     return [path for pattern in (*own, "/dev/nvidiactl", "/dev/nvidia-uvm*") if own for path in glob.glob(pattern)]  # noqa: PTH207
