@@ -27,6 +27,7 @@ QUERIES = {
     "search, many match": {"search": "train-9"},
     "search, none matches": {"search": "nowhere"},
     "phase, none matches": {"phase": "AwaitingApproval"},
+    "phase, all of alice's match": {"phase": "Cancelled"},
     "phase and search, none matches": {"phase": "Cancelled", "search": "nowhere"},
 }
 

@@ -82,19 +82,20 @@ class HubStore(Database):
         phase: Phase | None,
         search: str = "",
     ) -> list[Job]:
-        """Newest first. Whatever the filters, only indexes are scanned, never the jobs themselves."""
+        """Newest first."""
         tests = [names.c.namespace == namespace] * (namespace is not None)
         tests += [names.c.name.contains(search.lower(), autoescape=True)] * bool(search)
         query, number = _WHOLE, jobs.c.number
         if domain is not None:
             query = query.join(names, names.c.number == jobs.c.number).where(names.c.domain == domain, *tests)
-            number = names.c.number if phase is None else number
+            number = names.c.number if phase is None or search else number
         elif tests:
             query = query.where(number.in_(sa.select(names.c.number).where(*tests)))
         if before is not None:
             query = query.where(number < before)
         if phase is not None:
-            query = query.where(jobs.c.phase == phase.value)
+            # An expression has no index, which makes a search start from the names: they are far cheaper to scan.
+            query = query.where((jobs.c.phase + "" if search else jobs.c.phase) == phase.value)
         return self._jobs(query.where(jobs.c.deleted_at.is_(None)).order_by(number.desc()).limit(limit))
 
     def as_of(self, domain: str | None, revision: int, after: int, limit: int) -> list[Job]:
