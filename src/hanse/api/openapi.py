@@ -39,6 +39,9 @@ class Error(msgspec.Struct):
     error: Refusal
 
 
+_UNDESCRIBED = Operation("Not described")
+
+
 def listing(plural: str, item: Any) -> type:
     return msgspec.defstruct(f"{plural.title()}Listing", [(plural, list[item])])
 
@@ -53,7 +56,7 @@ def native_routes(routes: Sequence[BaseRoute]) -> Iterator[str]:
 
 def document(routes: Sequence[BaseRoute], operations: Mapping[str, Operation]) -> Json:
     """A route that `operations` does not describe is still listed."""
-    served = {name: operations.get(name, Operation(name, Any)) for name in native_routes(routes)}
+    served = {name: operations.get(name, _UNDESCRIBED) for name in native_routes(routes)}
     parts = (part for each in served.values() for part in (each.answer, each.body, each.query))
     types = [Error, *dict.fromkeys(part for part in parts if part is not None and not isinstance(part, str))]
     found, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
@@ -108,6 +111,8 @@ def _describe(name: str, operation: Operation, schemas: Mapping[Any, Json], comp
             "default": {"description": "Refused", **content(Error)},
         },
     }
+    if operation is _UNDESCRIBED:
+        described["responses"] = {"default": {"description": "Not described"}}
     if operation.body is not None:
         required = isinstance(operation.body, str) or bool(resolved(operation.body).get("required"))
         described["requestBody"] = {"required": required, **content(operation.body)}
