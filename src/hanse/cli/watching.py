@@ -22,7 +22,7 @@ def watch_jobs(
     outage, cursor = Outage(), "now"
     while True:
         try:
-            changed = []
+            changed: list[Json] = []
             for line in _lines(client.stream("GET", "/watch", {"cursor": cursor}, timeout=_SILENCE_SECONDS)):
                 if line["type"] == "bookmark":
                     yield look() if cursor == "now" else changed

@@ -32,7 +32,8 @@ class Shelf(Generic[T]):
 
     def items(self) -> list[tuple[str, T]]:
         """In the keys' order, whatever the database's collation."""
-        return [(key, self._decode(body)) for key, body in sorted(self._database.read(_ITEMS, on=self._name))]
+        rows = sorted(self._database.read(_ITEMS, on=self._name), key=lambda row: row.key)
+        return [(row.key, self._decode(row.body)) for row in rows]
 
     def put(self, key: str, value: T) -> None:
         self.update({key: value})
