@@ -70,6 +70,7 @@ class Session:
         self._partners, spu_ports = {}, ports(tuple(OTHER), self)
         for me, end in zip(OTHER, socket.socketpair(), strict=True):
             mesh = self._held.enter_context(closing(Mesh({OTHER[me]: end}, self._folder, lambda error: None)))
+            end.settimeout(None)  # it may be idle for long between two tests
             link, work = Link(mesh, me, OTHER[me], me == "alice"), self._own[me][1]
             primitives = Ideal(link)
             if self._engines:

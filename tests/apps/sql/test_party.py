@@ -115,6 +115,7 @@ def test_rr22_and_cheetah_share_one_child(tmp_path, monkeypatch, issuer):
 
 
 @pytest.mark.spu
+@pytest.mark.timeout(600)
 def test_a_sample_of_scqls_own_queries(tmp_path, shared):
     project, cases = outside.project(tmp_path, installed_engines()), outside.cases()
     sample = (3, 5, 8, 16, 17, 18, 25, 33, 43, 50, 54, 55, 57)

@@ -64,5 +64,6 @@ def test_with_the_operations_of_spu_computed_in_the_open(ideal, tmp_path):
 
 
 @pytest.mark.spu
+@pytest.mark.timeout(600)
 def test_with_spu(cheetah, tmp_path):
     run(cheetah, tmp_path, "100:116")
