@@ -84,7 +84,8 @@ def sign_in(page, world, role="admin", person="berta"):
 
 
 def go(page, name):
-    page.get_by_role("navigation", name="Pages").get_by_role("link", name=name).click()
+    """By keyboard, since the links move when the inbox's count comes or goes."""
+    page.get_by_role("navigation", name="Pages").get_by_role("link", name=name).press("Enter")
     page.get_by_role("heading", name=name, level=1).wait_for()
 
 
@@ -180,6 +181,19 @@ def test_the_list_is_searched_and_paged_by_keyboard(world, page, expect):
     expect(page.locator("h1 + .badge")).to_have_text("Cancelled")
     for number in range(55):
         world.native("DELETE", f"jobs/many-{number}", "bob")
+
+
+def test_a_click_counts_though_the_list_changes_while_the_button_is_down(world, page):
+    submit(world, "true", "bob", name="pressed", suspended=True)
+    sign_in(page, world)
+    page.get_by_role("link", name="pressed").hover()
+    page.mouse.down()
+    world.native("POST", "jobs/pressed/cancel", "bob")
+    for _ in range(3):  # the second is asked for after the change, and the third once that was dealt with
+        with page.expect_request(re.compile(r"/jobs\?limit=50$")):
+            submit(world, "true", "bob", suspended=True)
+    page.mouse.up()
+    page.get_by_role("heading", name="pressed").wait_for()
 
 
 def test_graphs_queues_nodes_and_the_dark_theme(world, page, expect):

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from hanse.dialects.flyte.manifests import for_attempt, full_name
-from hanse.dialects.flyte.phases import message_of, phase_of
+from hanse.dialects.flyte.phases import phase_of
 from hanse.dialects.flyte.pytorch import Attempt, pytorch_job
 from hanse.dialects.manifests import translate
 from hanse.model.errors import HanseError
 from hanse.model.reasons import Code, Reason
-from hanse.model.views import Phase, Why
+from hanse.model.views import Phase, Why, in_one_line
 
 
 def why(phase, code=None):
@@ -30,7 +30,7 @@ def test_every_phase_has_a_flyte_phase_and_a_message():
         "Cancelled": "ABORTED",
     }
     assert phase_of(why(Phase.FAILED, Code.NODE_LOST)) == "RETRYABLE_FAILED"
-    assert message_of(why(Phase.QUEUED, Code.PREEMPTED)) == "the headline: the cause"
+    assert in_one_line(why(Phase.QUEUED, Code.PREEMPTED)) == "the headline: the cause"
 
 
 def test_inputs_keep_their_type_alone_and_stay_text_in_a_command():

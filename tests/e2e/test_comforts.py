@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster import HANSE, unique
-from tests.e2e.jobs import act, submit
+from tests.cluster import HANSE, unique, until
+from tests.e2e.jobs import act, gated, submit
 
 pytestmark = pytest.mark.long
 
@@ -23,9 +23,9 @@ def watching(cluster, *arguments):
             process.kill()
 
 
-def test_a_watch_shows_each_phase_through_a_restart_of_the_hub_and_the_site(own_cluster):
+def test_a_watch_shows_each_phase_through_a_restart_of_the_hub_and_the_site(own_cluster, tmp_path):
     cluster = own_cluster("--domains", "alice")
-    submit(cluster, "true", name="held", suspended=True)
+    submit(cluster, gated(tmp_path / "go"), name="held", suspended=True)
     with watching(cluster, "job", "held") as table, watching(cluster, "jobs", "-o", "json") as objects:
         assert next(table).split()[:2] == ["NAME", "PHASE"]
         assert next(table).split()[:2] == ["held", "Suspended"]
@@ -34,14 +34,17 @@ def test_a_watch_shows_each_phase_through_a_restart_of_the_hub_and_the_site(own_
         cluster.start()
         submit(cluster, "true", name="other", suspended=True)
         act(cluster, "resume", "held")
-        cluster.reach("held", "Succeeded")
+
+        def read_until(phase):
+            while (row := next(table).split()[:2]) != ["held", phase]:
+                assert row[0] == "held"
+
+        read_until("Running")
+        (tmp_path / "go").touch()
+        read_until("Succeeded")
         cluster.hanse("delete", "job", "held")
-        rows = []
-        while rows[-1:] != [["held", "Deleted"]]:
-            rows.append(next(table).split()[:2])
-        assert {name for name, _ in rows} == {"held"}
-        assert [phase for _, phase in rows][-3:] == ["Running", "Succeeded", "Deleted"]
-        assert json.loads(next(objects))["name"] == "other"
+        read_until("Deleted")
+        assert any(json.loads(line)["name"] == "other" for line in objects)
 
 
 def test_nodes_are_shown_again_when_they_change(own_cluster):
@@ -64,7 +67,8 @@ def test_bash_completes_commands_kinds_options_and_names(cluster):
     assert offered("hanse app") == ["apply", "approve"]
     assert offered("hanse get no") == ["nodes"]
     assert offered("hanse get jobs --wa") == ["--watch"]
-    assert offered("hanse why completed") == offered("hanse delete job completed") == [name]
+    for line in ("hanse why completed", "hanse delete job completed"):
+        assert until(lambda line=line: offered(line)) == [name]  # a slow server offers nothing
     assert offered("hanse --home /nowhere why completed") == []
     cluster.hanse("delete", "job", name)
 
@@ -87,7 +91,9 @@ def test_contexts_switch_between_homes_and_domains(cluster, tmp_path):
     assert [domain(), domain("--context", "clinic"), domain("--domain", "alice")] == ["bob", "carol", "alice"]
     assert hanse("context", "list").splitlines()[1].split()[:3] == ["bank", "yes", "bob"]
     assert "takes no --context" in hanse("--context", "bank", "up")
-    assert "up.json is damaged" in hanse("context", "add", "wrong", cluster.home / "up.json")
+    refusal = hanse("context", "add", "wrong", cluster.home / "up.json")
+    assert "up.json is damaged" in refusal
+    assert "hanse up" not in refusal
     hanse("context", "delete", "clinic")
     assert not list(tmp_path.rglob("client.json"))
     assert "no context 'clinic'" in hanse("get", "nodes", "--context", "clinic")

@@ -78,14 +78,17 @@ def test_a_webhook_hears_of_approvals_and_ends_through_an_outage_and_a_restart(w
     assert listed["problem"] == "it answered with status 503"
     assert "hidden" not in json.dumps(listed)
     assert listed["secret"] is None
+    gone, kept = (watched.reach(submit(watched, "true", domain="bob"), domain="bob")["name"] for _ in range(2))
+    watched.native("DELETE", f"jobs/{gone}", "bob")  # all that a restarted hub will tell of it
     watched.stop()
     receiver.status = 200
     watched.start()
-    until(lambda: len(receiver.events(secret)) > 1)
+    until(lambda: ("finished", kept, "Succeeded") in receiver.events(secret))
     watched.hanse("delete", "job", name)
     last = submit(watched, "exit 3", domain="bob")
-    until(lambda: len(receiver.events(secret)) > 2)
-    assert receiver.events(secret)[1:] == [("finished", name, "Rejected"), ("finished", last, "Failed")]
+    until(lambda: ("finished", last, "Failed") in receiver.events(secret))
+    ends = [(name, "Rejected"), (kept, "Succeeded"), (gone, "Succeeded"), (last, "Failed")]
+    assert sorted(receiver.events(secret)[1:]) == sorted(("finished", *end) for end in ends)
     watched.hanse("webhook", "delete", "chat", "--domain", "bob")
     assert watched.json("webhook", "list", "--domain", "bob") == []
 
@@ -125,6 +128,10 @@ def test_metrics_show_queues_waits_latencies_and_traffic_to_their_own_domain(wat
 
 def test_the_log_has_one_object_a_line_with_a_jobs_facts(watched):
     job = watched.reach(submit(watched, "exit 3"))
-    entries = [json.loads(line) for line in (watched.home / "logs/hub.log").read_text().split("\n")[:-1]]
-    (entry,) = [entry for entry in entries if entry.get("job_id") == job["id"]]
+
+    def about_it():
+        entries = map(json.loads, (watched.home / "logs/hub.log").read_text().split("\n")[:-1])
+        return [entry for entry in entries if entry.get("job_id") == job["id"]]
+
+    (entry,) = until(about_it)
     assert (entry["level"], entry["phase"], entry["reason"]) == ("info", "Failed", job["reason"]["code"])

@@ -57,6 +57,8 @@ def test_both_clients_have_the_same_methods(blocking, waiting):
 def test_a_wrong_place_is_named(tmp_path):
     with pytest.raises(hanse.HanseError, match=r"no client\.json"):
         hanse.Client(home=tmp_path)
+    with pytest.raises(hanse.HanseError, match="home is empty"):
+        hanse.Client(home="")
     with pytest.raises(hanse.HanseError, match="is not a URL"):
         hanse.Client(url="alice", token="t").tables()
     with socket.socket() as closed:
@@ -79,6 +81,18 @@ def test_a_command_is_followed_to_its_end(alice, tmp_path):
     assert list(lines) == ["bye"]
     assert list(states)[-1].phase == job.wait().phase == "Succeeded"
     assert job.logs(tail=1) == "bye\n"
+
+
+@long
+def test_a_watch_shows_nothing_that_happens_after_its_token_is_revoked(world, alice):
+    alice.run(["true"], suspended=True, **SMALL)
+    token = world.native("PUT", "tokens/vera", json={"role": "viewer"})["token"]
+    with hanse.Client(url=world.client["domains"]["alice"]["url"], token=token) as vera:
+        next(events := vera.watch())
+        world.native("DELETE", "tokens/vera")
+        later = alice.run(["true"], suspended=True, **SMALL)
+        with pytest.raises(hanse.HanseError, match="revoked"):
+            any(event.job.name == later.name for event in events)
 
 
 @long

@@ -41,7 +41,10 @@ def complete_name(context: click.Context, parameter: click.Parameter, begun: str
 
     with suppress(HanseError, click.UsageError, KeyError), context.scope(cleanup=False):
         kinds = plural(kind_named(context.params.get("word") or context.params.get("kind") or "job"))
-        views: Sequence[Mapping[str, str]] = chosen_client().call("GET", f"/{kinds}", dict[str, Any], timeout=2)[kinds]
+        # Jobs come in pages, so the server must search. What is begun may be a namespace, which it does not search.
+        queries = [{"search": begun.rpartition("/")[2]}, {}] if kinds == "jobs" and begun else [{}]
+        answers = (chosen_client().call("GET", f"/{kinds}", dict[str, Any], query, timeout=2) for query in queries)
+        views: Sequence[Mapping[str, str]] = [view for answer in answers for view in answer[kinds]]
         names = (qualified(view.get("namespace", DEFAULT), view["name"]) for view in views)
-        return [name for name in names if name.startswith(begun)]
+        return [name for name in dict.fromkeys(names) if name.startswith(begun)]
     return []

@@ -35,9 +35,10 @@ def add(name: str, place: Path, domain: str | None) -> None:
         Endpoints.read(home).site(domain)
     except HanseError as error:
         _drop_copy(name)
-        raise HanseError(
-            error.problem, error.message.replace(str(_own_folder(name) / "client.json"), str(place))
-        ) from None
+        if place.is_dir():
+            raise
+        fault = error.message.partition("; `hanse ")[0]  # that advice is for a server's own home
+        raise HanseError(error.problem, fault.replace(str(home / "client.json"), str(place))) from None
     contexts.contexts[name] = Context(str(home), domain)
     contexts.write()
     click.echo(f"context {name} added; `hanse context use {name}` makes it the default")

@@ -222,7 +222,7 @@ class JobCalls:
             cursor, left = page.cursor, until - time.monotonic()
             if page.changes or not (page.more or left > 0):
                 changes = (Change(job.state.revision, type, self._detail(job, caller)) for type, job in page.changes)
-                return Changes(tuple(changes), cursor)
+                return Changes(tuple(changes), cursor, page.more)
             if not page.more:
                 await self._loop.next_change(left)
 

@@ -12,11 +12,11 @@ from typing import Any
 import yaml
 
 from hanse.dialects.flyte.manifests import Json, Scalar, for_attempt, full_name, inputs_named, job_name
-from hanse.dialects.flyte.phases import FlytePhase, message_of, phase_of
+from hanse.dialects.flyte.phases import FlytePhase, phase_of
 from hanse.dialects.flyte.pytorch import Attempt, pytorch_job
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.names import DEFAULT
-from hanse.model.views import FINAL, Phase
+from hanse.model.views import FINAL, Phase, in_one_line
 from hanse.sdk import Client, HanseWarning
 
 try:
@@ -36,7 +36,7 @@ try:
     from google.protobuf.json_format import MessageToDict
     from google.protobuf.message import DecodeError
 except ImportError as error:
-    raise ImportError("hanse's Flyte connector needs flytekit: pip install 'hanse[flyte]'") from error
+    raise ImportError("hanse's Flyte connector needs flytekit: in hanse's source, pip install '.[flyte]'") from error
 
 __all__ = ["HanseTask"]
 
@@ -133,7 +133,7 @@ class _Connector(AsyncConnectorBase):  # type: ignore[misc]
             if error.problem is not Problem.NOT_FOUND:
                 raise
             return _resource("FAILED", f"hanse no longer knows how job {handle.job} ended: {error.message}")
-        phase, message = phase_of(why), message_of(why)
+        phase, message = phase_of(why), in_one_line(why)
         if why.phase is Phase.SUCCEEDED:
             return _success(handle, message)
         if why.phase is Phase.FAILED and handle.prefix and (raised := _raised(handle.prefix)):

@@ -147,6 +147,7 @@ class Change(Record, frozen=True):
 class Changes(Record, frozen=True):
     changes: tuple[Change, ...]
     cursor: str
+    more: bool = False  # the cursor has not caught up
 
 
 class WatchJobs(Call[Changes], frozen=True):

@@ -121,6 +121,12 @@ class Why(Struct, frozen=True):
     timeline: tuple[Moment, ...]
 
 
+def in_one_line(why: Why) -> str:
+    if why.reason is None:
+        return why.headline
+    return f"{why.headline}: {why.reason.message}" + (f" (next: {why.reason.next})" if why.reason.next else "")
+
+
 class QueueView(Struct, frozen=True):
     """Amounts are numbers: cpu in cores, memory in bytes. `used` always has cpu and memory."""
 

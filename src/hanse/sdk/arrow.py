@@ -25,6 +25,8 @@ def from_csv(content: bytes, types: Mapping[str, Any]) -> pa.Table:
             raise invalid(f"types: there is no column {name!r} (there are: {', '.join(names)})")
         try:
             table = table.set_column(names.index(name), name, table[name].cast(kind))
+        except TypeError:
+            raise invalid(f'types: {kind!r} is not an Arrow type, such as "int64" or pyarrow.float64()') from None
         except (pa.ArrowException, ValueError) as error:
             raise invalid(f"types: column {name!r} cannot be read as {kind}: {error}") from None
     return table

@@ -11,8 +11,8 @@ import msgspec
 from hanse.cli.client import locate
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import split
-from hanse.model.views import FINAL, JobView, Phase, Why
-from hanse.sdk.failures import JobFailed, WaitTimeout, timed_out
+from hanse.model.views import FINAL, JobView, Phase, Why, in_one_line
+from hanse.sdk.failures import JobFailed, WaitTimeout
 from hanse.sdk.options import LogOptions
 from hanse.sdk.wire import Ask, Outage, Wire, refusal_in
 
@@ -109,7 +109,7 @@ class AsyncJob:
                 view = await self._link.wire.call(ask, JobView)
                 if view.phase not in FINAL and time.monotonic() >= deadline:
                     why = Ask("GET", f"{self._path}/why", self._query, silence=5)
-                    raise timed_out(await self._link.wire.call(why, Why))
+                    raise WaitTimeout(in_one_line(await self._link.wire.call(why, Why)))
             except HanseError as error:
                 if error.problem is Problem.UNAVAILABLE and time.monotonic() >= deadline:
                     raise WaitTimeout(f"how {self.name} stands is not known: {error.message}") from None

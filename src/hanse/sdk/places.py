@@ -29,6 +29,8 @@ def find_server(domain: str | None, **place: Unpack[Place]) -> tuple[Server, str
     """Also the domain, if that is known without asking."""
     if unknown := place.keys() - Place.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if unset := [name for name, value in place.items() if value is None or value == ""]:
+        raise invalid(f"{unset[0]} is empty")  # as from an unset variable, which must not fall back on another site
     if "url" in place:
         if place.keys() & {"home", "context"} or "token" not in place:
             raise invalid("give a url with a token, or a home, or a context")

@@ -38,7 +38,9 @@ class Session:
     async def call(self, call: Call[R]) -> R:
         caller, needed = self._identify(), role_for(call)  # asked again, so that a revoked token ends its streams
         if needed is Role.VIEWER:
-            return await self._answer(call, caller)
+            answer = await self._answer(call, caller)
+            self._identify()  # it may have been revoked while the call waited for a change
+            return answer
         action, subject = _described(call)
         self.require(needed, action, subject)
         try:

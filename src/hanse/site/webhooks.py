@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any
 
@@ -45,6 +46,7 @@ class Webhooks:
         self._senders: dict[str, asyncio.Task[None]] = {}
         self._delivered: dict[str, datetime] = {}
         self._problems: dict[str, str] = {}
+        self._threads = ThreadPoolExecutor(_MOST, "webhook")  # a slow receiver must not hold the site's other work
 
     async def run(self) -> None:
         for name, hook in self._shelf.items():
@@ -91,13 +93,17 @@ class Webhooks:
 
     async def _follow(self, name: str, hook: _Hook) -> None:
         stored = hook
+        told: dict[tuple[str, int], datetime] = {}  # the runs that `heard_until` does not cover yet, and their ends
         while True:
             try:
                 batch: Changes = await self._ask(WatchJobs(hook.cursor, 50))
                 listing = not re.fullmatch(r"\d+", hook.cursor)
                 for change in batch.changes:
-                    hook = await self._handle(name, hook, change, listing)
+                    hook = await self._handle(name, hook, change, listing, told)
                 hook = replace(hook, cursor=batch.cursor)
+                if not batch.more:  # until then a run that ended earlier may still come, as its job's deletion
+                    hook = replace(hook, heard_until=max([hook.heard_until, *told.values()]))
+                    told.clear()
                 if hook != stored and (replace(hook, cursor=stored.cursor) != stored or not batch.changes):
                     self._shelf.put(name, stored := hook)
             except HanseError as error:
@@ -105,15 +111,18 @@ class Webhooks:
                     hook = replace(hook, cursor="")
                 await asyncio.sleep(1)
 
-    async def _handle(self, name: str, hook: _Hook, change: Change, listing: bool) -> _Hook:
+    async def _handle(
+        self, name: str, hook: _Hook, change: Change, listing: bool, told: dict[tuple[str, int], datetime]
+    ) -> _Hook:
         job = change.job.view
         if job.phase in FINAL or change.type == "deleted":
             hook = replace(hook, asked={id: run for id, run in hook.asked.items() if id != job.id})
         if job.finished_at is not None:
             # Its deletion, or a listing of all jobs, shows a finished run once more.
-            if job.finished_at > hook.heard_until or not (listing or change.type == "deleted"):
+            is_news = job.finished_at > hook.heard_until or not (listing or change.type == "deleted")
+            if is_news and (job.id, job.run) not in told:
                 await self._send(name, hook, "finished", change)
-                hook = hook if listing else replace(hook, heard_until=max(hook.heard_until, job.finished_at))
+                told[job.id, job.run] = job.finished_at
         elif (
             change.type != "deleted"
             and job.phase in (Phase.AWAITING_APPROVAL, Phase.SUSPENDED)
@@ -130,7 +139,8 @@ class Webhooks:
         job, began, pause = change.job.view, datetime.now(UTC), 0.5
         id = f"{self._domain}-{job.id}-{job.run}-{event}"
         body = msgspec.json.encode({"version": 1, "id": id, "event": event, "domain": self._domain, "job": job})
-        while failure := await asyncio.to_thread(webhook.post, hook.url, hook.secret, id, body):
+        loop = asyncio.get_running_loop()
+        while failure := await loop.run_in_executor(self._threads, webhook.post, hook.url, hook.secret, id, body):
             self._problems[name] = failure.message
             if failure.final or (datetime.now(UTC) - began).total_seconds() > _PATIENCE:
                 log.error("webhook %s gave up on %s of job %s: %s", name, event, job.name, failure.message)

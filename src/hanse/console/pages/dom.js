@@ -24,7 +24,24 @@ export function region() {
   let drawn = null;
   const controls = () => [...element.querySelectorAll("a, button, summary")];
   const identity = (control) => control.getAttribute("href") ?? control.textContent;
+  // A click is lost if its target is replaced while the button is down, so drawing waits for that.
+  let [pressed, postponed] = [false, null];
+  element.addEventListener("pointerdown", ({ button, ctrlKey }) => {
+    if (button !== 0 || ctrlKey) return; // a menu may open, which keeps the release to itself
+    pressed = true;
+    const listening = new AbortController();
+    function release() {
+      listening.abort();
+      setTimeout(() => {
+        pressed = false;
+        if (postponed) element.draw(...postponed);
+      });
+    }
+    for (const type of ["pointerup", "pointercancel", "blur"]) addEventListener(type, release, { signal: listening.signal });
+  });
   element.draw = (...children) => {
+    postponed = pressed ? children : null;
+    if (pressed) return;
     const fresh = h("div", null, children);
     if (drawn?.isEqualNode(fresh)) return;
     const focused = element.contains(document.activeElement) && identity(document.activeElement);

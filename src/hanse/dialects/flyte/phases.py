@@ -27,9 +27,3 @@ def phase_of(why: Why) -> FlytePhase:
             return "FAILED"
         case Phase.CANCELLED:
             return "ABORTED"
-
-
-def message_of(why: Why) -> str:
-    if why.reason is None:
-        return why.headline
-    return f"{why.headline}: {why.reason.message}" + (f" (next: {why.reason.next})" if why.reason.next else "")
