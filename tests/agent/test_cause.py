@@ -41,3 +41,13 @@ def test_a_link_to_another_file_is_not_read(tmp_path):
     (tmp_path / "key").write_text("secret")
     (tmp_path / "last").symlink_to("key")
     assert read_last_words(f"{tmp_path}/last") is None
+
+
+@pytest.mark.parametrize(
+    ("status", "output"), [(127, "sh: 1: python: not found"), (1, "ModuleNotFoundError: No module named 'secretflow'")]
+)
+def test_an_app_that_lacks_its_environment_is_told_how_to_make_it(status, output):
+    cause = failure(State("k", status=status, unlogged=output), Program(image="team/app:1"), None, "")
+    assert cause.message == output
+    assert '"team/app:1"' in cause.next
+    assert "hanse image create" in cause.next

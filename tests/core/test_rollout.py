@@ -34,11 +34,11 @@ class Bench:
     def apply(self, event):
         self.machine.apply(event, self.now)
 
-    def deploy(self, groups, *terms, approved=True, **named):
+    def deploy(self, groups, *terms, approved=True, name="s", **named):
         program, rules = Program(ports=(Port("api", Scope.CLUSTER),)), (Rule(Trigger.FAILED, Action.RESTART_REPLICA),)
         parties = tuple(Party(d, program=program, resources={"cpu": 1000}, serves_as="s") for d in DOMAINS)
         tasks = tuple(Task(f"group-{n}", parties, rules=rules, retries=10**6) for n in range(groups))
-        spec = JobSpec(f"s-{len(self.jobs)}", "alice", tasks, service=Rollout("s", groups, *terms, **named))
+        spec = JobSpec(f"s-{len(self.jobs)}", "alice", tasks, service=Rollout(name, groups, *terms, **named))
         check_job(spec)
         approvals = {"alice": Approval.APPROVED, "bob": Approval.APPROVED if approved else Approval.PENDING}
         self.apply(Submitted(id := f"a{len(self.jobs)}", len(self.jobs) + 1, spec, approvals))
@@ -169,3 +169,13 @@ def test_the_back_off_doubles_and_starts_afresh_after_a_steady_run():
         bench.run()
     assert pauses == [1, 2, 4, 1]
     assert bench.view.parties[0].restarts == 4
+
+
+def test_a_service_that_is_not_approved_takes_no_host_name_away():
+    bench = Bench()
+    bench.deploy(1)
+    bench.deploy(1, approved=False, name="rival")
+    bench.run()
+    new = bench.deploy(1, 1, 0)
+    bench.run()
+    assert bench.served == [new.id]

@@ -151,7 +151,9 @@ def test_manifests_apply_and_come_back_so_that_they_apply_again(world, tmp_path)
     documents[3]["spec"]["limit"]["useCount"] = 4
     assert apply(world, documents[3]).stdout == "DomainDataGrant bob/to-alice configured\n"
     assert "to-alice" in world.hanse("get", "ddg", "--domain", "bob").stdout
-    world.hanse("delete", "ddg", "to-alice", "--domain", "bob")
+    world.hanse("delete", "ddg", "to-alice", "-n", "bob")
+    assert "orders" in world.hanse("get", "domaindata", "-n", "bob").stdout
+    assert world.hanse("delete", "domaindata", "orders", "-n", "bob").stdout == "table orders deleted\n"
     world.hanse("delete", "cdr", "dora-bob")
     assert [each["metadata"]["name"] for each in world.json("get", "cdr")] == ["alice-bob"]
     assert world.json("get", "domaindatagrants", "-n", "bob") == []
@@ -166,6 +168,7 @@ ENDS = {"source": "alice", "destination": "bob", "authenticationType": "Token"}
         (manifest("Domain", "x", interConnProtocols=["bfia"]), "BFIA"),
         (manifest("Domain", "x", resourceQuota={"podMaxCount": 1}), "spec.resourceQuota: cannot be honoured"),
         (manifest("ClusterDomainRoute", "alice-bob", **ENDS, sourceWhiteIPList=["127.0.0.1"]), "sourceWhiteIPList"),
+        (manifest("ClusterDomainRoute", "alice-bob", **ENDS, endpoint={"host": "127.0.0.1:1"}), "endpoint.host"),
         (manifest("DomainData", "x", type="table", relativeUri="x"), 'did you mean "relativeURI"'),
         (
             manifest("DomainDataGrant", "x", domainDataID="t", grantDomain="bob", limit={"grantMode": ["metadata"]}),

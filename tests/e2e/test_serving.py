@@ -25,6 +25,7 @@ def cluster(tmp_path_factory):
 def name(cluster):
     yield (name := unique("service"))
     cluster.http("DELETE", f"/hanse/v1/services/{name}", "alice")
+    until(lambda: cluster.http("GET", "/hanse/v1/queues/default", "bob").is_success)  # the hub may have restarted
     until(lambda: used(cluster) == used(cluster, "bob") == 0)
 
 
@@ -74,7 +75,7 @@ def test_a_two_party_service_answers_during_a_rolling_update_and_after_a_replica
     first, host = settled(cluster, name), f"{name}-api.alice.svc"
     assert apply(cluster, deployment(name, "v1", 2))["outcome"] == "unchanged"
     assert used(cluster) == used(cluster, "bob") == 1
-    until(lambda: len({ask(cluster, host).json()["pid"] for _ in range(2)}) == 2)
+    until(lambda: len({ask(cluster, host).json().get("pid") for _ in range(2)} - {None}) == 2)
 
     with traffic(cluster, host) as answers:
         assert apply(cluster, deployment(name, "v2", 2))["outcome"] == "configured"
@@ -103,7 +104,7 @@ def test_a_two_party_service_answers_during_a_rolling_update_and_after_a_replica
     with cluster.outage("hub"):
         assert ask(cluster, host).json()["partner"]["domain"] == "bob"
     until(lambda: cluster.http("GET", f"/hanse/v1/services/{name}", "alice").is_success)
-    cluster.hanse("delete", "service", name)
+    cluster.hanse("delete", "kd", name, "-n", "cross-domain")
     until(lambda: ask(cluster, host).status_code == 404)
 
 
@@ -153,6 +154,8 @@ def test_the_serving_api_and_an_update_that_cannot_start_leaves_the_old_revision
     until(lambda: (answer := ask(cluster, host)).is_success and answer.json()["config"] == "v3")
     shown = call("query")
     assert (shown["serving_input_config"], shown["parties"][0]["resources"][0]["max_memory"]) == ("v3", "1Gi")
+    by_bob = cluster.kuscia("serving/update", {"serving_id": name, "serving_input_config": "v4"}, "bob")
+    assert "only alice can update" in by_bob["status"]["message"]
     assert "has no party 'carol'" in call("update", parties=[{"domain_id": "carol"}])["message"]
     assert "parties[0].replicas" in call("update", parties=[{"domain_id": "alice", "replicas": -1}])["message"]
     assert call("update", parties=[{"domain_id": d, "replicas": 0} for d in ("alice", "bob")]) is None

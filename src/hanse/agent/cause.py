@@ -106,14 +106,22 @@ def failure(state: State, program: Program, words: LastWords | None, log: str) -
             return Cause(Code.APP_ERROR, f"{error.text[:340]} (it then {ending.message})", public=public)
         return ending._replace(message=f"{ending.message}; its last error was: {error.text}", public=public)
     if error and error.weight >= Weight.ERROR:
-        missing = state.status == 127 and error.text.endswith("not found")
-        return Cause(Code.PROGRAM_MISSING if missing else Code.APP_ERROR, error.text, public=public)
+        if state.status == 127 and error.text.endswith("not found"):
+            return Cause(Code.PROGRAM_MISSING, error.text, program_missing("", program.image).next, public)
+        return Cause(Code.APP_ERROR, error.text, _remedy(error.text, program), public)
     if error:
         return Cause(Code.APP_ERROR, f"{error.text[:340]} (it {ending.message})", public=public)
     last = next((line.strip() for line in reversed(lines) if line.strip()), "")
     if len(last) < 3 or b"\0" in output[-200:]:
         return ending
     return ending._replace(message=f"{ending.message}; its last output was: {last[:200]}", public=public)
+
+
+def _remedy(error: str, program: Program) -> str:
+    """Without an environment for its image, an app gets whichever Python the node has."""
+    if program.image and "No module named" in error:
+        return f'map image "{program.image}" to an environment that has that module (`hanse image create`)'
+    return ""
 
 
 def _ending(state: State) -> Cause:

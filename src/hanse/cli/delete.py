@@ -5,7 +5,7 @@ import click
 from hanse.cli import kuscia_kinds
 from hanse.cli.client import Client, locate, locate_node
 from hanse.cli.completion import complete_kind, complete_name
-from hanse.cli.kinds import kind_named, plural
+from hanse.cli.kinds import NAMESPACED, in_namespace, kind_named, namespace_named, plural
 from hanse.cli.membership import remove_domain
 from hanse.cli.options import chosen_domain, pass_client
 from hanse.cli.remote_job import RemoteJob
@@ -16,17 +16,23 @@ from hanse.model.views import FINAL, JobView
 @click.command()
 @click.argument("kind", shell_complete=complete_kind)
 @click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=complete_name)
+@click.option("-n", "--namespace", metavar="NAME", help="Their namespace. For tables, sources and grants, the domain.")
 @pass_client
-def delete(client: Client, kind: str, names: tuple[str, ...]) -> None:
+def delete(client: Client, kind: str, names: tuple[str, ...], namespace: str | None) -> None:
     """Delete jobs, tables or definitions. A running job is stopped first.
 
     KIND is job, service, table, queue, queuealias, app, flavor, priorityclass, template, schedule, domain or node (one
     that will not come back), or an upstream name such as vcjob or clusterqueue.
     """
     if resource := kuscia_kinds.resource_named(kind):
-        kuscia_kinds.delete(client, resource, names)
+        kuscia_kinds.delete(client, resource, names, namespace)
         return
-    kind = kind_named(kind)
+    kind, namespace = kind_named(kind), namespace_named(kind, namespace)
+    if kind == "table":
+        client = kuscia_kinds.site_of(client, namespace)
+    elif namespace and kind not in NAMESPACED:
+        raise click.UsageError(f"{plural(kind).capitalize()} have no namespace; --domain says whose they are.")
+    names = in_namespace(kind, names, namespace)
     if kind == "domain":
         for_each(names, remove_domain)
         return

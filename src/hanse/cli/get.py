@@ -11,7 +11,7 @@ from hanse.cli import kuscia_kinds
 from hanse.cli.client import Client, locate, locate_node
 from hanse.cli.columns import COLUMNS, PARTY_COLUMNS, Columns, Json
 from hanse.cli.completion import complete_kind, complete_name
-from hanse.cli.kinds import is_job_of, kind_named, namespace_named, plural
+from hanse.cli.kinds import in_namespace, is_job_of, kind_named, namespace_named, plural
 from hanse.cli.options import pass_client
 from hanse.cli.output import output_option, print_json, print_yaml
 from hanse.cli.remote_job import RemoteJob
@@ -55,11 +55,14 @@ def get(
     if (resource := kuscia_kinds.resource_named(word, output)) and not watch and not phase:
         kuscia_kinds.get(client, resource, names, output, namespace)
         return
+    if kuscia_kinds.resource_named(word):
+        raise click.UsageError(f"--watch and --phase are not for {resource}.")
     kind, namespace = kind_named(word), namespace_named(word, namespace)
+    if kind == "table":
+        client = kuscia_kinds.site_of(client, namespace)
     if phase and (kind != "job" or names):
         raise click.UsageError("--phase is for listing jobs.")
-    prefix = f"{namespace}/" if namespace and kind in _NAMESPACED else ""
-    names, wanted_phase = tuple(name if "/" in name else prefix + name for name in names), _PHASES.get(phase or "")
+    names, wanted_phase = in_namespace(kind, names, namespace), _PHASES.get(phase or "")
 
     def look() -> list[dict[str, Any]]:
         if names:
@@ -95,9 +98,6 @@ def get(
         if kind == "job" and len(names) == 1:
             click.echo()
             _print(PARTY_COLUMNS, [{**party, "task": task} for task in views[0]["tasks"] for party in task["parties"]])
-
-
-_NAMESPACED = ("job", "service", "queuealias", "template", "schedule")
 
 
 def _print(columns: Columns, views: Sequence[Json]) -> None:

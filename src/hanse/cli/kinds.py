@@ -21,6 +21,9 @@ _NAMES = {
     "template": "jobtemplate jt",
     "schedule": "cronjob cj cronvcjob",
 }
+NAMESPACED = ("job", "service", "queuealias", "template", "schedule")
+# Those that have only the form of Kuscia's manifests, by their short names.
+KUSCIAS = {"cdr": "clusterdomainroute", "dds": "domaindatasource", "ddg": "domaindatagrant"}
 
 
 def plural(kind: str) -> str:
@@ -57,10 +60,15 @@ def namespace_named(word: str, namespace: str | None) -> str | None:
     return DEFAULT if is_kuscias else namespace
 
 
+def in_namespace(kind: str, names: tuple[str, ...], namespace: str | None) -> tuple[str, ...]:
+    prefix = f"{namespace}/" if namespace and kind in NAMESPACED else ""
+    return tuple(name if "/" in name else prefix + name for name in names)
+
+
 def kind_named(word: str) -> str:
     """Also reads kubectl's `jobs.batch.volcano.sh`."""
     if kind := _KINDS.get(word.lower().partition(".")[0]):
         return kind
-    close = get_close_matches(word.lower(), _KINDS, n=1, cutoff=0.75)
-    advice = f"Did you mean {close[0]!r}?" if close else f"The kinds are: {', '.join(_NAMES)}."
+    close = get_close_matches(word.lower(), [*_KINDS, *KUSCIAS.values()], n=1, cutoff=0.75)
+    advice = f"Did you mean {close[0]!r}?" if close else f"The kinds are: {', '.join([*_NAMES, *KUSCIAS.values()])}."
     raise click.UsageError(f"{word!r} is not a kind. {advice}")

@@ -7,13 +7,15 @@ import click
 
 from hanse.cli.client import Client, segment
 from hanse.cli.columns import Columns, Json
+from hanse.cli.kinds import KUSCIAS
 from hanse.cli.options import chosen_domain
 from hanse.cli.output import print_json, print_yaml
 from hanse.cli.terminal import print_table, tell
 from hanse.cli.verbs import for_each
 from hanse.model.errors import HanseError, Problem
+from hanse.model.names import DEFAULT
 
-_SHORT = {"cdr": "clusterdomainroute", "dds": "domaindatasource", "ddg": "domaindatagrant", "kdd": "domaindata"}
+_SHORT = {**KUSCIAS, "kdd": "domaindata"}
 _COLUMNS: dict[str, Columns] = {
     "clusterdomainroutes": {
         "SOURCE": lambda it: it["spec"]["source"],
@@ -38,11 +40,16 @@ def resource_named(word: str, output: str | None = None) -> str | None:
     return plural if plural in _COLUMNS or (output == "yaml" and plural in ("domains", "domaindatas")) else None
 
 
+def site_of(client: Client, namespace: str | None) -> Client:
+    """For tables, sources and grants, Kuscia's namespace is the domain."""
+    return client.endpoints.site(namespace) if namespace and namespace != DEFAULT else client
+
+
 def _server(client: Client, resource: str, namespace: str | None) -> Client:
-    """Kuscia's namespace is the domain. What belongs to none is the operator's, as for `apply`."""
+    """What belongs to no domain is the operator's, as for `apply`."""
     if resource in ("domains", "clusterdomainroutes"):
         return client if chosen_domain() or not client.endpoints.has_hub else client.endpoints.operator()
-    return client.endpoints.site(namespace) if namespace else client
+    return site_of(client, namespace)
 
 
 def get(client: Client, resource: str, names: Sequence[str], output: str | None, namespace: str | None) -> None:
@@ -64,9 +71,9 @@ def get(client: Client, resource: str, names: Sequence[str], output: str | None,
         tell(f"no {resource}{where}")
 
 
-def delete(client: Client, resource: str, names: tuple[str, ...]) -> None:
+def delete(client: Client, resource: str, names: tuple[str, ...], namespace: str | None) -> None:
     def remove(name: str) -> None:
-        _server(client, resource, None).delete(f"/kuscia/{resource}/{segment(name)}")
+        _server(client, resource, namespace).delete(f"/kuscia/{resource}/{segment(name)}")
         click.echo(f"{resource[:-1]} {name} deleted")
 
     for_each(names, remove)

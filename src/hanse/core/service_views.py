@@ -18,6 +18,7 @@ from hanse.model.services import (
     ServiceView,
     served,
 )
+from hanse.model.views import Approval
 
 
 def _rollout(job: Job) -> Rollout:
@@ -113,12 +114,20 @@ def _of_group(world: World, task: TaskOf) -> Reason:
 
 
 def frontends(jobs: Iterable[Job], domain: str) -> dict[str, Frontend]:
-    """If two services have one name, it is that of the domain's own, or else of the one that came first."""
+    """If two services have one name, it is that of the domain's own, or else of the one that came first.
+
+    One that the domain has not approved comes last, or a partner could take a name away just by asking.
+    """
+
+    def precedence(job: Job) -> tuple[bool, bool, int]:
+        is_approved = job.state.run.approvals.get(domain) is Approval.APPROVED
+        return not is_approved, job.spec.initiator != domain, job.state.number
+
     owners: dict[str, tuple[str, str, str]] = {}
     partners: dict[str, set[str]] = {}
     whole: dict[str, list[Backend]] = {}
     partial: dict[str, list[Backend]] = {}
-    for job in sorted(jobs, key=lambda job: (job.spec.initiator != domain, job.state.number)):
+    for job in sorted(jobs, key=precedence):
         service = (job.spec.initiator, job.spec.namespace, _rollout(job).name)
         for task in tasks_of(job):
             for number, party in enumerate(task.spec.parties):

@@ -45,9 +45,11 @@ class Services:
     async def find(self, label: str) -> Destination | None:
         frontend = self._known.by_label.get(label)
         if not (frontend and frontend.backends):  # its caller may have heard from the hub a moment before this site
-            with contextlib.suppress(HanseError, TimeoutError):
+            try:
                 async with asyncio.timeout(_ASKING_SECONDS):
                     frontend = (await self._hub.call(WatchFrontends())).by_label.get(label)
+            except (HanseError, TimeoutError):
+                frontend = self._known.by_label.get(label)  # which may have changed meanwhile
         if frontend is None:
             return None
         self._turns[label] += 1

@@ -145,3 +145,10 @@ def test_bandwidth_and_partial_starts_are_warned_about():
 def test_a_job_that_cannot_run_is_refused(tasks, message):
     with pytest.raises(HanseError, match=re.escape(message)):
         job(*tasks)
+
+
+def test_fate_and_bfia_are_refused_by_name():
+    with pytest.raises(HanseError, match="FATE interconnection"):
+        translated("AppImage", {"image": {"name": "secretflow/fate-adapter"}, "deployTemplates": [{"name": "a"}]})
+    with pytest.raises(HanseError, match="BFIA interconnection"):
+        translated("KusciaJob", {"tasks": [task()]}, labels={"kuscia.secretflow/interconn-protocol-type": "bfia"})

@@ -21,6 +21,7 @@ _STAND_INS = {
     "KUSCIA_API_TOKEN": "is the task's own, and lets it read the descriptions of its tables and no more",
     "KUSCIA_DOMAIN_KEY_DATA": "is a key made for the task: the domain's key never goes to an app",
 }
+_FATE_ADAPTER = "fate-adapter"
 _POD_FIELDS = (
     *("command", "args", "env", "envFrom", "resources", "securityContext", "imagePullPolicy"),
     *("livenessProbe", "startupProbe"),
@@ -66,9 +67,11 @@ def translate(manifest: Manifest) -> App:
 
 def _image(fields: Fields) -> str:
     fields.require("name")
+    if fields.text("name").rpartition("/")[2] == _FATE_ADAPTER:
+        raise fields.error("name", "is Kuscia's adapter for FATE, and FATE interconnection is not supported")
     for key in ("id", "sign"):
         if fields.text(key):
-            fields.note(key, "ignored: the app runs as a process of the host, so there is no image to verify")
+            fields.note(key, "ignored: an image is known by its name and tag, and is not verified")
     return ":".join(filter(None, (fields.text("name"), fields.text("tag"))))
 
 

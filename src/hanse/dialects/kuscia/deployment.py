@@ -138,6 +138,8 @@ async def _deploy(service: Service, draft: JobSpec, config: str, sides: list[_Si
     if old and old.spec.initiator != draft.initiator:
         message = f'service "{draft.service.name}" is {old.spec.initiator}\'s; delete it first, or use another name'
         raise HanseError(Problem.EXISTS, message)
+    if old and service.caller.domain not in (None, draft.initiator):
+        raise HanseError(Problem.FORBIDDEN, f'only {draft.initiator} can update its service "{draft.service.name}"')
     if old and old.view.state is not Availability.FAILED and old.spec.origin == draft.origin and _is_fresh(old, known):
         return "unchanged"
     counts = [

@@ -64,6 +64,8 @@ def _gateway(endpoint: messages.RouteEndpoint | None) -> str:
     """Without a host, the one that the destination announces."""
     if not endpoint or not endpoint.host:
         return ""
+    if "/" in endpoint.host or endpoint.host.count(":") == 1:
+        raise invalid("endpoint.host: must be a name or an address alone; its port, TLS and path go in endpoint.ports")
     require("endpoint.ports", endpoint.ports)
     for position, each in enumerate(endpoint.ports):
         if not 0 < each.port < 2**16:
