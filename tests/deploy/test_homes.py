@@ -7,6 +7,7 @@ import pytest
 
 from hanse.cli.client import self_contained
 from hanse.cli.main import main
+from hanse.cli.site import SiteFile
 from hanse.net.joining import Join
 
 FOR_AGENT = Join("agent", ("https://127.0.0.1:1",), "ab" * 32, "alice", "token", "far").text()
@@ -57,6 +58,25 @@ def test_a_file_that_cannot_be_understood_is_left_alone(refusal, tmp_path, conte
     (tmp_path / "hub.json").write_text(content)
     assert words in refusal("hub")
     assert (tmp_path / "hub.json").read_text() == content
+
+
+def test_an_empty_option_brings_its_default_back():
+    file = SiteFile(cpu=1000, listen="127.0.0.1:1", gateway="http://here", certificate_lifetime=60)
+    file.follow(dict.fromkeys(("cpu", "listen", "gateway", "certificate_lifetime", "ingress"), ""))
+    assert file == SiteFile(ingress="")
+
+
+@pytest.mark.parametrize(
+    ("role", "option", "kept"),
+    [
+        ("site", "--hub", {"hubs": ["http://127.0.0.1:1"]}),
+        ("agent", "--site", {"site": "http://127.0.0.1:1", "node": "far"}),
+    ],
+)
+def test_the_only_address_of_a_hub_or_site_is_not_forgotten(refusal, tmp_path, role, option, kept):
+    (path := tmp_path / f"{role}.json").write_text(content := json.dumps({"version": 1, "domain": "alice", **kept}))
+    assert f"{option} cannot be empty" in refusal(role, option, "")
+    assert path.read_text() == content
 
 
 def test_a_copied_client_file_takes_its_authority_along_but_never_the_server_s_key(tmp_path):

@@ -77,7 +77,8 @@ def test_psi_crosses_nginx_and_a_proxy_between_sites_that_accept_no_connection(w
         ("misspelt", "compare the URL's prefix"),
     ],
 )
-def test_doctor_names_what_is_wrong_with_nginx(world, prefix, advice):
+def test_doctor_names_what_is_wrong_with_nginx(world, prefix, advice, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")  # this process, unlike the servers, has the environment of whoever runs it
     findings = world.alice.host.call(lambda: asyncio.run(trace(f"{world.front}/{prefix}", world.centre.fingerprint)))
     assert [(f.hop, f.health) for f in findings[-2:]] == [("TLS", "ok"), ("route", "broken")]
     assert advice in findings[-1].next
@@ -109,7 +110,7 @@ def settled(world, name):
     assert (seen["phase"], seen["finished_at"]) == (job["phase"], job["finished_at"])
     for site in (alice, bob):
         until(lambda site=site: site.native("GET", "nodes/node-1")["state"] == "Ready")
-        assert not any(site.native("GET", "queues/default")["used"].values())
+        until(lambda site=site: not any(site.native("GET", "queues/default")["used"].values()))
     return job
 
 
@@ -131,6 +132,7 @@ def test_a_job_rides_out_a_short_cut(world, tmp_path, stage):
     else:
         name = submit_together(app, alice, bob)
         pids = started(gate, 2)
+        alice.reach(name, "Running")
         with bob.host.unplugged():
             gate.touch()
             until(lambda: not any(map(is_running, pids)))

@@ -62,6 +62,7 @@ def test_either_side_steers_a_job(peered):
     assert agreed(rejected, alice, bob)["phase"] == "Rejected"
     bob.approve(name)
     bob.site.reach(name, "Running")
+    until(lambda: bob.starts(name))
     assert "only a Failed or Suspended job" in bob.site.http("POST", f"/hanse/v1/jobs/{name}/restart").text
     bob.act("suspend", name)
     alice.site.reach(name, "Suspended")
@@ -103,13 +104,19 @@ def test_a_service_spans_the_hubs_is_approved_for_each_revision_and_answers_from
         each.site.native("POST", "apply", content=serving.app())
     entry = json.loads((alice.site.home / "client.json").read_text())["domains"]["alice"]
     headers, body = {"Host": "scorer-api.alice.svc", "Token": entry["token"]}, b"x" * 3_000_000
+
+    def answers_with(config):
+        """The site hears of a new replica a moment after the hub."""
+        answer = serving.HTTP.post(entry["ingress"], headers=headers, content=body)
+        told = json.loads(answer.content.removesuffix(body)) if answer.is_success else None
+        return told and told["config"] == told["partner"]["config"] == config and answer.content.endswith(body)
+
     try:
         for config in ("v1", "v2"):
             alice.site.native("POST", "apply", content=serving.deployment("scorer", config, 1))
             bob.approve("scorer")
             until(lambda: all(each.site.native("GET", "services/scorer")["reason"] is None for each in peered), 120)
-            answer = serving.HTTP.post(entry["ingress"], headers=headers, content=body).content
-            assert json.loads(answer.removesuffix(body))["partner"]["config"] == config
+            until(lambda config=config: answers_with(config))
         assert "alice/far" in str(alice.site.job("scorer")["tasks"])
     finally:
         bob.site.native("DELETE", "services/scorer")

@@ -82,7 +82,9 @@ def test_a_removed_partner_is_refused_until_its_true_fingerprint_is_confirmed(cl
     wrong = cluster.hanse("partner", "confirm", "bob", fingerprint(cluster, "alice"), check=False)
     assert "not the fingerprint of the key that the hub shows for bob" in wrong.stderr
     given = cluster.hanse("--domain", "bob", "partner", "fingerprint").stdout
-    cluster.hanse("partner", "confirm", "bob", given.upper())
+    assert not cluster.hanse("partner", "confirm", "bob", given.upper()).stderr
+    assert "nothing was compared" in cluster.hanse("partner", "confirm", "bbo", given).stderr
+    assert "no partner of that name" in cluster.hanse("partner", "remove", "bobb").stderr
     assert check(cluster, "bob", "alice")["size"] == 1000
     assert "partner.remove" in cluster.http("GET", "/hanse/v1/audit", "alice").text
 

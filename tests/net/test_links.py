@@ -3,13 +3,14 @@ import contextlib
 import socket
 
 import pytest
+import uvloop
 from starlette.routing import WebSocketRoute
 
 from hanse.api.server import build_app, serve
 from hanse.model.calls import ListTables
 from hanse.model.errors import HanseError, Problem
 from hanse.model.tables import Table
-from hanse.net import secure
+from hanse.net import proxies, secure
 from hanse.net.channel import Channel
 from hanse.net.keys import Root
 
@@ -127,3 +128,24 @@ def test_calls_get_their_answer_their_refusal_or_word_of_a_cut(roots):
             await running
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("answer", [b"", b"HTTP/1.1 200 OK\r\n\r\n"])
+def test_a_proxy_that_hangs_up_is_named_and_leaves_no_traceback(answer, monkeypatch, caplog):
+    async def hang_up(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        if answer:
+            writer.write(answer)
+            await reader.read(1)
+        writer.close()
+
+    async def main():
+        async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as proxy:
+            monkeypatch.setattr(proxies, "_chosen", f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+            with pytest.raises(secure.Broken, match="the proxy http://127"):
+                await secure.dial("wss://127.0.0.1:1/")
+            await asyncio.sleep(0.05)
+
+    monkeypatch.setenv("no_proxy", "example.org")
+    uvloop.run(main())
+    assert "connection_lost" not in caplog.text

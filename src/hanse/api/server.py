@@ -227,7 +227,7 @@ class _Server(uvicorn.Server):
             server.close()
         state = self.server_state
         for connection in list(state.connections):
-            with suppress(InvalidState):  # a WebSocket that is closing already
+            with suppress(InvalidState, RuntimeError):  # a WebSocket that is closing already, or was just reset
                 connection.shutdown()
         if state.tasks:
             await asyncio.wait(state.tasks, timeout=_LAST_ANSWERS_SECONDS)

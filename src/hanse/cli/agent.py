@@ -81,6 +81,8 @@ def agent(join: str | None, **options: Any) -> None:
         raise invalid("--gateway and --listen go together: where partners dial, and the port that this leads to")
     joining = invitation if invitation and hash_token(invitation.token) != file.joined_with else None
     site = joining.urls[0] if joining and not options["site"] else file.site
+    if not site:
+        raise invalid("--site cannot be empty: give the URL of the domain's site")
     choose_proxy(file.proxy, direct=site)
     with occupying(home, "agent"), file.bind() if file.listen else contextlib.nullcontext() as sock:
         file.tls = "on" if file.gateway.startswith("https:") else "off"

@@ -9,6 +9,7 @@ import click
 from hanse.cli.options import chosen_home, home_option
 from hanse.cli.server_files import ServerFile
 from hanse.cli.serving import occupying, proxy_option, run_server, say_ready, tls_options
+from hanse.cli.terminal import tell
 from hanse.model.errors import invalid
 from hanse.model.settings import HubSettings
 from hanse.net.keys import HUB, Root, fingerprint
@@ -76,6 +77,8 @@ def hub(**options: Any) -> None:
             tls=tls,
             certificate_lifetime=file.certificate_lifetime,
         )
+        if not (key := home / "hub" / "root.pem").exists() and (home / "hub" / "hub.db").exists():
+            tell(f"{key} is missing, so a new key is made, which no site or peer trusts; restore it if you can")
         known_as = fingerprint(Root.open(home / "hub", HUB).certificate)
 
         def ready() -> None:

@@ -8,7 +8,7 @@ from hanse.cli.output import output_option, print_json, print_yaml
 from hanse.cli.terminal import print_table, tell
 from hanse.model.calls import PartnerList
 from hanse.model.resources import MEMORY, describe_amount
-from hanse.model.routes import DomainRoute, PartnerView, RouteCheck
+from hanse.model.routes import DomainRoute, PartnerView, RouteCheck, Standing
 
 _CHECK_BYTES = 8 * 2**20
 
@@ -49,6 +49,8 @@ def list_partners(client: Client, output: str | None) -> None:
 
 
 def _route(view: PartnerView, route: DomainRoute | None) -> str:
+    if view.standing in (Standing.REMOVED, Standing.UNCONFIRMED):
+        return "-"
     if route and (route.closed or route.relayed):
         return "closed" if route.closed else "relayed"
     return (route and route.gateway) or view.gateway or "relayed"
@@ -66,6 +68,8 @@ def confirm(client: Client, name: str, given: str) -> None:
     """Pin a partner's key, or its new key. FINGERPRINT is what `hanse partner fingerprint` prints there."""
     view = client.call("PUT", f"/partners/{segment(name)}", PartnerView, json={"fingerprint": given})
     click.echo(f"partner {view.name} confirmed")
+    if not view.met:
+        tell(f"the hub shows no key of {view.name} yet, so nothing was compared: is that the domain's name?")
 
 
 @partner.command()
@@ -73,8 +77,11 @@ def confirm(client: Client, name: str, given: str) -> None:
 @pass_client
 def remove(client: Client, name: str) -> None:
     """Drop a partner's key, routes and grants, and cut its streams. Only `confirm` brings it back."""
+    known = [view.name for view in client.get("/partners", PartnerList).partners]
     client.delete(f"/partners/{segment(name)}")
     click.echo(f"partner {name} removed")
+    if name not in known:
+        tell(f"{client.domain} had no partner of that name; `hanse partner list` shows those that it has")
 
 
 @partner.command()

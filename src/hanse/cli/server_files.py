@@ -59,9 +59,11 @@ class ServerFile(msgspec.Struct, forbid_unknown_fields=True):
         _write_json(home / f"{self.role}.json", self)
 
     def follow(self, options: dict[str, Any]) -> None:
-        """An option that is given replaces the one remembered."""
+        """An option that is given replaces the one remembered. An empty one brings its default back."""
         for name, value in options.items():
-            if value is not None and value != ():
+            if value == "" and name != "ingress":  # there it means none
+                setattr(self, name, getattr(type(self)(), name))
+            elif value is not None and value != ():
                 setattr(self, name, _parse(name, value))
         if self.tls_key and not self.tls_cert:
             raise invalid("--tls-key needs --tls-cert")
@@ -165,9 +167,9 @@ def _parse(name: str, value: Any) -> object:
             return join_address(*split_address(value))
         case "urls" | "hubs":
             return tuple(dict.fromkeys(check_url(option.removesuffix("s"), url) for url in value if url))
-        case "gateway" | "site" | "hub" if value:
+        case "gateway" | "site":
             return check_url(option, value)
-        case "tls_cert" | "tls_key" | "client_ca" if value:
+        case "tls_cert" | "tls_key" | "client_ca":
             return str(Path(value).expanduser().absolute())
         case "proxy":
             return check_proxy(value)

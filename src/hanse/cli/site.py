@@ -95,13 +95,17 @@ def site(join: str | None, **options: Any) -> None:
     file.follow(options)
     if invitation is None and not file.domain:
         raise invalid(f"no site has been set up in {home}: give --join the string from `hanse domain create`")
+    if invitation and hash_token(invitation.token) == file.joined_with:
+        file.hubs, invitation = file.hubs or invitation.urls, None
+    if invitation is None and not file.hubs:
+        raise invalid("--hub cannot be empty: give the hub's URL, or --join the string that has it")
     choose_proxy(file.proxy)
     with occupying(home, "site"), file.bind() as sock, ExitStack() as held:
         doors = Doors(_open(file.ingress, held), _open(file.gateway_listen, held))
         # All that can be wrong with the options shows before the one-use token is spent.
         tls = file.tls_settings(home)
         nodes = _nodes(file, invitation.domain if invitation else file.domain)
-        if invitation and hash_token(invitation.token) != file.joined_with:
+        if invitation:
             _join(home, file, invitation, file.hubs if options["hubs"] else ())
         folder = site_dir(home, file.domain)
         if not (folder / "root.pem").exists():

@@ -10,6 +10,7 @@ from hanse.core.views import when
 from hanse.hub.domains import Domains
 from hanse.hub.links import Links
 from hanse.hub.loop import Loop
+from hanse.hub.peering.directory import check_domains
 from hanse.model.calls import Caller
 from hanse.model.definitions import KINDS, Schedule
 from hanse.model.errors import HanseError, Problem, invalid
@@ -157,6 +158,8 @@ class DomainCalls:
         if domains.root(name):
             message = f"{name} has joined; if its key is lost, `hanse domain revoke {name}` comes first"
             raise HanseError(Problem.CONFLICT, message)
+        if self._ledger.peers.names:  # they would refuse its links
+            check_domains({*domains.names, name})
         token, expires_at = new_token(), expiry(call.lifetime)
         domains.admit(name, hash_token(token), expires_at)
         await self._loop.change(lambda now: self._ledger.ensure_default_queues(domains.names, now))

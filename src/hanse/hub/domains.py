@@ -11,6 +11,8 @@ from hanse.net.keys import fingerprint, owner_of, token_matches
 from hanse.store.hub import HubStore
 from hanse.store.shelf import Shelf
 
+ROOT_CHARS = 4096  # a peer that is shown a longer one takes nothing from this hub
+
 
 class _Domain(Record, frozen=True):
     token_hash: str  # of its enrolment token
@@ -52,6 +54,8 @@ class Domains:
             raise _refused(f"the enrolment token of {name} has been used, by another key")
         if domain.expires_at is not None and time.time() > domain.expires_at:
             raise _refused(f"the enrolment token of {name} has expired; `hanse domain invite {name}` gives a new one")
+        if len(root) > ROOT_CHARS or root.count("-----BEGIN") != 1:
+            raise _refused(f"a root is one certificate of at most {ROOT_CHARS} characters")
         if owner_of(root) != name:
             raise _refused(f"that root certificate is not for {name}")
         if fingerprint(root) in domain.revoked:

@@ -26,6 +26,7 @@ class PartnerView(Record, frozen=True, omit_defaults=False):
     since: datetime | None
     sent: int  # bytes, since the site started
     received: int
+    met: bool = True  # whether the hub has shown a key under this name
 
 
 class DomainRoute(Record, frozen=True):

@@ -27,8 +27,11 @@ async def enrol(hub_url: str, hub_root: str, root: Root, token: str) -> None:
     """Raises Broken if the hub cannot be reached, and HanseError if it refuses."""
     stream = await connect(f"{link_url(hub_url, root.domain)}/enrol", root.issue(SITE), hub_root)
     try:
-        await stream.send(msgspec.json.encode(_Application(token, root.certificate)))
-        decision = msgspec.json.decode(await stream.receive(), type=_Decision)
+        async with asyncio.timeout(_SECONDS):
+            await stream.send(msgspec.json.encode(_Application(token, root.certificate)))
+            decision = msgspec.json.decode(await stream.receive(), type=_Decision)
+    except (TimeoutError, msgspec.DecodeError) as error:
+        raise Broken("the hub gave no answer") from error
     finally:
         await stream.close()
     if decision.refusal:
@@ -50,5 +53,5 @@ async def hear_application(
                 decision = _Decision(error.message)
             await stream.send(msgspec.json.encode(decision))
             await stream.close()
-    except (Broken, TimeoutError, msgspec.DecodeError):
+    except (Broken, TimeoutError, msgspec.DecodeError, UnicodeError):
         return

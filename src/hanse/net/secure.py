@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import logging
 import ssl
+import traceback
 from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import NamedTuple, Protocol
@@ -223,9 +225,19 @@ def _broken(error: BaseException) -> Broken:
     return Broken(str(error) or "the connection was closed")
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """websockets trips over a connection through a proxy that is lost before it is open. `dial` reports that itself."""
+    _, error, trace = record.exc_info or (None, None, None)
+    return not isinstance(error, AttributeError | EOFError) or not any(
+        frame.f_code.co_name == "connection_lost" and frame.f_globals["__name__"].startswith("websockets.")
+        for frame, _ in traceback.walk_tb(trace)
+    )
+
+
 async def dial(url: str) -> Wire:
     """Raises Broken."""
-    proxy = proxy_for(url)
+    if proxy := proxy_for(url):
+        logging.getLogger("asyncio").addFilter(_is_news)
     try:
         socket = await open_websocket(
             url,

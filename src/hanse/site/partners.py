@@ -134,7 +134,8 @@ class Partners:
             standing = Standing.CONFIRMED if partner.confirmed else Standing.FIRST_SEEN
         gateway = partner.shown.gateway if partner.shown else ""
         sent, received = carried(self.domain, domain), carried(domain, self.domain)
-        return PartnerView(domain, standing, known, offered, gateway, partner.since, sent, received)
+        met = bool(pinned or shown)
+        return PartnerView(domain, standing, known, offered, gateway, partner.since, sent, received, met)
 
     # Routes
 

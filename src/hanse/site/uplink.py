@@ -69,5 +69,5 @@ class Uplink:
                     await self._linked.wait()
         except TimeoutError:
             message = f"the site of {self._settings.domain} has no link to the hub at {self._settings.hub_url}"
-            raise HanseError(Problem.UNAVAILABLE, message) from None
+            raise HanseError(Problem.UNAVAILABLE, f"{message}; `hanse doctor` there says why") from None
         return self._channel

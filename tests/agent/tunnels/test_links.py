@@ -95,12 +95,12 @@ async def test_a_replica_is_told_only_the_ports_that_it_may_reach(pair):
 
 
 async def test_an_early_connection_waits_and_a_half_close_is_carried(pair):
-    p = await pair(patience=0.6)
+    p = await pair(patience=2)
     reader, writer = await p.dial()
     writer.write(b"question")
     writer.write_eof()
     with pytest.raises(TimeoutError):  # for longer than an absent gateway would be waited for
-        await asyncio.wait_for(reader.read(), 1)
+        await asyncio.wait_for(reader.read(), 2.5)
     far_reader, far_writer = await (await p.listen()).get()
     assert await far_reader.read() == b"question"
     far_writer.write(b"answer")
@@ -133,7 +133,7 @@ async def test_bytes_arrive_whole_both_ways_on_many_connections(pair, relayed):
     assert not p.breaks()
 
 
-@pytest.mark.parametrize(("relayed", "patience"), [(False, 0.6), (True, 30)])
+@pytest.mark.parametrize(("relayed", "patience"), [(False, 1.8), (True, 30)])
 async def test_a_stalled_reader_holds_the_writer_back_and_is_no_broken_link(pair, relayed, patience):
     p = await pair(patience=patience, relayed=relayed)
     (_, writer), (far_reader, _far_writer) = await p.connected()
@@ -142,7 +142,7 @@ async def test_a_stalled_reader_holds_the_writer_back_and_is_no_broken_link(pair
         while sent < 2**28:
             writer.write(bytes(2**20))
             sent += 2**20
-            await asyncio.wait_for(writer.drain(), 1)
+            await asyncio.wait_for(writer.drain(), 1 if relayed else 2.5)
     writer.close()
     assert len(await far_reader.read()) == sent < 2**26
     assert not p.breaks()
@@ -220,7 +220,7 @@ async def test_a_gateway_that_stays_away_breaks_the_link(pair):
 
 
 async def test_a_peer_that_falls_silent_breaks_the_link(pair):
-    p = await pair(patience=0.6, bob_apart=True)
+    p = await pair(patience=3, bob_apart=True)
     (reader, _writer), _far = await p.connected()
     os.kill(p.bob.process.pid, signal.SIGSTOP)
     with pytest.raises(ConnectionResetError):

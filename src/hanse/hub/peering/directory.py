@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from hanse.core.state import Span
+from hanse.hub.domains import ROOT_CHARS
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.jobs import JobSpec
 from hanse.model.membership import DropPartner
@@ -16,7 +17,6 @@ from hanse.store.hub import HubStore
 from hanse.store.shelf import Shelf
 
 _MOST_DOMAINS = 500
-_ROOT_CHARS = 4096
 _KEYS_KEPT = 16
 
 
@@ -84,7 +84,7 @@ class Directory:
         taken = [d for d in domains if d in own or (self.home_of(d) or self.get(d) or peer) is not peer]
         known = {domain: root for domain, root in domains.items() if domain not in taken}
         for domain, root in known.items():
-            if root and (len(root) > _ROOT_CHARS or owner_of(root) != domain):
+            if root and (len(root) > ROOT_CHARS or owner_of(root) != domain):
                 raise invalid(f"what it shows as the root of {domain} is not a certificate of that domain")
         return taken, self._change(name, replace(peer, domains=known)) if known != peer.domains else []
 

@@ -116,7 +116,7 @@ class Invitations:
         return _Card(self._directory.own_name, self._root, tuple(self._own()))
 
     async def _arrive(self, websocket: WebSocket) -> None:
-        with contextlib.suppress(Broken, TimeoutError, msgspec.DecodeError):
+        with contextlib.suppress(Broken, TimeoutError, msgspec.DecodeError, UnicodeError):
             async with asyncio.timeout(_SECONDS):
                 stream = await accept(websocket, self._identity, None)
                 card = msgspec.json.decode(await stream.receive(), type=_Card)

@@ -116,8 +116,11 @@ class Peers:
         await self._part_with(peer)
         if farewell:
             await asyncio.wait(farewell, timeout=_SECONDS)
-        if peer.name not in self._directory.names:
-            self.links.hang_up(peer.name)
+        self._hang_up_on_former(peer.name)
+
+    def _hang_up_on_former(self, name: str) -> None:
+        if name not in self._directory.names:  # parting takes time, in which they may have peered again
+            self.links.hang_up(name)
 
     async def _part_with(self, peer: Peer) -> None:
         if self._directory.get(peer.name) is None:
@@ -175,7 +178,7 @@ class Peers:
             case peers.ReviewDraft() if call.spec.initiator in peer.domains:
                 return await self._review(call.domain, call.spec)
             case peers.Farewell():
-                self._spawn(self._part_with(peer)).add_done_callback(lambda _: self.links.hang_up(name))
+                self._spawn(self._part_with(peer)).add_done_callback(lambda _: self._hang_up_on_former(name))
                 return None
             case _:
                 raise HanseError(Problem.FORBIDDEN, f"a hub does not take this {type(call).__name__} from a peer")
