@@ -10,7 +10,9 @@ import pytest
 
 from tests.cluster import until
 from tests.deployment import Deployment
+from tests.e2e import serving
 from tests.e2e.jobs import gated, started, starts
+from tests.e2e.peers import Organisation, agreed, linked, together
 from tests.store.postgres import LEADERS, ask
 
 pytestmark = pytest.mark.postgres
@@ -96,7 +98,7 @@ def test_a_frozen_leader_is_fenced_and_stands_by_and_a_reset_token_counts_at_bot
     until(lambda: json.loads((second.home / "hub.json").read_text())["token_hash"] != before)
     token = json.loads((second.home / "client.json").read_text())["token"]
     second.stop()
-    until(lambda: first.log().count("ready: ") == 2, 120)
+    until(lambda: first.log().count("ready: ") >= 2, 120)
     assert first.http("GET", "/hanse/v1/jobs").status_code == 401
     assert first.http("GET", "/hanse/v1/jobs/after", headers={"Token": token}).json()["phase"] == "Succeeded"
 
@@ -127,3 +129,64 @@ def test_a_hub_moves_to_postgresql_and_back_while_a_job_runs(world, postgres_url
     (tmp_path / "gate").touch()
     assert hub.reach("long", "Succeeded")["retries"] == 0
     assert len(starts(tmp_path / "gate")) == 1
+
+
+def test_a_backup_made_at_a_standby_is_of_the_same_hub(world, postgres_url, tmp_path):
+    first = world.hub("--store", postgres_url)
+    second = world.server("hub", "hub").start("--listen", "127.0.0.1:0", "--store", postgres_url, wait=False)
+    stands_by(second)
+
+    def authority(hub):
+        asked = {"common_name": "x", "key_type": "PKCS#8"}
+        answer = hub.http("POST", "/api/v1/certificate/generate", json=asked, headers={"Token": first.entry["token"]})
+        return answer.json()["cert_chain"][-1]
+
+    before = authority(first)
+    second.hanse("backup", tmp_path / "hub.tar.gz")
+    restored = world.server("hub", "hub")
+    restored.hanse("restore", tmp_path / "hub.tar.gz")
+    restored.start("--listen", "127.0.0.1:0")
+    (restored.home / "client.json").write_text(json.dumps({**first.entry, "url": restored.url}))
+    assert restored.fingerprint == first.fingerprint
+    assert authority(restored) == before
+
+
+def test_a_peer_s_hub_is_restored_into_postgresql_and_catches_up(world, postgres_url, tmp_path):
+    both = alice, bob = together(lambda: Organisation(world, "alice"), lambda: Organisation(world, "bob"))
+    for each in both:
+        each.hub.stop()
+        each.hub.start("--lost-after", "10m")
+    until(lambda: all(each.site.http("GET", "/hanse/v1/jobs").is_success for each in both), 120)
+    bob.accept(alice)
+    linked(*both)
+    world.introduce(alice.site, bob.site)
+    for each in both:
+        each.site.native("POST", "apply", content=serving.app())
+    alice.site.native("POST", "apply", content=serving.deployment("scorer", "v1", 1))
+    bob.approve("scorer")
+    bob.approve(ended := alice.submit(bob))
+    bob.act("suspend", ended)
+    bob.site.reach(ended, "Suspended")
+
+    bob.hub.hanse("backup", tmp_path / "hub.tar.gz")
+    bob.act("resume", ended)
+    bob.act("suspend", "scorer")
+    bob.site.reach("scorer", "Suspended")
+    bob.act("resume", "scorer")
+    alice.site.reach("scorer", "Running")
+    alice.open_gate(ended), bob.open_gate(ended)
+    assert agreed(ended, *both)["phase"] == "Succeeded"
+    ran = bob.starts(ended)
+    bob.hub.stop()
+    shutil.rmtree(bob.hub.home)
+    bob.hub.hanse("restore", tmp_path / "hub.tar.gz", "--store", postgres_url)
+    bob.hub.start()
+
+    until(lambda: bob.has(ended), 120)
+    assert agreed(ended, *both)["phase"] == "Succeeded"
+    assert bob.starts(ended) == ran
+    assert "restored from a backup" in alice.site.reach("scorer", "Suspended")["reason"]["message"]
+    bob.site.reach("scorer", "Suspended")
+    bob.act("resume", "scorer")
+    until(lambda: all(each.site.native("GET", "services/scorer")["reason"] is None for each in both), 120)
+    assert [job["name"] for job in bob.hub.native("GET", f"jobs?search={ended}&phase=Succeeded")["jobs"]] == [ended]

@@ -166,7 +166,7 @@ def test_a_gate_and_an_eviction_make_a_job_wait_and_spend_no_retry(up, kube):
     assert GATE in cause(up, "guest", "SchedulingGated")
     assert up.job("guest")["phase"] == "Queued"
     first = lift_gate(kube, "guest")
-    until(lambda: "run" in logs(up, "guest"), SLOW)
+    until(lambda: "run" in logs(up, "guest") and up.job("guest")["phase"] == "Running", SLOW)
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": first}}
     kube.call("POST", f"pods/{first}/eviction", eviction)
     cause(up, "guest", "SchedulingGated")

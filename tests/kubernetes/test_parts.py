@@ -147,6 +147,7 @@ def test_a_kubelet_s_eviction_is_free_unless_it_would_happen_again(reason, messa
     ("spec", "consent"),
     [
         ({"hostPID": True}, {"allow": ("hostNamespaces",)}),
+        ({"containers": [{"livenessProbe": {"httpGet": {"host": "localhost"}}}]}, {"allow": ("hostNamespaces",)}),
         ({"initContainers": [{"securityContext": {"privileged": True}}]}, {"allow": ("privileged",)}),
         ({"containers": [{"securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}}]}, {"allow": ("capabilities",)}),
         ({"containers": [{"ports": [{"hostPort": 80}]}]}, {"allow": ("hostPorts",)}),

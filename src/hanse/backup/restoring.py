@@ -17,6 +17,7 @@ import msgspec
 from hanse import __version__
 from hanse.backup.archive import HUB_STORE, LABEL, VERSION, Label
 from hanse.core.events import Commanded
+from hanse.hub.leadership import Leadership
 from hanse.hub.ledger import Ledger, Timing
 from hanse.model.calls import Verb
 from hanse.model.errors import HanseError, Problem, invalid
@@ -25,7 +26,8 @@ from hanse.store.hub import HubStore
 from hanse.store.sqlite import SqliteFile
 
 _LABEL_BYTES = 2**20
-_UNKNOWN_ATTEMPTS = 1000  # that a task may have had since the backup; agents never run an id twice
+# Attempts, and requests to other hubs, that a job may have made since the backup. Nobody acts on a number twice.
+_UNKNOWN_STEPS = 1000
 
 
 class Restored(NamedTuple):
@@ -65,6 +67,15 @@ def restore(
         for path in sorted(folder.iterdir(), key=lambda path: path.name == f"{label.role}.json"):
             path.replace(home / path.name)
     return Restored(label, suspended)
+
+
+def take_identity(folder: Path, token_hash: str) -> str:
+    """For a hub that was on PostgreSQL, whose keys and token are in its store: a standby's home does not have them.
+
+    Returns the hash of the operator's token.
+    """
+    with contextlib.closing(HubStore(folder / HUB_STORE)) as store:
+        return Leadership(folder, store, token_hash).token_hash
 
 
 def _unpack(source: Path, folder: Path) -> Label:
@@ -107,7 +118,9 @@ def _suspend_unfinished(path: Path) -> int:
         jobs = [job for job in ledger.world.jobs.values() if not job.state.run.halt]
         for job in jobs:
             for task in job.state.tasks:
-                task.attempts += _UNKNOWN_ATTEMPTS
+                task.attempts += _UNKNOWN_STEPS
+            if job.state.span:
+                job.state.span.count += _UNKNOWN_STEPS
             note = "restored from a backup; it may have run since"
             ledger.apply(Commanded(job, Verb.SUSPEND, None, note), now)
         ledger.commit(now)

@@ -20,10 +20,10 @@ from hanse.store.database import Backend, copy_to_file
 from hanse.store.formats import StoreKind
 from hanse.store.sqlite import SqliteFile
 
-_KEPT = re.compile(r"(up|hub|site|client)\.json|tls|hub|domains")
+_KEPT = re.compile(r"(up|hub|site|client)\.json|tls|hub|domains|var")
 # Stores are copied apart. A node's folder holds what its replicas need while they run, and their output.
 _LEFT_OUT = re.compile(r"(hub/hub|domains/[^/]+/site)(-format-\d+)?\.(db(-wal|-shm)?|ballast)|domains/[^/]+/nodes")
-_TABLES = re.compile(r"domains/[^/]+/data")
+_TABLES = re.compile(r"domains/[^/]+/data|var/storage")  # the second is of `hanse up --kuscia`
 
 
 def save(
@@ -42,7 +42,7 @@ def save(
         raise HanseError(Problem.EXISTS, f"{target} already exists; a backup never replaces a file")
     if not target.parent.is_dir():
         raise invalid(f"there is no folder {target.parent}")
-    if any(target.resolve().is_relative_to(home.resolve() / folder) for folder in ("hub", "domains", "tls")):
+    if any(target.resolve().is_relative_to(home.resolve() / folder) for folder in ("hub", "domains", "tls", "var")):
         raise invalid(f"{target} would lie inside what it backs up; put it elsewhere")
     sources: dict[str, tuple[Backend, StoreKind]] = {}
     if hub_store or (home / HUB_STORE).exists():

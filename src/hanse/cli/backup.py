@@ -39,12 +39,14 @@ def restore(file: Path, store: str | None, carry_on: bool) -> None:
 
     Jobs that were unfinished are suspended, since they may have run after the backup was made.
     """
-    from hanse.backup.restoring import restore
+    from hanse.backup.restoring import restore, take_identity
     from hanse.store.postgres import Postgres
 
     def adjust(folder: Path) -> None:
         if (folder / "hub.json").exists():
             settings = HubFile.read(folder)
+            if settings.store:
+                settings.token_hash = take_identity(folder, settings.token_hash)
             settings.store = store or ""
             settings.write(folder)
 

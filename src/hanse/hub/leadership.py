@@ -20,7 +20,7 @@ from hanse.store.shelf import Shelf
 log = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 0.5
-_KEYS = {"hub": HUB, "tls": "@https"}  # folders of the home, each with a root key
+_KEYS = {"hub": HUB, "hub/issuer": "@hub", "tls": "@https"}  # folders of the home, each with a root key
 
 
 class _Identity(Record, frozen=True):
@@ -56,11 +56,11 @@ class Leadership:
         self._shelf: Shelf[_Identity] = Shelf(store, "identity", _Identity)
         self._folder = home / "hub"
         self._ended = threading.Event()
-        identity = self._shelf.get("hub")
-        if identity is None:
-            for folder, name in _KEYS.items():
+        identity = self._shelf.get("hub") or _Identity({})
+        for folder, name in _KEYS.items():
+            if folder not in identity.roots:
                 Root.open(home / folder, name)
-            identity = _Identity({folder: (home / folder / "root.pem").read_text() for folder in _KEYS})
+                identity.roots[folder] = (home / folder / "root.pem").read_text()
         for folder, pem in identity.roots.items():
             write_atomically(home / folder / "root.pem", pem.encode())
         if (local := AdminToken(self._folder, known_hash).hash) != known_hash or not identity.token_hash:

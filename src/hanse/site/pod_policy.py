@@ -56,6 +56,11 @@ def _privileges(metadata: Any, spec: Any) -> Iterator[tuple[Privilege, str]]:
     for key in ("hostNetwork", "hostPID", "hostIPC"):
         if spec.get(key):
             yield "hostNamespaces", key
+    for container in containers:
+        probes = (container.get(key) for key in ("readinessProbe", "livenessProbe", "startupProbe"))
+        for handler in filter(None, (*probes, *container.get("lifecycle", {}).values())):
+            if any(isinstance(way, dict) and way.get("host") for way in handler.values()):
+                yield "hostNamespaces", "a probe or hook that names a host, which the kubelet would dial"
     if any(port.get("hostPort") for container in containers for port in container.get("ports", ())):
         yield "hostPorts", "a hostPort"
     for volume in spec.get("volumes", ()):

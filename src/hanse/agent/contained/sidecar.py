@@ -194,6 +194,8 @@ class Sidecar:
                             await stream.receive_file(self._folder / "tables" / message["file"])
                         if "fatal" in message:
                             raise Fatal(message["fatal"])
+                    with suppress(FileNotFoundError):  # the replica's image may name any user
+                        (self._folder / "tables").chmod(0o777)
                     return
             finally:
                 stream.close()

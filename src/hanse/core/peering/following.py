@@ -102,7 +102,7 @@ def _take(job: Job, news: News) -> None:
             for domain in span.domains_of(span.here)
         }
     span.wishes = [wish for wish in span.wishes if wish.number > news.heard]
-    span.told = news.waits
+    span.count, span.told = max(span.count, news.heard), news.waits  # less only after a restore
     job.state = replace(
         news.state,
         id=own.id,

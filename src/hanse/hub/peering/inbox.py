@@ -63,6 +63,8 @@ def _take(ledger: Ledger, hub: str, job: Job | None, letter: Letter, vet: Vet, n
         raise HanseError(Problem.NOT_FOUND, "it has no record of it")
     if isinstance(letter, News) or job.is_copy or leading.matters(job, hub, letter):
         ledger.apply(Heard(job, hub, letter), now)
+    elif isinstance(letter, Share):
+        ledger.outbox.note([job])  # a hub that was restored from a backup has forgotten how it ended
     return job
 
 
