@@ -99,6 +99,9 @@ class Policy:
         if domain == self.distrusted:
             raise HanseError(Problem.FORBIDDEN, f"the root of {domain} has changed")
 
+    def host_of(self, node, told):
+        return told
+
     async def passage(self, source, destination):
         return DomainRoute(source, destination)
 

@@ -168,3 +168,11 @@ ROWS = [
     (ADMIN, "POST /api/v1/config/delete", {"keys": [NAME]}),
     (ADMIN, "POST /api/v1/certificate/generate", {"common_name": "x", "duration_sec": 60}),
 ]
+
+# The SQL broker's routes, which all lie behind the one row for /hanse/v1/sql.
+SQL_ROWS = {
+    VIEWER: "project/list status/check_and_update invitation/list table/list view/list ccl/show",
+    SUBMITTER: "view/create view/drop query query/submit query/fetch query/cancel query/explain",
+    ADMIN: "project/create project/archive project/delete member/invite invitation/process table/create table/drop "
+    "ccl/grant ccl/revoke cb/engine",
+}

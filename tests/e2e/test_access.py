@@ -11,8 +11,9 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
 from hanse.dialects.kuscia.services import METHODS
+from hanse.site.sql import intra
 from tests.cluster import Cluster, until
-from tests.e2e.access_table import ADMIN, ANYONE, KEYS, KUSCIA_FIELDS, NAME, OPERATOR, ROWS, SUBMITTER, VIEWER
+from tests.e2e.access_table import ADMIN, ANYONE, KEYS, KUSCIA_FIELDS, NAME, OPERATOR, ROWS, SQL_ROWS, SUBMITTER, VIEWER
 from tests.e2e.kuscia_client import Kuscia, script_app, task
 
 pytestmark = pytest.mark.long
@@ -203,6 +204,16 @@ def test_another_domain_reads_and_changes_nothing_of_alices_whatever_its_role(wo
     assert not wrong, "\n".join(map(str, wrong))
     assert world.cluster.native("GET", "grants?author=alice", "bob") == {"grants": []}
     assert world.alices() == before
+
+
+def test_each_route_of_the_sql_broker_has_a_row_and_asks_for_that_role(world):
+    rows = {route: least for least, routes in SQL_ROWS.items() for route in routes.split()}
+    assert rows.keys() == intra.METHODS.keys(), "keep SQL_ROWS in tests/e2e/access_table.py complete"
+    for route, least in rows.items():
+        for role in ROLES:
+            url, headers = f"{world.urls['alice']}/hanse/v1/sql/{route}", {"Token": world.tokens["alice", role]}
+            answer = world.http.post(url, json={"no_such_field": 1}, headers=headers)
+            assert lacks_role(answer.text) == (ROLES.index(role) < ROLES.index(least)), (route, role, answer.text)
 
 
 def test_a_token_opens_no_link_and_the_open_routes_tell_nothing(world):

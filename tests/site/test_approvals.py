@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hanse.hub import intake
 from hanse.model import calls
-from hanse.model.apps import OPERATOR, App, AppRef, Program, Role
+from hanse.model.apps import BUILT_IN, OPERATOR, App, AppRef, Program, Role
 from hanse.model.calls import Applied, Caller, JobDetail, SiteAddress, Verb
 from hanse.model.definitions import Schedule, Template
 from hanse.model.errors import HanseError
@@ -241,6 +241,26 @@ def test_an_app_is_allowed_by_its_content(hub, bob):
     bob.policy("approves = true")
     bob.do(calls.Undefine("app", "counter"))
     bob.refuses(hub.submit(), "not allowed this app")
+
+
+def test_an_app_that_is_allowed_by_content_cannot_borrow_anothers_name(hub, bob):
+    hub.sites["alice"].policy("trusts_hub = true")
+    bob.policy(f'[[allow]]\napps = ["{content_of(UPLOAD)}"]\ninitiators = ["*"]\ntables = ["*"]')
+    bob.refuses(with_bobs(hub.submit(), app=AppRef("psi", BUILT_IN), program=UPLOAD), 'not allowed this app "psi"')
+    bob.grant(components=("counter",))
+    bob.refuses(with_bobs(hub.submit(), program=UPLOAD), "nobody at bob has approved")
+    bob.grant(components=(content_of(UPLOAD),))
+    bob.admit(with_bobs(hub.submit(), program=UPLOAD))
+
+
+@pytest.mark.parametrize("verb", [Verb.APPROVE, Verb.RESTART])
+def test_the_hub_cannot_turn_a_persons_word_on_one_job_to_another(hub, bob, verb):
+    meant, other = hub.submit(), hub.submit(task(reads="payroll"))
+    other.phase = Phase.FAILED if verb is Verb.RESTART else other.phase
+    hub.jobs[meant.spec.name] = other
+    with pytest.raises(HanseError, match="with another job"):
+        bob.do(calls.ActOnJob(meant.spec.name, verb))
+    bob.refuses(other, "nobody at bob has approved")
 
 
 def test_rules_name_initiators_tables_and_queues_and_hold_for_runs_approved_before(hub, bob):

@@ -45,3 +45,12 @@ def test_rules_are_not_lifted_by_a_file_that_is_broken_emptied_or_gone(tmp_path,
     assert (file.current, FILE in file.fault) == (READ, True)
     path.write_text("version = 1")
     assert (file.current.allow, file.fault) == (None, "")
+
+
+@pytest.mark.parametrize("text", ["approves = false", '[sandbox]\nrequire = ["sandbox"]'])
+def test_nor_is_the_need_for_a_person_or_a_sandbox(tmp_path, text):
+    (tmp_path / FILE).write_text(text)
+    file = PolicyFile(tmp_path, Policy(approves=True), Audit(tmp_path))
+    strict = file.current
+    (tmp_path / FILE).write_text("")
+    assert (file.current, FILE in file.fault) == (strict, True)

@@ -334,9 +334,9 @@ class Attempt:
             peers: tuple[dict[int, Peer], ...] = ()
             if work.task.contracts:
                 if start.party not in seen:
-                    here = station.node.id
+                    here, host_of = station.node.id, station.authority.host_of
                     places = (self._places[p.party, p.index] if p.node == here else p for p in work.places)
-                    seen[start.party] = peers_of(start.party, work, places, station.node, self.links)
+                    seen[start.party] = peers_of(start.party, work, places, station.node, self.links, host_of)
                 own = {start.index: Peer(station.node.host, ports)}
                 peers = tuple(each | own if n == start.party else each for n, each in enumerate(seen[start.party]))
             if self.sandbox:

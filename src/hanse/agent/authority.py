@@ -29,6 +29,9 @@ class Authority(Protocol):
     def check_root(self, domain: str, root: str) -> None:
         """Refuses a root certificate other than the one that the site has pinned for that partner."""
 
+    def host_of(self, node: str, told: str) -> str:
+        """Where replicas reach those on a node of this domain. `told` is the hub's word. Refuses a made-up node."""
+
     async def passage(self, source: str, destination: str) -> DomainRoute:
         """How streams pass between this domain and another. Refuses a closed route or a removed partner."""
 

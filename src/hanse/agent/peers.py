@@ -1,13 +1,15 @@
 """Which ports of a task each replica may reach, and at which address."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from hanse.agent.ledger import Target
+from hanse.agent.refusals import refusing
 from hanse.agent.tunnels.links import Links, domain_of
 from hanse.model.apps import Port, Scope
 from hanse.model.jobs import Party, Task
 from hanse.model.nodes import Node
 from hanse.model.orders import Place, Work
+from hanse.model.reasons import Code
 from hanse.model.wiring import Peer
 
 
@@ -25,7 +27,7 @@ def is_open_to_domain(task: Task, target: Target, domain: str) -> bool:
 
 
 def peers_of(
-    party: int, work: Work, places: Iterable[Place], node: Node, links: Links | None
+    party: int, work: Work, places: Iterable[Place], node: Node, links: Links | None, host_of: Callable[[str, str], str]
 ) -> tuple[dict[int, Peer], ...]:
     """Every placed replica, as another replica of `party` on this node reaches it."""
     parties = work.task.parties
@@ -34,7 +36,10 @@ def peers_of(
         owner = parties[place.party]
         names = [port.name for port in owner.program.ports if is_open(port, owner, parties[party])]
         if domain_of(place.node) == node.domain:
-            host = work.routes[place.node].host if place.node in work.routes else node.host
+            host = node.host
+            if place.node != node.id and place.node in work.routes:
+                with refusing(Code.NOT_ALLOWED):
+                    host = host_of(place.node, work.routes[place.node].host)
             peer = Peer(host, {name: place.ports[name] for name in names if name in place.ports})
         else:
             assert links

@@ -1,6 +1,7 @@
 """Replacing an admin token in a home folder. Whoever can write that folder holds the server's keys anyway."""
 
 import getpass
+import os
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from hanse.site.audit import Audit
 
 def reset_token(home: Path, domain: str | None, hub: bool) -> str:
     """Returns whose it was."""
+    _require_owner(home)
     if (home / "up.json").exists():
         from hanse.cli.plan import Plan
 
@@ -44,6 +46,14 @@ def reset_token(home: Path, domain: str | None, hub: bool) -> str:
         write_atomically(path, msgspec.json.encode({"domains": {name: {"token": token}}} if name else {"token": token}))
         file.publish(home, file.tls_settings(home), domain=name)
     return name or "the operator"
+
+
+def _require_owner(home: Path) -> None:
+    """Under sudo the new files would be root's, and a server that cannot read them refuses every token."""
+    for file in (home / f"{kind}.json" for kind in ("up", "hub", "site")):
+        if file.exists() and (owner := file.stat().st_uid) != os.geteuid():
+            advice = f"run this as that user: sudo -u '#{owner}' hanse --home {home} token reset"
+            raise HanseError(Problem.FORBIDDEN, f"{file} belongs to the user {owner}; {advice}")
 
 
 def _own(domain: str | None, domains: tuple[str, ...]) -> str:

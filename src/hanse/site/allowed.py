@@ -92,9 +92,22 @@ class Allowed:
         app = BUILT_IN_APPS.get(ref.name) if ref.owner == BUILT_IN else self._apps.get(ref.digest)
         if app and app.name == ref.name and app.role(party.role).program == party.program:
             return {ref.name, content}
-        if (ref.owner == OPERATOR and policy.trusts_hub) or any(content in rule.apps for rule in policy.allow or ()):
+        # A review and the SQL broker take a built-in app at its word, so no other program may pass as one.
+        listed = ref.owner != BUILT_IN and any(content in rule.apps for rule in policy.allow or ())
+        if listed or (ref.owner == OPERATOR and policy.trusts_hub):
             return {content}
         raise forbidden(f'{self._domain} has not allowed this app "{ref.name}", whose content is {content}')
+
+    def app_names(self, task: Task, initiator: str) -> list[str]:
+        """For each party here, its app's name if the program bears it out, and else its content."""
+        own = (party for party in task.parties if party.domain == self._domain)
+        trusted = self._file.current.trusts_hub
+        return [
+            party.app.name
+            if party.app and (trusted or party.app.name in self.names(party, initiator))
+            else content_of(party.program)
+            for party in own
+        ]
 
     def _rule(
         self, rules: Iterable[Allowance], party: Party, names: set[str], asker: str, tables: Collection[str]

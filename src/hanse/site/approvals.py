@@ -278,8 +278,9 @@ class Approvals:
                 return {}
             # Earlier results are as secret as the tables that they came from.
             sources = {table for earlier in (task, *_ancestors(spec, task)) for table in self._given(spec, earlier)}
+            apps = self.allowed.app_names(task, spec.initiator)
             for table in sorted(sources):
-                if (names := self._grants.covering(spec, task, table, readers)) is None:
+                if (names := self._grants.covering(spec, task, apps, table, readers)) is None:
                     return {}
                 uses = dict.fromkeys(names, task) | uses
             if not sources:

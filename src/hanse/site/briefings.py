@@ -114,7 +114,7 @@ class Briefings:
         shown = self._shown.get(question.attempt)
         for table in shown.tables if shown and asker in shown.domains else ():
             if table.name == question.table:
-                self._audit.record(f"@{asker}", "table.describe", table.name, f"attempt {question.attempt}")
+                self._audit.record(f"site:{asker}", "table.describe", table.name, f"attempt {question.attempt}")
                 return table
         raise forbidden(f"{self._domain} runs no task with {asker} that has that input")
 

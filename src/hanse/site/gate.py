@@ -1,16 +1,18 @@
 """What a site answers its agents, whatever the hub says: whether an attempt may start, and its tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from hanse.model.briefings import Briefing
 from hanse.model.confinement import Confinement
 from hanse.model.jobs import Output
 from hanse.model.names import qualified
+from hanse.model.nodes import Node
 from hanse.model.orders import Work
 from hanse.model.routes import DomainRoute
 from hanse.model.settings import Policy
 from hanse.model.tables import Layout, Table
+from hanse.site.allowed import forbidden
 from hanse.site.approvals import Approvals
 from hanse.site.briefings import Briefings
 from hanse.site.catalogue import Catalogue
@@ -30,7 +32,12 @@ class Gate:
         catalogue: Catalogue,
         withheld: Withheld,
         briefings: Briefings,
+        nodes: Sequence[Node],
+        is_member: Callable[[str], bool],
     ) -> None:
+        """`nodes` are those of the site's own process. `is_member` says whether an agent of that name has joined."""
+        self._hosts = {node.id: node.host for node in nodes}
+        self._is_member = is_member
         self._file = policy
         self._approvals = approvals
         self._catalogue = catalogue
@@ -55,6 +62,14 @@ class Gate:
 
     def check_root(self, domain: str, root: str) -> None:
         self.partners.check_root(domain, root)
+
+    def host_of(self, node: str, told: str) -> str:
+        """A domain's replicas talk to each other in the clear, so the hub must not name a machine of its own."""
+        if node in self._hosts:
+            return self._hosts[node]
+        if not (self.policy.trusts_hub or self._is_member(node.partition("/")[2])):
+            raise forbidden(f"the hub placed a replica on {node[:130]}, which has not joined this site")
+        return told
 
     async def passage(self, source: str, destination: str) -> DomainRoute:
         return self.partners.passage(source, destination)

@@ -86,20 +86,22 @@ class Grants:
     def any_on(self, tables: Collection[str]) -> bool:
         return any(kept.grant.table in tables for kept in self._kept.values())
 
-    def covering(self, spec: JobSpec, task: Task, table: str, readers: Collection[str]) -> list[str] | None:
-        """The names of one grant for each reader, or None if a reader has none."""
+    def covering(
+        self, spec: JobSpec, task: Task, apps: Collection[str], table: str, readers: Collection[str]
+    ) -> list[str] | None:
+        """The names of one grant for each reader, or None if a reader has none. `apps` are what the task runs here."""
         fitting: dict[str, str] = {}
         for name, kept in sorted(self._kept.items(), reverse=True):
-            if kept.grant.table == table and kept.state == "Ready" and self._fits(kept.grant, spec, task):
+            if kept.grant.table == table and kept.state == "Ready" and self._fits(kept.grant, spec, task, apps):
                 fitting[kept.grant.to] = name
         return [fitting[reader] for reader in readers] if fitting.keys() >= set(readers) else None
 
-    def _fits(self, grant: Grant, spec: JobSpec, task: Task) -> bool:
+    def _fits(self, grant: Grant, spec: JobSpec, task: Task, apps: Collection[str]) -> bool:
         limits = ((grant.initiator, spec.initiator), (grant.job, spec.full_name), (grant.config, task.config))
         if any(wanted and wanted != given for wanted, given in limits):
             return False
         allowed = set(grant.components)
-        return not allowed or set(self._apps(task)) <= allowed or bool(allowed & set(component_names(task.config)))
+        return not allowed or set(apps) <= allowed or bool(allowed & set(component_names(task.config)))
 
     def _apps(self, task: Task) -> list[str]:
         return [party.app.name if party.app else "" for party in task.parties if party.domain == self._domain]

@@ -15,6 +15,7 @@ from hanse.model.names import split
 from hanse.model.people import Role
 from hanse.model.record import digest
 from hanse.model.views import FINAL, Approval, JobView, Phase
+from hanse.site.allowed import forbidden
 from hanse.site.approvals import Approvals
 from hanse.site.catalogue import Catalogue
 from hanse.site.exchange import Hub
@@ -64,7 +65,7 @@ class JobCalls:
         return view
 
     async def _approve(self, call: calls.ActOnJob, caller: Caller) -> None:
-        job = await self._hub.call(calls.GetJob(call.name))
+        job = await self._named(call.name)
         if call.digest and call.digest != terms_digest(job):
             message = f'job "{call.name}" is not the job or the run that you reviewed; review it again'
             raise HanseError(Problem.CONFLICT, message)
@@ -77,7 +78,7 @@ class JobCalls:
 
     async def _restart(self, call: calls.ActOnJob, caller: Caller) -> JobView:
         """Whoever opens a run approves it for their domain."""
-        job = await self._hub.call(calls.GetJob(call.name))
+        job = await self._named(call.name)
         if job.view.phase not in FINAL and caller.role is not Role.ADMIN and job.spec.initiator != self._domain:
             # It could fail before the hub hears this, and the restart would then be an approval.
             return await self._hub.call(replace(call, verb=Verb.RESUME))
@@ -96,8 +97,16 @@ class JobCalls:
             raise
 
     async def terms(self, name: str) -> Terms:
-        job = await self._hub.call(calls.GetJob(name))
+        job = await self._named(name)
         return terms_of(job, self._known(job), self._catalogue)
+
+    async def _named(self, name: str) -> JobDetail:
+        """Or the hub could have a person approve one job by asking about another."""
+        job, (namespace, short) = await self._hub.call(calls.GetJob(name)), split(name)
+        spec = job.spec
+        if spec.namespace != namespace or short not in (spec.name, spec.service and spec.service.name):
+            raise forbidden(f'the hub answered for job "{name[:130]}" with another job')
+        return job
 
     def _known(self, job: JobDetail) -> KnownRun | None:
         run = self._runs.get(job.view.id)

@@ -37,7 +37,7 @@ class PolicyFile:
             self._stamp = stamp
             try:
                 # An editor may remove the file, or empty it, for a moment. That must not lift every rule.
-                if self._policy.allow is not None and (stamp is None or not stamp[1]):
+                if _guards(self._policy) != _guards(self._base) and (stamp is None or not stamp[1]):
                     raise invalid(f"{self.path} is gone or empty; for the defaults, leave `version = 1` in it")
                 self._policy, self._fault = self._read(), ""
             except HanseError as error:
@@ -68,6 +68,10 @@ class PolicyFile:
         self._had_file = True
         self._audit.record(SITE, "policy.read", FILE, f"sha256:{hashlib.sha256(content).hexdigest()}")
         return policy
+
+
+def _guards(policy: Policy) -> object:
+    return policy.allow, policy.sandbox, policy.approves, policy.trusts_hub, policy.pins_first_seen
 
 
 def read(path: Path, base: Policy) -> tuple[Policy, bytes]:

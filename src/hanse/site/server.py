@@ -101,7 +101,16 @@ class Site:
         briefings = Briefings(
             store, self._catalogue, self.configs, self.policy, self.approvals.allowed, self.exchange, self.audit
         )
-        self._gate = Gate(self.policy, self.approvals, self.partners, self._catalogue, self._withheld, briefings)
+        self._gate = Gate(
+            self.policy,
+            self.approvals,
+            self.partners,
+            self._catalogue,
+            self._withheld,
+            briefings,
+            settings.nodes,
+            self._is_member,
+        )
         self._agents = [
             Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._gate, private=Path(settings.home))
             for n in settings.nodes
@@ -171,6 +180,9 @@ class Site:
         session = Session(partial(self._people.caller, hash_token(token)), self._answer, self.audit)
         self._require_own(domain or self._settings.domain)
         return session
+
+    def _is_member(self, node: str) -> bool:
+        return bool(self._remote.members.membership(node))
 
     def _guards_ingress(self) -> bool:
         return bool(self.policy.fault) or not self.policy.current.open_ingress

@@ -54,6 +54,10 @@ class RemoteAuthority:
         if self._link.terms.roots.get(domain) != root:
             raise HanseError(Problem.FORBIDDEN, f"the root key of {domain} is not the one that this node's site knows")
 
+    def host_of(self, node: str, told: str) -> str:
+        """Only the hub knows where a domain's machines are."""
+        return told
+
     async def passage(self, source: str, destination: str) -> DomainRoute:
         """While the site is away, its last answer stands."""
         if self._link.is_open or (source, destination) not in self._passages:

@@ -19,7 +19,7 @@ from hanse.model.record import Record
 
 log = logging.getLogger(__name__)
 
-_KNOCK_WITHIN = 5  # seconds after the replica or the agent has started
+_KNOCK_WITHIN = 30  # seconds after the replica or the agent has started
 
 
 class Exit(Record, frozen=True, omit_defaults=False):

@@ -41,7 +41,7 @@ class Broker:
         match letter:
             case Invite():
                 self.invitations.hear(sender, letter)
-                self.site.audit.record(f"@{sender}", "sql.member.invite", letter.charter.id)
+                self.site.audit.record(f"site:{sender}", "sql.member.invite", letter.charter.id)
                 return True
             case Respond():
                 return self.invitations.hear_response(sender, letter)

@@ -120,11 +120,13 @@ class Orders:
             if self._domain not in plan.parties:
                 raise HanseError(Problem.CONFLICT, f"by its own plan, {self._domain} has no part in this query")
             if proposal.job:
-                self._site.audit.record(f"@{issuer}", "sql.query", subject, detail)
+                self._site.audit.record(f"site:{issuer}", "sql.query", subject, detail)
                 await self.place(self.ticket(proposal.job, query, plan, proposal.seconds), query)
         except HanseError as error:
             with suppress(HanseError):
-                self._site.audit.record(f"@{issuer}", "sql.query", subject, f"{error.message}; {detail}", refused=True)
+                self._site.audit.record(
+                    f"site:{issuer}", "sql.query", subject, f"{error.message}; {detail}", refused=True
+                )
             raise
         return plan.digest
 
