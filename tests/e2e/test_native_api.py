@@ -91,6 +91,8 @@ def test_a_site_acts_for_its_own_domain_and_the_operator_for_any(cluster):
         ("jobs?dry_run=1", b'{"command": ["true"]}', "unknown field `dry_run`"),
         ("jobs", b" " * (BODY_BYTES + 1), "the limit is 4 MiB"),
         ("apply", b"[" * 100_000, "nested"),
+        ("graph", json.dumps({"steps": [{"name": "empty"}] * 129}).encode(), "129 tasks; the limit is 128"),
+        ("graph", json.dumps({"steps": [{"name": "a", "app": "x", "parties": ["p"] * 65}]}).encode(), "limit is 64"),
         ("psi", b'{"tables": [], "output": "o"}', "at least two"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -4,8 +4,10 @@ import msgspec
 from msgspec.structs import replace
 
 from hanse.api.command import Command, submission
+from hanse.model import limits
 from hanse.model.apps import AppRef
 from hanse.model.calls import SubmitJob
+from hanse.model.checks import at_most
 from hanse.model.errors import HanseError, invalid
 from hanse.model.graphs import Graph, Step
 from hanse.model.jobs import Contract, Input, JobSpec, Output, Party, Task
@@ -14,6 +16,7 @@ from hanse.model.resources import CPU, MEMORY, parse_duration, parse_quantity
 
 
 def graph_submission(asked: Graph, domain: str) -> SubmitJob:
+    at_most("tasks", len(asked.steps), limits.TASKS)  # before the work of translating each
     spec = JobSpec(
         name="graph-" if asked.name is None else asked.name,
         initiator=domain,
@@ -33,8 +36,9 @@ def _task(step: Step, domain: str) -> Task:
         if bool(step.command) == bool(step.app):
             raise invalid("it needs a command or an app, not both")
         task = _of_app(step, domain) if step.app else _of_command(step, domain)
-        inputs = (_table(text, "", task) for text in step.inputs)
-        outputs = (_table(text, domain, task) for text in step.outputs)
+        domains = task.domains
+        inputs = (_table(text, "", domains) for text in step.inputs)
+        outputs = (_table(text, domain, domains) for text in step.outputs)
         return replace(
             task,
             name=step.name,
@@ -69,6 +73,7 @@ def _of_command(step: Step, domain: str) -> Task:
 def _of_app(step: Step, domain: str) -> Task:
     if step.replicas != 1 or step.env or step.folder or step.image:
         raise invalid("replicas, env, folder and image are for a command; an app has its own")
+    at_most("parties", len(step.parties), limits.PARTIES)
     amounts = {CPU: step.cpu, MEMORY: step.memory, **step.resources}
     resources = {name: parse_quantity(name, amount) for name, amount in amounts.items() if amount is not None}
     parties = tuple(
@@ -79,8 +84,8 @@ def _of_app(step: Step, domain: str) -> Task:
     return Task(step.name, parties, config=config, contracts=(Contract("kuscia"),))
 
 
-def _table(text: str, default: str, task: Task) -> tuple[str, str]:
+def _table(text: str, default: str, domains: tuple[str, ...]) -> tuple[str, str]:
     owner, _, name = text.rpartition("/")
-    if (owner := owner or default) and check_name("the table's domain", owner) not in task.domains:
+    if (owner := owner or default) and check_name("the table's domain", owner) not in domains:
         raise invalid(f"table {text[:200]!r} would be {owner}'s, which is not one of its parties")
     return owner, check_loose_name("the table", name)

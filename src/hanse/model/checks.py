@@ -36,7 +36,7 @@ def check_job(spec: JobSpec) -> None:
     check_name("the initiator", spec.initiator, 63)
     if not spec.tasks:
         raise invalid(f'job "{spec.name}" has no tasks')
-    _at_most("tasks", len(spec.tasks), limits.TASKS)
+    at_most("tasks", len(spec.tasks), limits.TASKS)
     _unique("tasks are named", (task.name for task in spec.tasks))
     _unique("tasks have the id", (task.public_id for task in spec.tasks if task.public_id))
     _within("max_parallelism", spec.max_parallelism, 1, 2**31)
@@ -82,12 +82,12 @@ def _check_task(task: Task) -> None:
         raise invalid(f'task "{task.name}" has no parties')
     if task.public_id:
         check_loose_name("a task's id", task.public_id, 253)
-    _at_most("parties", len(task.parties), limits.PARTIES)
+    at_most("parties", len(task.parties), limits.PARTIES)
     _unique("parties are", (f"{p.domain} as {p.role}" if p.role else p.domain for p in task.parties))
     for party in task.parties:
         _check_party(party)
     indexes = sum(party.indexes for party in task.parties)
-    _at_most("replicas", max(indexes, sum(party.replicas for party in task.parties)), limits.REPLICAS)
+    at_most("replicas", max(indexes, sum(party.replicas for party in task.parties)), limits.REPLICAS)
     _within("the number of replicas that must succeed", task.min_succeeded, 0, indexes)
     _within("the number of retries", task.retries, 0, limits.RETRIES)
     for what, seconds in (
@@ -212,7 +212,7 @@ def _within(what: str, value: float | None, least: float, most: float) -> None:
         raise invalid(f"{what} is {value}; it must be " + (f"at most {most}" if value > most else f"at least {least}"))
 
 
-def _at_most(what: str, count: int, limit: int) -> None:
+def at_most(what: str, count: int, limit: int) -> None:
     if count > limit:
         raise HanseError(Problem.TOO_LARGE, f"there are {count} {what}; the limit is {limit}")
 
