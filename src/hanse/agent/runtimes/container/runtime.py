@@ -1,10 +1,11 @@
 """The container runtime: a minder for each replica. The engine keeps containers running while no agent does."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from hanse.agent.contained.chores import Chores
 from hanse.agent.contained.command import ImageCommand, short_digest
 from hanse.agent.contained.hatch import Hatch
 from hanse.agent.contained.journal import Entry, Journal
@@ -30,8 +31,7 @@ class ContainerRuntime:
         self._report: Callable[[State], None]
         self._minders: dict[str, Minder] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._chores = Chores()
 
     async def recover(self, changed: Callable[[State], None]) -> Recovered:
         self._report = changed
@@ -47,28 +47,16 @@ class ContainerRuntime:
         try:
             for key in list(self._minders):
                 self._run(key)
-            self._spawn(self.hatch.serve())
-            self._spawn(self._sweep())
-            await self._failed
+            self._chores.spawn(self.hatch.serve())
+            self._chores.spawn(self._sweep())
+            await self._chores.failure
         finally:
             await self._close()
 
     async def _close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._chores.close()
         self.hatch.close()
         self._yard.journal.close()
-
-    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        def done(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            if not task.cancelled() and (error := task.exception()) and not self._failed.done():
-                self._failed.set_exception(error)
-
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(done)
-        return task
 
     def start(self, commands: Sequence[Command]) -> None:
         for command in commands:
@@ -91,13 +79,13 @@ class ContainerRuntime:
                 minder.entry.is_dropped = True
                 self._yard.journal.try_write(minder.entry)
                 if key in self._running:
-                    self._spawn(self._forget(key))
+                    self._chores.spawn(self._forget(key))
 
     def _run(self, key: str) -> None:
         if key not in self._running:
-            self._running[key] = self._spawn(self._minders[key].run())
+            self._running[key] = self._chores.spawn(self._minders[key].run())
             if self._minders[key].entry.is_dropped:
-                self._spawn(self._forget(key))
+                self._chores.spawn(self._forget(key))
 
     async def _forget(self, key: str) -> None:
         await asyncio.wait([self._running[key]])

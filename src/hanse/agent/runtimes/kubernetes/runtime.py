@@ -5,13 +5,14 @@ import logging
 import random
 import socket
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import msgspec
 
+from hanse.agent.contained.chores import Chores
 from hanse.agent.contained.command import ImageCommand, short_digest
 from hanse.agent.contained.hatch import Hatch
 from hanse.agent.contained.journal import Entry, Journal
@@ -65,8 +66,7 @@ class KubernetesRuntime:
         self._pauses: dict[str, tuple[float, Reason]] = {}  # by task
         self._paused_for: set[str] = set()
         self._strays: set[tuple[str, str]] = set()
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._chores = Chores()
         self._machines: dict[str, Resources] | None = None
         self._quotas: dict[str, Json] = {}
         self._unheard = {"nodes", "resourcequotas"}
@@ -78,8 +78,8 @@ class KubernetesRuntime:
         self._report = changed
         try:
             entries = sorted(self._journal.read(), key=lambda entry: int(entry.state.key.rpartition(".")[2]))
-            self._spawn(self._follow_capacity("nodes"))
-            self._spawn(self._follow_capacity("resourcequotas"))
+            self._chores.spawn(self._follow_capacity("nodes"))
+            self._chores.spawn(self._follow_capacity("resourcequotas"))
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._heard.wait(), _FIRST_LOOK)
         except BaseException:
@@ -95,34 +95,24 @@ class KubernetesRuntime:
         try:
             for key, tender in list(self._tenders.items()):
                 self._run(key, tender)
-            self._spawn(self.hatch.serve())
+            self._chores.spawn(self.hatch.serve())
             api, own = self._api, self._selector
-            self._spawn(api.follow("pods", self._pods_listed, self._pod_changed, self._troubled, labelSelector=own))
+            self._chores.spawn(
+                api.follow("pods", self._pods_listed, self._pod_changed, self._troubled, labelSelector=own)
+            )
             of_pods = "involvedObject.kind=Pod"
-            self._spawn(api.follow("events", self._events_listed, self._event, _ignore, fieldSelector=of_pods))
-            await self._failed
+            self._chores.spawn(api.follow("events", self._events_listed, self._event, _ignore, fieldSelector=of_pods))
+            await self._chores.failure
         finally:
             await self._close()
 
     async def _close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._chores.close()
         for gang in self._gangs.values():
             gang.close()
         self.hatch.close()
         self._journal.close()
         await self._api.close()
-
-    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        def done(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            if not task.cancelled() and (error := task.exception()) and not self._failed.done():
-                self._failed.set_exception(error)
-
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(done)
-        return task
 
     # The agent's requests
 
@@ -147,7 +137,7 @@ class KubernetesRuntime:
                 tender.entry.is_dropped = True
                 self._journal.try_write(tender.entry)
                 if key in self._running:
-                    self._spawn(self._forget(key))
+                    self._chores.spawn(self._forget(key))
 
     def _add(self, entry: Entry, is_new: bool) -> Tender:
         key, tender = entry.state.key, Tender(entry, self._namespace, is_new)
@@ -157,9 +147,9 @@ class KubernetesRuntime:
 
     def _run(self, key: str, tender: Tender) -> None:
         if key not in self._running:
-            self._running[key] = self._spawn(tender.run())
+            self._running[key] = self._chores.spawn(tender.run())
             if tender.entry.is_dropped:
-                self._spawn(self._forget(key))
+                self._chores.spawn(self._forget(key))
 
     async def _forget(self, key: str) -> None:
         await asyncio.wait([self._running[key]])
@@ -207,7 +197,7 @@ class KubernetesRuntime:
         for tender in self._tenders.values():
             if tender.name not in names:
                 tender.missed()
-        self._spawn(self._sweep())
+        self._chores.spawn(self._sweep())
 
     def _pod_changed(self, pod: Json, exists: bool) -> None:
         tender = self._by_name.get(name := pod["metadata"]["name"])
@@ -223,7 +213,7 @@ class KubernetesRuntime:
     def _remove_stray(self, resource: str, name: str) -> None:
         if (stray := (resource, name)) not in self._strays:
             self._strays.add(stray)
-            task = self._spawn(remove(self._api, resource, name, 1 if resource == "pods" else None))
+            task = self._chores.spawn(remove(self._api, resource, name, 1 if resource == "pods" else None))
             task.add_done_callback(lambda _: self._strays.discard(stray))
 
     async def _sweep(self) -> None:
