@@ -142,6 +142,7 @@ def test_a_backup_made_at_a_standby_is_of_the_same_hub(world, postgres_url, tmp_
         return answer.json()["cert_chain"][-1]
 
     before = authority(first)
+    assert "would start without them" in first.hanse("hub", "--store", "", check=False).stderr
     second.hanse("backup", tmp_path / "hub.tar.gz")
     restored = world.server("hub", "hub")
     restored.hanse("restore", tmp_path / "hub.tar.gz")

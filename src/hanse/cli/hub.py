@@ -55,6 +55,9 @@ def hub(**options: Any) -> None:
     file = HubFile.read(home)
     earlier_store = file.store
     file.follow(options)
+    if earlier_store and not file.store:
+        advice = "move it with `hanse backup` and `hanse restore`"
+        raise invalid(f"the hub in {home} keeps its jobs in PostgreSQL, and would start without them; {advice}")
     if file.lost_after < 1:
         raise invalid("--lost-after must be at least 1s")
     choose_proxy(file.proxy)
