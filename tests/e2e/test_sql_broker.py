@@ -148,6 +148,8 @@ def test_members_and_owners_decide_and_strangers_learn_nothing(cluster, brokers)
         assert (refusal[0], words in refusal[1]) == (code, True), refusal
     misspelt = alice.post("project/create", conf={"group_by_treshold": 10})
     assert (misspelt.status_code, "did you mean group_by_threshold" in misspelt.text) == (400, True)
+    unset = alice("project/create", conf={"group_by_threshold": 0})["project_id"]
+    assert alice("project/list", ids=[unset])["projects"][0]["conf"]["group_by_threshold"] == "4"
 
     alice("member/invite", project_id=project, invitee="carol")
     assert "runs on CHEETAH" in carol.join(project)["status"]["message"]

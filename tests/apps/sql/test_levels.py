@@ -74,6 +74,10 @@ def test_a_level_allows(project, ideal, text, rows):
         ("SELECT joinpayload_x FROM ta RIGHT JOIN tb ON ta.join_id = tb.join_id", "tb.joinpayload_x PLAINTEXT"),
         ("SELECT p FROM ta JOIN (SELECT 1 k, joinpayload_x p FROM tb) t ON plain_x = k", "tb.joinpayload_x PLAINTEXT"),
         ("SELECT t.joinpayload_x FROM tb, tb t JOIN ta ON ta.join_id = tb.join_id", "tb.joinpayload_x PLAINTEXT"),
+        (
+            "SELECT p FROM ta JOIN (SELECT join_id, LEAD(joinpayload_x) OVER () p FROM tb) t USING (join_id)",
+            "tb.joinpayload_x PLAINTEXT",
+        ),
         # PLAINTEXT_AFTER_GROUP_BY
         ("SELECT groupby_x FROM tb", "tb.groupby_x PLAINTEXT"),
         ("SELECT MAX(groupby_x) FROM tb", "tb.groupby_x PLAINTEXT_AFTER_AGGREGATE"),

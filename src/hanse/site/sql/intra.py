@@ -55,7 +55,6 @@ class Visit:
 
 async def _create_project(visit: Visit, request: m.CreateProject) -> Json:
     conf = request.conf
-    threshold = GROUP_THRESHOLD if conf.group_by_threshold is None else conf.group_by_threshold
     charter = Charter(
         uid=secrets.token_hex(16),
         id=request.project_id or f"p{secrets.token_hex(8)}",
@@ -63,7 +62,7 @@ async def _create_project(visit: Visit, request: m.CreateProject) -> Json:
         created_at=datetime.now(UTC),
         name=request.name,
         description=request.description,
-        group_threshold=max(threshold, 1),
+        group_threshold=conf.group_by_threshold or GROUP_THRESHOLD,  # as in SCQL, 0 is the default
         result_seconds=_seconds("conf.session_expire_seconds", conf.session_expire_seconds, _LONGEST_RESULT),
         conf=msgspec.json.encode(protojson.write(conf)).decode(),
     )

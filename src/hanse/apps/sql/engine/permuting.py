@@ -1,7 +1,8 @@
 """Moves shared rows in an order that only one party knows, or that neither does.
 
 The rows pass through a Beneš network, whose switches are set by bits that one party shares (Mohassel and Sadeghian,
-2013). When each party does that in turn with a random order of its own, neither knows the outcome.
+"How to Hide Circuits in MPC", 2013). When each party does that in turn with a random order of its own, neither knows
+the outcome.
 """
 
 from collections.abc import Sequence

@@ -1,7 +1,8 @@
 """Sorts shared rows without showing their order, and what follows from that: ranks, and IN.
 
 The rows are shuffled, and their keys made distinct. Then quicksort may open its comparisons, since they are those of
-a random order (Hamada, Kikuchi, Ikarashi, Chida and Takahashi, 2012).
+a random order (Hamada et al., "Practically Efficient Multi-party Sorting Protocols from Comparison Sort Algorithms",
+2012).
 """
 
 from collections.abc import Callable, Sequence

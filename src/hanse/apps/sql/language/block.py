@@ -69,7 +69,7 @@ class Block:
                 relation = replace(window, child=relation)
             measures = {ref: measure for measure, ref in self._measures.items()}
             relation = Aggregate(relation, {ref: key for key, ref in keys.items()}, measures, withholds=bool(keys))
-        relation = self._subqueries.add_to(relation, lift)
+        relation = self._subqueries.add_to(relation, lambda key: lift(self._without_window(key)))
         relation = where(relation, [part for term in having for part in conjuncts(lift(term))])
         for (partition, ordering), calls in self._windows.items():
             relation = Window(
@@ -84,6 +84,11 @@ class Block:
         if distinct:
             only(node.args["distinct"])
         return self._project(relation, terms, order, distinct)
+
+    def _without_window(self, key: Term) -> Term:
+        if refs([key]) & refs(ref for calls in self._windows.values() for ref in calls.values()):
+            raise Unsupported("a window function before IN (SELECT ...)", "move it into a subquery in FROM")
+        return key
 
     def _project(
         self, relation: Relation, terms: list[Term], order: list[Ordering], distinct: bool

@@ -122,6 +122,7 @@ def call(op: str, *args: Term) -> Term:
     kinds = operator.takes[0] * len(args) if operator.takes.endswith("*") else operator.takes
     if op == "case":
         kinds = "ba" * (len(args) // 2) + "a"
+    args = tuple(as_number(arg) if kind == "n" else arg for arg, kind in zip(args, kinds, strict=True))
     alike = [arg for arg, kind in zip(args, kinds, strict=True) if kind in "na"]
     common = common_type(alike, op) if alike else Type.INT
     if "n" in kinds:
@@ -130,16 +131,23 @@ def call(op: str, *args: Term) -> Term:
     return Call(op, converted, _KINDS.get(operator.gives, common))
 
 
+def as_number(term: Term) -> Term:
+    """Text in quotes keeps its fraction. Any other term stays as it is."""
+    if not (isinstance(term, Const) and isinstance(term.value, str)):
+        return term
+    return _read(term.value, Type.INT if re.fullmatch(r"\s*[-+]?\d+\s*", term.value) else Type.FLOAT)
+
+
 def common_type(terms: Sequence[Term], place: str) -> Type:
     known = [term for term in terms if not (isinstance(term, Const) and term.value is None)] or list(terms)
     types = {term.type for term in known}
-    quoted = [str(term.value) for term in known if isinstance(term, Const) and term.type == Type.STRING]
+    quoted = [term for term in known if isinstance(term, Const) and term.type == Type.STRING]
     others = {term.type for term in known if not (isinstance(term, Const) and term.type == Type.STRING)}
-    # Text in quotes may stand for a date, and in a comparison or a formula for a number.
-    if quoted and others and (others == {Type.DATETIME} or place in (*COMPARISONS, "in", "+", "-", "*")):
+    # Text in quotes may stand for a date, and in a comparison for a number.
+    if quoted and others and (others == {Type.DATETIME} or place in (*COMPARISONS, "in")):
         types = others
         if others <= set(NUMBERS):
-            types |= {Type.INT if re.fullmatch(r"\s*[-+]?\d+\s*", text) else Type.FLOAT for text in quoted}
+            types |= {as_number(term).type for term in quoted}
     if len(types) == 1:
         return types.pop()
     if types <= set(NUMBERS):

@@ -6,7 +6,7 @@ from fractions import Fraction
 from sqlglot import exp
 
 from hanse.apps.sql.language.functions import check_count, integer
-from hanse.apps.sql.language.operators import call, convert, describe
+from hanse.apps.sql.language.operators import as_number, call, convert, describe
 from hanse.apps.sql.language.relations import OneRow, Ordering, Window, WindowCall
 from hanse.apps.sql.language.scopes import Columns
 from hanse.apps.sql.language.syntax import Node, only, shown
@@ -22,7 +22,7 @@ def aggregate(name: str, args: Sequence[Term], measure: Callable[[str, Term | No
     check_count(name, len(args), 0 if name == "count" else 1, 1)
     if name == "count":
         return measure(name, args[0] if args else None, Type.INT)
-    value = args[0]
+    value = as_number(args[0]) if name == "sum" else args[0]
     if name == "avg":
         total = measure("sum", convert(value, Type.FLOAT, name), Type.FLOAT)
         return call("/", total, measure("count", value, Type.INT))

@@ -16,7 +16,7 @@ from hanse.apps.sql.query import Grant, Level
 class Bar:
     grant: Grant
     would_do: Level | None = None  # the level that the first operation on the way would have lifted
-    scan: int = 0  # which use of its table in the query
+    scan: int = 0  # which use of its table in the query. 0: the value may come from any of its rows
 
 
 Label = frozenset[Bar]
@@ -56,6 +56,11 @@ def as_payload(label: Label, scans: frozenset[int]) -> Label:
     elsewhere = {bar.grant.party for bar in label if bar.scan not in scans}
     kept = frozenset(bar for bar in label if bar.grant.party in elsewhere)
     return kept | lifted(label - kept, Level.PLAINTEXT_AS_JOIN_PAYLOAD, suggest=False)
+
+
+def across_rows(label: Label) -> Label:
+    """After a window, whose value in a row that a join matches may come from one that it does not."""
+    return frozenset(replace(bar, scan=0) for bar in label)
 
 
 def counted(label: Label) -> Label:

@@ -9,7 +9,7 @@ from hanse.apps.sql.language.relations import RANKING, Ordering, Window, WindowC
 from hanse.apps.sql.language.terms import Const, Ref
 from hanse.apps.sql.planning.builder import Builder, Rows, Value
 from hanse.apps.sql.planning.expressions import evaluate, evaluate_all, share
-from hanse.apps.sql.planning.labels import Label, lifted, merged
+from hanse.apps.sql.planning.labels import Label, across_rows, lifted, merged
 from hanse.apps.sql.query import Level, Type, Unsupported
 
 _Order = Sequence[tuple[Value, Ordering]]
@@ -29,7 +29,7 @@ def window(builder: Builder, node: Window, rows: Rows, needed: set[int]) -> Rows
         args = [arg if isinstance(arg, Const) else evaluate(builder, rows, arg) for arg in call.args]
         values = [arg for arg in args if isinstance(arg, Value)]
         # A window has no threshold, so an aggregate over one lifts no grant.
-        label = ranks | merged(value.label for value in values)
+        label = across_rows(ranks | merged(value.label for value in values))
         if party := builder.place(rows, [*keys, *values]):
             builder.deliver(party, rows, [*keys, *values])
             out = columns[ref.id] = builder.value(ref.type, label, ref.name, [party], call.function not in RANKING)
