@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from starlette.routing import BaseRoute, WebSocketRoute
 from starlette.websockets import WebSocket
 
-from hanse.agent.attempt import Attempt, Station
+from hanse.agent.attempt import Attempt
 from hanse.agent.authority import Authority
 from hanse.agent.folders import ATTEMPT, JOB_ID, Folders, remove
 from hanse.agent.ports import Ports
@@ -25,6 +25,7 @@ from hanse.agent.runtimes.process import ProcessRuntime
 from hanse.agent.runtimes.runtime import Runtime, State
 from hanse.agent.sandbox.pump import connect
 from hanse.agent.sandbox.sandbox import Grounds
+from hanse.agent.station import Station
 from hanse.agent.tunnels.links import PATIENCE
 from hanse.agent.tunnels.ways import TUNNEL_PATH, Ways
 from hanse.model.calls import Call, OfferNode, OpenRelay

@@ -1,7 +1,7 @@
 """One attempt of a task on this node: carries out its orders, and knows all that the hub must be told of it."""
 
 # Every replica passes here, and `os` is several times faster than `Path`.
-# ruff: noqa: PTH104, PTH108, PTH110
+# ruff: noqa: PTH104, PTH110
 
 import asyncio
 import logging
@@ -9,30 +9,25 @@ import os
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from hanse.agent import bounds, staging
-from hanse.agent.authority import Authority
 from hanse.agent.datamesh import mesh
-from hanse.agent.folders import Folders, key_of, make, remove
-from hanse.agent.launch import Launcher
+from hanse.agent.folders import key_of, remove
 from hanse.agent.ledger import Began, Forwarded, InUse, Ledger, Opened, Reserved, Target
 from hanse.agent.peers import is_open_to_domain, peers_of, rate_to
-from hanse.agent.ports import Ports
-from hanse.agent.refusals import Refusal, disclose, disk_full, refusing
-from hanse.agent.replica import Replica, prefix_of
+from hanse.agent.refusals import Refusal, disclose, refusing
+from hanse.agent.replica import Replica
 from hanse.agent.retention import Retention
-from hanse.agent.runtimes.runtime import Command, Runtime, State
+from hanse.agent.runtimes.runtime import Command, State
 from hanse.agent.sandbox import terms
-from hanse.agent.sandbox.sandbox import Grounds, Sandbox
+from hanse.agent.sandbox.sandbox import Sandbox
+from hanse.agent.station import Station
 from hanse.agent.tunnels.links import Links, domain_of
-from hanse.agent.tunnels.ways import Ways
 from hanse.model import limits
-from hanse.model.nodes import Node
 from hanse.model.orders import (
     Launch,
     LinkBroken,
@@ -44,38 +39,12 @@ from hanse.model.orders import (
     Report,
     Start,
     Work,
-    job_of,
 )
 from hanse.model.reasons import Code, Reason
-from hanse.model.resources import MEMORY, describe_amount
 from hanse.model.services import Backend, served
 from hanse.model.wiring import Peer
-from hanse.net.keys import Identity
 
 log = logging.getLogger(__name__)
-
-_SPARE_BYTES = 64 * 2**20  # or a twentieth of a small disk: what running replicas are left to finish in
-
-
-@dataclass(frozen=True)
-class Station:
-    """What all attempts on a node share."""
-
-    node: Node
-    identity: Identity
-    authority: Authority
-    folders: Folders
-    ports: Ports
-    launcher: Launcher
-    runtime: Runtime
-    report: Callable[[Report], None]
-    patience: float
-    ways: Ways
-    grounds: Grounds | None  # None: the runtime confines its replicas itself
-
-    @property
-    def post(self) -> mesh.Post:
-        return mesh.Post(self.node.domain, self.authority, self.folders, self.ports, self.grounds is not None)
 
 
 class Attempt:
@@ -205,35 +174,13 @@ class Attempt:
             with self._or_refuse(Code.START_FAILED):
                 self._carry_out(order)
 
-    async def _admit(self, work: Work) -> None:
-        station = self._station
-        with refusing(Code.NOT_ALLOWED):
-            await station.authority.admit(work)
-        bounds.check_places(work)
-        for party in sorted({place.party for place in work.places if place.node == station.node.id}):
-            try:
-                station.launcher.check(work.task.parties[party].program)
-            except Refusal as refusal:
-                refusal.message = prefix_of(work.task, party) + refusal.message
-                raise
-        if station.grounds:
-            self._confine(terms.is_sandboxed(work, station.node.domain, station.authority.confinement))
-        disk = os.statvfs(station.folders.root)
-        if (free := disk.f_bavail * disk.f_frsize) < min(_SPARE_BYTES, disk.f_blocks * disk.f_frsize // 20):
-            raise disk_full(f"is nearly full ({describe_amount(MEMORY, free)} free)")
-        make(station.folders.job(job_of(self.name)))
-        make(station.folders.shared(job_of(self.name)))
-
-    def _check_roots(self, work: Work) -> None:
-        for node, route in work.routes.items():
-            if domain_of(node) != self._station.node.domain:
-                with refusing(Code.NOT_ALLOWED):
-                    self._station.authority.check_root(domain_of(node), route.root)
-
     async def _stage(self, work: Work) -> None:
         station = self._station
         with self._or_refuse(Code.START_FAILED):
-            await self._admit(work)
+            await station.admit(work)
+            if station.grounds:
+                self._confine(terms.is_sandboxed(work, station.node.domain, station.authority.confinement))
+            station.make_folders(self.name)
         if self._verdict is None and staging.has_tables(work.task):
             with self._or_refuse(Code.TABLE):
                 folder = station.folders.tables(self.name)
@@ -269,7 +216,7 @@ class Attempt:
             bounds.check_places(work)
         entries: list[Opened | Reserved | Began] = []
         if self.work is None or work.routes != self.work.routes:
-            self._check_roots(work)
+            station.check_roots(work)
             entries.append(Opened(work, self.sandbox is not None))
             self._open(work)
         entries += self._reserve(work)
@@ -408,7 +355,7 @@ class Attempt:
         if not self._live:
             self._all_ended.set()
         if start := replica.start:
-            self._clear_scratch(replica.key)
+            self._station.clear_scratch(replica.key)
             if self.sandbox:
                 self.sandbox.ended(replica.key)
             if self.links:
@@ -417,18 +364,6 @@ class Attempt:
             if done:  # thousands of indexes must not use up the ports
                 for port in replica.ports.values():
                     self._station.ports.free(port, self.name)
-
-    def _clear_scratch(self, key: str) -> None:
-        folder, link = self._station.launcher.scratch(key)
-        if link:
-            with suppress(OSError):
-                os.unlink(link)
-        try:
-            self._station.folders.spares.take_back(folder)
-        except FileNotFoundError:
-            pass
-        except OSError:
-            asyncio.get_running_loop().run_in_executor(None, remove, folder)
 
     # For its tunnels
 
@@ -478,19 +413,11 @@ class Attempt:
             self._spawn(self._publish())
 
     async def _publish(self) -> None:
-        station = self._station
-        domain, folder = station.node.domain, station.folders.tables(self.name)
         with self._or_refuse(Code.OUTPUT):
             if self.work is None:
                 raise Refusal(Code.OUTPUT, "the node no longer has the task's outputs")
-            writes = any(index == 0 for _, index in self._places)
-            if writes and self._mesh:
-                await asyncio.to_thread(self._mesh.desk.collect)
-            if writes and (outputs := staging.written_outputs(domain, self.work.task, folder)):
-                if self._mesh:
-                    outputs = [(self._mesh.desk.as_published(output), path) for output, path in outputs]
-                with refusing(Code.OUTPUT, public="its outputs cannot be stored"):
-                    await station.authority.publish(self.work, outputs)
+            if any(index == 0 for _, index in self._places):
+                await self._station.publish(self.name, self.work, self._mesh)
             self._conclude(Published(self.name))
 
     async def close(self) -> None:
@@ -525,7 +452,7 @@ class Attempt:
                 station.ports.free(port, self.name)
         for replica in self._replicas.values():
             if not replica.has_ended:
-                self._clear_scratch(replica.key)
+                station.clear_scratch(replica.key)
         if self.work is None or staging.has_tables(self.work.task):
             await asyncio.to_thread(remove, station.folders.tables(self.name))
         try:

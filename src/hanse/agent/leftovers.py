@@ -1,6 +1,5 @@
 """What still runs out of an agent's folder when no agent does."""
 
-import fcntl
 import os
 import signal
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 from hanse.agent.folders import Folders
 from hanse.agent.runtimes.keeper import LOCK, groups, journal
 from hanse.agent.runtimes.keeper.trees import LinuxTrees, PosixTrees, end_survivors
+from hanse.net.files import is_locked
 
 
 def running_replicas(folder: Path) -> int:
@@ -44,11 +44,4 @@ def _unfinished(keeper: Path) -> list[journal.Entry]:
 
 
 def _is_kept(keeper: Path) -> bool:
-    try:
-        with (keeper / LOCK).open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
+    return is_locked(keeper / LOCK)

@@ -1,7 +1,6 @@
 """What `hanse doctor` finds out from a home's files, where there is no server to ask."""
 
 import asyncio
-import fcntl
 from pathlib import Path
 
 from hanse.api.checkup import disk, ways_to
@@ -10,6 +9,7 @@ from hanse.model.confinement import Confinement
 from hanse.model.errors import HanseError
 from hanse.model.findings import Checkup, Section, broken, ok
 from hanse.net.channel import SITE
+from hanse.net.files import is_locked
 from hanse.net.keys import Root, fingerprint
 from hanse.net.proxies import choose_proxy
 from hanse.site.checkup import PARTS, machine
@@ -56,16 +56,6 @@ def check_agent(home: Path) -> Checkup:
     sections += asyncio.run(ways_to("the site", (file.site,), fingerprint(file.root), identity))
     if terms:
         sections += asyncio.run(ways_to("the hub", file.hubs or terms.hub_urls, fingerprint(terms.hub_root), identity))
-    process = ok("process", "it runs") if _is_locked(home) else broken("process", "it is not running", "hanse agent")
+    runs = is_locked(home / "run" / "lock")
+    process = ok("process", "it runs") if runs else broken("process", "it is not running", "hanse agent")
     return Checkup((*sections, Section(f"agent {file.domain}/{file.node}", (process,))))
-
-
-def _is_locked(home: Path) -> bool:
-    try:
-        with (home / "run" / "lock").open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False

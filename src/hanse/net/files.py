@@ -1,5 +1,6 @@
-"""Writing files that hold keys, tokens and addresses."""
+"""Writing a file whole or not at all, and telling whether a process has locked one."""
 
+import fcntl
 import os
 import tempfile
 from pathlib import Path
@@ -24,3 +25,14 @@ def write_atomically(path: Path, content: bytes) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

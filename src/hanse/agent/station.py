@@ -1,0 +1,91 @@
+"""What a node's attempts share, and what it does for each: admit it, give it folders, publish its outputs."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hanse.agent import bounds, staging
+from hanse.agent.authority import Authority
+from hanse.agent.datamesh import mesh
+from hanse.agent.folders import Folders, make, remove
+from hanse.agent.launch import Launcher
+from hanse.agent.ports import Ports
+from hanse.agent.refusals import Refusal, disk_full, refusing
+from hanse.agent.replica import prefix_of
+from hanse.agent.runtimes.runtime import Runtime
+from hanse.agent.sandbox.sandbox import Grounds
+from hanse.agent.tunnels.links import domain_of
+from hanse.agent.tunnels.ways import Ways
+from hanse.model.nodes import Node
+from hanse.model.orders import Report, Work, job_of
+from hanse.model.reasons import Code
+from hanse.model.resources import MEMORY, describe_amount
+from hanse.net.keys import Identity
+
+_SPARE_BYTES = 64 * 2**20  # or a twentieth of a small disk: what running replicas are left to finish in
+
+
+@dataclass(frozen=True)
+class Station:
+    node: Node
+    identity: Identity
+    authority: Authority
+    folders: Folders
+    ports: Ports
+    launcher: Launcher
+    runtime: Runtime
+    report: Callable[[Report], None]
+    patience: float
+    ways: Ways
+    grounds: Grounds | None  # None: the runtime confines its replicas itself
+
+    @property
+    def post(self) -> mesh.Post:
+        return mesh.Post(self.node.domain, self.authority, self.folders, self.ports, self.grounds is not None)
+
+    async def admit(self, work: Work) -> None:
+        with refusing(Code.NOT_ALLOWED):
+            await self.authority.admit(work)
+        bounds.check_places(work)
+        for party in sorted({place.party for place in work.places if place.node == self.node.id}):
+            try:
+                self.launcher.check(work.task.parties[party].program)
+            except Refusal as refusal:
+                refusal.message = prefix_of(work.task, party) + refusal.message
+                raise
+
+    def make_folders(self, attempt: str) -> None:
+        disk = os.statvfs(self.folders.root)
+        if (free := disk.f_bavail * disk.f_frsize) < min(_SPARE_BYTES, disk.f_blocks * disk.f_frsize // 20):
+            raise disk_full(f"is nearly full ({describe_amount(MEMORY, free)} free)")
+        make(self.folders.job(job_of(attempt)))
+        make(self.folders.shared(job_of(attempt)))
+
+    def check_roots(self, work: Work) -> None:
+        for node, route in work.routes.items():
+            if domain_of(node) != self.node.domain:
+                with refusing(Code.NOT_ALLOWED):
+                    self.authority.check_root(domain_of(node), route.root)
+
+    async def publish(self, attempt: str, work: Work, served: mesh.Mesh | None) -> None:
+        if served:
+            await asyncio.to_thread(served.desk.collect)
+        if outputs := staging.written_outputs(self.node.domain, work.task, self.folders.tables(attempt)):
+            if served:
+                outputs = [(served.desk.as_published(output), path) for output, path in outputs]
+            with refusing(Code.OUTPUT, public="its outputs cannot be stored"):
+                await self.authority.publish(work, outputs)
+
+    def clear_scratch(self, key: str) -> None:
+        folder, link = self.launcher.scratch(key)
+        if link:
+            with suppress(OSError):
+                os.unlink(link)  # noqa: PTH108 (every replica passes here, and `Path` is slower)
+        try:
+            self.folders.spares.take_back(folder)
+        except FileNotFoundError:
+            pass
+        except OSError:
+            asyncio.get_running_loop().run_in_executor(None, remove, folder)
