@@ -53,9 +53,12 @@ def test_a_direct_query_needs_no_approval_and_leaves_nothing_behind(cluster, bro
     shown = alice("ccl/show", project_id=project, tables=["tb"], dest_parties=["self"])["column_control_list"]
     assert shown == controls("tb", "alice", dict.fromkeys(OPEN, "PLAINTEXT"))
     alice("ccl/revoke", project_id=project, column_control_list=controls("ta", "alice", OPEN))
-    assert rows_of(alice("query", project_id=project, query=QUERY + ";")) == plainly(QUERY)
+    alice("view/create", project_id=project, view_name="v", query=QUERY + ";")
+    padded = f"/* {'.' * 3000} */ SELECT * FROM v"
+    assert rows_of(alice("query", project_id=project, query=padded)) == plainly(QUERY)
     until(lambda: has_no_query_tables(cluster, "alice") and has_no_query_tables(cluster, "bob"))
-    assert "sql.query" in cluster.hanse("--domain", "bob", "audit").stdout
+    audit = cluster.http("GET", "/hanse/v1/audit", "bob").text
+    assert [said in audit for said in ("sql.query", "SELECT * FROM v", QUERY)] == [True] * 3
 
 
 def test_a_submitted_query_says_why_it_waits_and_outlives_both_sites(cluster, brokers, busy_bob):

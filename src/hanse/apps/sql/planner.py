@@ -13,7 +13,7 @@ from hanse.apps.sql.language.relations import Aggregate, Scan, Selection
 from hanse.apps.sql.planning.builder import Builder
 from hanse.apps.sql.planning.labels import Bar, Barred
 from hanse.apps.sql.planning.lowering import Levels, Lowering, walk
-from hanse.apps.sql.query import Grant, Level, MissingGrant, NotGranted, Query, SqlTable, Type, Unsupported
+from hanse.apps.sql.query import Grant, Level, MissingGrant, NotGranted, Query, SqlTable, SqlView, Type, Unsupported
 from hanse.apps.sql.steps import SecureStep, Slots, Step
 from hanse.model.errors import HanseError, Problem, invalid
 
@@ -30,6 +30,7 @@ class Output:
 class Plan:
     parties: tuple[str, ...]  # the issuer first
     tables: tuple[SqlTable, ...]
+    views: tuple[SqlView, ...]
     outputs: tuple[Output, ...]
     steps: tuple[Step, ...]
     result: Slots
@@ -87,7 +88,7 @@ def _plan(query: Query, selection: Selection, levels: Levels) -> Plan:
     if query.group_threshold > 1 and any(isinstance(node, Aggregate) and node.withholds for node in nodes):
         notes.append(f"groups of fewer than {query.group_threshold} rows are left out")
     learnt = {party: tuple(facts) for party, facts in builder.learnt.items()}
-    return Plan(parties, tables, outputs, tuple(builder.steps), result, learnt, tuple(notes))
+    return Plan(parties, tables, selection.views, outputs, tuple(builder.steps), result, learnt, tuple(notes))
 
 
 def _key(grant: Grant) -> tuple[str, str, str]:

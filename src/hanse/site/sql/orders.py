@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import re
 import time
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from hanse.apps.sql.job import ORDER_KIND, order_bytes, order_table, read_config, result_table, sql_job
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 
 LONGEST_SECONDS = 2 * 86_400  # of an order
 _MOST_OPEN = 256  # of one issuer
+_AUDITED = 1500  # characters of a text in one entry, which holds 2,000 in all
 _JOB = re.compile(r"sql-[0-9a-f]{16}")
 
 
@@ -50,6 +50,16 @@ class Orders:
         own = {table.name for table in plan.tables if table.owner == self._domain}
         grants, now = tuple(grant for grant in query.grants if grant.table in own), time.time()
         return Ticket(job, query.project, tuple(plan.parties), tuple(plan.tables), grants, now, now + seconds)
+
+    def record(self, who: str, job: str, about: str, query: Query, plan: "Plan") -> None:
+        """Audits all of its text and of its views, so that padding or a view that is dropped later hides nothing."""
+        audit = self._site.audit
+        texts = [("the query", query.text, _AUDITED), *((f"view {view.name}", view.text, 0) for view in plan.views)]
+        for name, text, start in texts:
+            for at in range(start, len(text), _AUDITED):
+                detail = f"{name}, from character {at + 1}: {text[at : at + _AUDITED]}"
+                audit.record(who, "sql.text", job, detail, durable=False)
+        audit.record(who, "sql.query", job, f"{about}: {query.text[:_AUDITED]}")
 
     async def place(self, ticket: Ticket, query: Query) -> None:
         """The ticket comes first, so that no order is left without one."""
@@ -110,7 +120,7 @@ class Orders:
     async def consider(self, issuer: str, proposal: Propose, signature: str) -> str:
         """Plans it from this site's own grants, whatever the issuer's broker believes."""
         subject, said = proposal.job[:64], hashlib.sha256(proposal.text.encode()).hexdigest()
-        detail = f"project {proposal.project[:64]}, text sha256:{said}, signature {signature}: {proposal.text[:2000]}"
+        about = f"project {proposal.project[:64]}, text sha256:{said}, signature {signature}"
         await self._projects.joint(issuer, proposal.project, proposal.uid)
         try:
             if not (0 < proposal.seconds <= LONGEST_SECONDS and (not proposal.job or _JOB.fullmatch(proposal.job))):
@@ -120,13 +130,11 @@ class Orders:
             if self._domain not in plan.parties:
                 raise HanseError(Problem.CONFLICT, f"by its own plan, {self._domain} has no part in this query")
             if proposal.job:
-                self._site.audit.record(f"site:{issuer}", "sql.query", subject, detail)
+                self.record(f"site:{issuer}", subject, about, query, plan)
                 await self.place(self.ticket(proposal.job, query, plan, proposal.seconds), query)
         except HanseError as error:
-            with suppress(HanseError):
-                self._site.audit.record(
-                    f"site:{issuer}", "sql.query", subject, f"{error.message}; {detail}", refused=True
-                )
+            detail = f"{error.message}; {about}: {proposal.text[:_AUDITED]}"
+            self._site.audit.record(f"site:{issuer}", "sql.query", subject, detail, refused=True)
             raise
         return plan.digest
 

@@ -112,9 +112,7 @@ class Queries:
         )
         spec = sql_job(job, ticket.parties, ticket.tables)
         spec = replace(spec, tasks=tuple(replace(task, start_timeout=start_seconds) for task in spec.tasks))
-        self._site.audit.record(
-            caller.person, "sql.query", job, f"project {ticket.project}: {planned.query.text[:2000]}"
-        )
+        self._orders.record(caller.person, job, f"project {ticket.project}", planned.query, planned.plan)
         try:
             await self._orders.place(ticket, planned.query)
             await self.agree(planned, job, seconds)

@@ -25,7 +25,7 @@ from hanse.apps.sql.language.relations import (
 from hanse.apps.sql.language.scopes import Columns, Named, Scope, listed
 from hanse.apps.sql.language.syntax import Node, only, parse, shown
 from hanse.apps.sql.language.terms import Const, Ref, Term, all_of
-from hanse.apps.sql.query import Query, Type, Unsupported, column_type
+from hanse.apps.sql.query import Query, SqlView, Type, Unsupported, column_type
 from hanse.model.errors import HanseError, Problem, invalid
 
 _MOST_TABLES = 200  # uses of a table, view or WITH query
@@ -40,11 +40,14 @@ class _Context:
 
 
 def read_query(query: Query) -> Selection:
-    return _Reader(query).query(parse(query.text), _Context())
+    reader = _Reader(query)
+    selection = reader.query(parse(query.text), _Context())
+    return replace(selection, views=tuple(dict.fromkeys(reader.views)))
 
 
 class _Reader:
     def __init__(self, query: Query) -> None:
+        self.views: list[SqlView] = []
         self._query = query
         self._columns = Columns()
         self._tables_used = 0
@@ -176,6 +179,7 @@ class _Reader:
             if view.name.casefold() == name:
                 if name in context.views:
                     raise invalid(f'the view "{view.name}" is defined in terms of itself')
+                self.views.append(view)
                 return self.query(parse(view.text), _Context(views=(*context.views, name)))
         for table in query.tables:
             if table.name.casefold() == name:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from hanse.apps.sql.language.terms import Ref, Term, all_of, conjuncts, refs
-from hanse.apps.sql.query import SqlTable
+from hanse.apps.sql.query import SqlTable, SqlView
 
 RANKING = ("row_number", "rank", "dense_rank", "partition size")
 
@@ -114,6 +114,7 @@ class Selection:
     names: tuple[str, ...]
     columns: tuple[Ref, ...]
     position: Ref | None = None  # what ORDER BY makes of each row
+    views: tuple[SqlView, ...] = ()  # of a whole query, those that it reads
 
 
 def columns_of(relation: Relation) -> set[int]:
