@@ -164,6 +164,22 @@ def test_what_reaches_beyond_a_pod_needs_the_site_s_consent(spec, consent):
     check_pod(json.dumps({"spec": spec}), PodPolicy(**consent), "alice")
 
 
+def test_a_busy_kubelet_is_an_obstacle_only_if_it_stays_so():
+    pod = {"metadata": {"name": "p"}, "spec": {"nodeName": "node"}}
+    event = {"reason": "FailedMount", "message": "MountVolume.SetUp failed: failed to sync secret cache: timed out"}
+    assert readings.obstacle(pod, [event | {"count": 1}]) is None
+    assert readings.obstacle(pod, [event | {"count": 5}]).code is Code.POD_SETUP
+
+
+def test_a_kill_for_a_probe_names_it():
+    said = "Liveness probe failed: HTTP probe failed with statuscode: 500", "Container main failed liveness probe"
+    events = [{"message": text} for text in said]
+    assert readings.failed_probe(events[:1]) is None
+    assert readings.failed_probe(events).message == (
+        'container "main" failed its liveness probe: HTTP probe failed with statuscode: 500'
+    )
+
+
 def test_no_pod_gets_another_replica_s_secret():
     sources = [{"secret": {"name": "hanse-0123456789ab"}}]
     with pytest.raises(HanseError, match="belong to hanse"):

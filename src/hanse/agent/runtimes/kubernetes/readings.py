@@ -95,12 +95,18 @@ def obstacle(pod: Json, events: Sequence[Json]) -> Reason | None:
             return Reason(Code.IMAGE, message, next="check the image's name and the pod's imagePullSecrets")
         if waiting.get("reason", "").startswith("CreateContainer"):
             return Reason(Code.POD_SETUP, f'container "{status["name"]}" cannot be created: {waiting.get("message")}')
-    latest = next((each for each in reversed(events) if each.get("reason") in (*_SETUP, "Pulling", "Pulled")), {})
+    lasting = (each for each in reversed(events) if not _is_hiccup(each))
+    latest = next((each for each in lasting if each.get("reason") in (*_SETUP, "Pulling", "Pulled")), {})
     if latest.get("reason") in _SETUP and not any(map(started_at, statuses(pod))):
         return Reason(Code.POD_SETUP, f"pod {name} cannot be set up: {latest.get('message')}")
     if latest.get("reason") == "Pulling":
         return Reason(Code.STARTING, f"pod {name} waits for its image: {latest.get('message')}")
     return None
+
+
+def _is_hiccup(event: Json) -> bool:
+    """A busy kubelet gives up on a new Secret or ConfigMap after a second, and then tries again."""
+    return bool(re.search(r"failed to sync \w+ cache", event.get("message", ""))) and (event.get("count") or 1) < 4
 
 
 def failure(pod: Json, status: Json | None) -> Reason | None:
@@ -134,6 +140,17 @@ def failure(pod: Json, status: Json | None) -> Reason | None:
     if name in (PREPARE, SIDECAR):
         last = said.rpartition("\n")[2] or f"it exited with status {ended.get('exitCode')}"
         return Reason(Code.START_FAILED if name == PREPARE else Code.REPLICA_LOST, f"its sidecar failed: {last}")
+    return None
+
+
+def failed_probe(events: Sequence[Json]) -> Reason | None:
+    """Only its events say that the kubelet killed a container for that."""
+    told = [event.get("message", "") for event in reversed(events)]
+    for text in told:
+        if killed := re.match(r"Container (\S+) failed (liveness|startup) probe", text):
+            lead = f"{killed[2].capitalize()} probe failed"
+            detail = next((each.removeprefix(lead) for each in told if each.startswith(lead)), "").rstrip(": \n")
+            return Reason(Code.UNHEALTHY, f'container "{killed[1]}" failed its {killed[2]} probe{detail}')
     return None
 
 

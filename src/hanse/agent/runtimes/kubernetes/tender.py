@@ -27,6 +27,7 @@ from hanse.model.reasons import Code, Reason
 log = logging.getLogger(__name__)
 
 _SIDECAR_CALLS_WITHIN = 15
+_SIDECAR_RETURNS_WITHIN = 300  # once the replica has ended
 _GIVEN_UP_AFTER = 60  # past its grace period. Only a machine that is gone leaves a pod terminating for so long
 _EVENTS = 40
 
@@ -60,6 +61,7 @@ class Tender:
         self._may_exist = self._has_secret = bool(entry.command) and not is_new
         self._is_gone = self._in_doubt = self._is_owner = False
         self._deleted_with: int | None = None
+        self._alone_since: float | None = None
         self._doing = ""
         self._events: dict[str, Json] = {}
         self._woken = asyncio.Event()
@@ -242,18 +244,33 @@ class Tender:
         if all(endings) and not owes_files:
             problem = self.guest.verdict if self.guest and culprit is None else ""
             failure = Reason(Code.OUTPUT, problem) if problem else readings.failure(pod, culprit)
-            await self._end(pod, culprit or mains[0], failure)
+            await self._end(pod, culprit or mains[0], failure or readings.failed_probe(events))
         elif (fault := readings.first_fault(pod)) or is_dead:
             failure = readings.failure(pod, None) or readings.failure(pod, fault)
             lost = Reason(Code.REPLICA_LOST, f"pod {self.name} ended, and the cluster does not say how")
             await self._end(pod, fault, failure or (None if fault else lost))
         elif all(endings):
-            assert self.guest
-            self.guest.order(finish=list(self.guest.wires.tables.outputs))
+            return await self._collect(pod, mains[0])
         else:
             await self._own_secret(pod, command)
             return self._explain_wait(pod, events) if entry.state.started_at is None else None
         return None
+
+    async def _collect(self, pod: Json, status: Json) -> float | None:
+        """Outputs may take any time to arrive, as long as the sidecar is connected."""
+        assert self.guest
+        self.guest.order(finish=list(self.guest.wires.tables.outputs))
+        now = time.monotonic()
+        self._alone_since = None if self.guest.tasks else self._alone_since or now
+        if self._alone_since is None or now - self._alone_since < _SIDECAR_RETURNS_WITHIN:
+            return _SIDECAR_CALLS_WITHIN
+        await self._end(pod, status, self._out_of_reach(Code.REPLICA_LOST).retold("its outputs were lost"))
+        return None
+
+    def _out_of_reach(self, code: Code) -> Reason:
+        hatch = self._namespace.hatch
+        message = f"the sidecar of pod {self.name} cannot reach the agent at {hatch.address} port {hatch.port}"
+        return Reason(code, message, next="give the node an `address` at which pods reach it")
 
     async def _own_secret(self, pod: Json, command: ImageCommand) -> None:
         """So that the cluster removes it with the pod, should this agent never come back."""
@@ -272,9 +289,7 @@ class Tender:
             if self.guest.has_called:
                 reason = self.gang_wait
             elif (wait := since + _SIDECAR_CALLS_WITHIN - time.time()) <= 0:
-                hatch, wait = self._namespace.hatch, None
-                message = f"the sidecar of pod {self.name} cannot reach the agent at {hatch.address} port {hatch.port}"
-                reason = Reason(Code.POD_SETUP, message, next="give the node an `address` at which pods reach it")
+                reason, wait = self._out_of_reach(Code.POD_SETUP), None
         doing = "start" if readings.is_placed(pod) else "be placed"
         self._update(held=reason or Reason(Code.STARTING, f"it waits for pod {self.name} to {doing}"))
         return wait
