@@ -1,20 +1,46 @@
 """Records what this release stores, and what users read from it: python -m tests.store.record_release
 
-Run it once for each release that changes a store's format. A recording is never changed afterwards.
+`releases/` has the stores of each pair of formats, and `homes/` a whole home folder of each release. This adds those
+that are missing. A released recording is never changed. Its keys and tokens were made for it, and guard nothing.
 """
 
 import json
 import re
 import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import closing, contextmanager
+from datetime import timedelta
 from pathlib import Path
+from unittest import mock
 
+from hanse import __version__
+from hanse.net import keys
 from hanse.store.formats import HEADS
-from tests.cluster import Cluster
+from tests.cluster import Cluster, until
+from tests.e2e import serving
 from tests.e2e.jobs import act, start_psi, submit
 
 RELEASES = Path(__file__).parent / "releases"
+HOMES = Path(__file__).parent / "homes"
+WEBHOOK = "http://webhook.invalid"  # nothing is sent while recording, and a test puts its own server here
+FOR_EVER = "36000d"
+POLICY = """version = 1
+approval_days = 3650
+highest_priority = 10
+
+[[allow]]
+apps = ["psi", "sql"]
+initiators = ["alice", "bob"]
+tables = ["*"]
+"""
+SQL = [
+    "alice create demo --invite bob",
+    "bob accept demo",
+    "alice table ta id:string --from ids",
+    "bob table tb id:string --from ids",
+    "alice grant bob after-join ta.id",
+    "bob grant alice after-join tb.id",
+]
 DEFINITIONS = """
 {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: any}}
 ---
@@ -73,20 +99,116 @@ def dump(store):
         return re.sub(r"X'([0-9A-F]+)'", as_text, "\n".join(connection.iterdump())) + "\n"
 
 
-if __name__ == "__main__":
-    release = RELEASES / f"hub-{HEADS['hub']}-site-{HEADS['site']}"
+@contextmanager
+def lived_in(home, *flags):
+    cluster = Cluster(home, "--approve", "manual", "--app-errors", "keep", "--cpu", "4", "--memory", "8Gi", *flags)
+    with closing(cluster):
+        live_a_little(cluster)
+        yield cluster
+
+
+def record_stores(home, release):
+    with lived_in(home) as cluster:
+        read = {
+            "jobs": cluster.native("GET", "jobs")["jobs"],
+            "gone": cluster.native("GET", "jobs/gone/why"),
+            "tables": [table["name"] for table in cluster.json("get", "tables")],
+        }
     release.mkdir(parents=True)
-    with tempfile.TemporaryDirectory() as home:
-        cluster = Cluster(home, "--approve", "manual", "--app-errors", "keep", "--cpu", "4", "--memory", "8Gi")
-        try:
-            live_a_little(cluster)
-            read = {
-                "jobs": cluster.native("GET", "jobs")["jobs"],
-                "gone": cluster.native("GET", "jobs/gone/why"),
-                "tables": [table["name"] for table in cluster.json("get", "tables")],
-            }
-        finally:
-            cluster.close()
-        (release / "hub.sql").write_text(dump(cluster.home / "hub/hub.db"))
-        (release / "site.sql").write_text(dump(cluster.home / "domains/alice/site.db"))
-        (release / "read.json").write_text(json.dumps(read, indent=1) + "\n")
+    (release / "hub.sql").write_text(dump(home / "hub/hub.db"))
+    (release / "site.sql").write_text(dump(home / "domains/alice/site.db"))
+    (release / "read.json").write_text(json.dumps(read, indent=1) + "\n")
+
+
+def furnish(cluster):
+    """Returns the secrets that are shown only once."""
+    cluster.hanse("grant", "add", "both", "--to", "alice", "--uses", "5", "--component", "psi", "--domain", "bob")
+    for line in SQL:
+        domain, *arguments = line.split()
+        cluster.hanse("--domain", domain, "sql", *arguments)
+    sleeper = {
+        "name": "main",
+        "command": ["sleep", "600"],
+        "ports": [{"name": "api", "scope": "Domain"}],
+        "readinessProbe": {"exec": {"command": ["true"]}},
+    }
+    spec = {"image": {"name": "none"}, "deployTemplates": [{"name": "t", "spec": {"containers": [sleeper]}}]}
+    for manifest in (serving.manifest("AppImage", "model", spec), serving.deployment("scorer", "v1", 1, ["alice"])):
+        cluster.hanse("apply", "-f", "-", "--domain", "alice", input=manifest)
+    until(lambda: cluster.native("GET", "services/scorer")["state"] == "Available")
+    tokens = {
+        person: cluster.hanse("token", "create", person, "--role", "submitter").stdout.strip()
+        for person in ("dana", "erin")
+    }
+    cluster.hanse("token", "revoke", "erin")
+    hook = cluster.hanse("webhook", "add", "chat", WEBHOOK, "--on", "finished", "--domain", "bob")
+    return {"tokens": tokens, "webhook_secret": hook.stdout.strip()}
+
+
+def read_back(cluster):
+    """What a later release must answer too, by `DOMAIN PATH`. It leaves out what follows the machine or the clock."""
+
+    def ask(path, domain="alice"):
+        return cluster.native("GET", path, domain)
+
+    answers = {}
+    for domain in ("alice", "bob"):
+        for path in ("policy", "tokens", "tables", "grants"):
+            answers[f"{domain} {path}"] = ask(path, domain)
+        answers[f"{domain} tables/both/content"] = cluster.http("GET", "/hanse/v1/tables/both/content", domain).text
+    for job in ask("jobs")["jobs"]:
+        if job["finished_at"]:
+            path = f"jobs/{job['name']}"
+            answers[f"alice {path}"] = job
+            answers[f"alice {path}/logs"] = cluster.http("GET", f"/hanse/v1/{path}/logs", "alice").text
+    for path in ("jobs/gone/why", "priorityclasses", "flavors", "templates"):
+        answers[f"alice {path}"] = ask(path)
+    return answers
+
+
+def keep(home, target):
+    """As text. Locks, sockets, the servers' logs and the room that stores keep aside are not worth keeping."""
+    for path in home.rglob("*"):
+        name = path.relative_to(home)
+        if not path.is_file() or name.parts[0] in ("run", "logs") or path.suffix == ".ballast":
+            continue
+        if path.suffix == ".db":
+            name, text = name.with_suffix(".db.sql"), dump(path)
+        else:
+            text = path.read_text().rstrip("\0")
+        if path.name == "journal":  # so that its process ids mean nothing on this machine either
+            text = re.sub(r'"boot":"[^"]*"', '"boot":"another"', text)
+        assert str(home) not in text, name
+        if text:
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            (target / name).write_text(text)
+
+
+def record_home(home, release):
+    home.mkdir(mode=0o700, exist_ok=True)
+    owners = {"hub": keys.HUB, "domains/alice": "alice", "domains/bob": "bob"}
+    for folder, owner in owners.items():
+        (home / folder).mkdir(parents=True)
+        with mock.patch.object(keys, "_CLOCK_SKEW", timedelta(days=3650)):  # for a reader whose clock is behind
+            keys.Root.open(home / folder, owner)
+        if owner != keys.HUB:
+            (home / folder / "policy.toml").write_text(POLICY)
+    with lived_in(home, "--keep-finished", FOR_EVER, "--keep-deleted", FOR_EVER) as cluster:
+        read = furnish(cluster) | {
+            "answers": read_back(cluster),
+            "sql": {domain: cluster.hanse("sql", "show", "--domain", domain).stdout for domain in ("alice", "bob")},
+            "audit": {domain: cluster.native("GET", "audit/verify", domain)["head"] for domain in ("alice", "bob")},
+            "fingerprints": {d: cluster.native("GET", "partners", d)["fingerprint"] for d in ("alice", "bob")},
+        }
+    keep(home, release / "home")
+    (release / "read.json").write_text(json.dumps(read, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    for record, release in (
+        (record_stores, RELEASES / f"hub-{HEADS['hub']}-site-{HEADS['site']}"),
+        (record_home, HOMES / __version__),
+    ):
+        if not release.exists():
+            with tempfile.TemporaryDirectory() as home:
+                record(Path(home), release)

@@ -29,7 +29,7 @@ MOVING = ("running_seconds", "reason", "tasks")
 
 def restored(script, path):
     with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(script.read_text())
+        connection.executescript(script)
     return path
 
 
@@ -54,9 +54,9 @@ def test_its_stores_open_whole(release, tmp_path, backend):
     read = json.loads((release / "read.json").read_text())
     now = datetime.fromisoformat(read["gone"]["deleted_at"]).timestamp()
     with closing(backend()) as target:
-        copy_store(SqliteFile(restored(release / "hub.sql", tmp_path / "hub.db"), "hub"), target, "hub")
+        copy_store(SqliteFile(restored((release / "hub.sql").read_text(), tmp_path / "hub.db"), "hub"), target, "hub")
     hub = HubStore(None, backend())
-    site = SiteStore(restored(release / "site.sql", tmp_path / "site.db"))
+    site = SiteStore(restored((release / "site.sql").read_text(), tmp_path / "site.db"))
     ledger = Ledger(hub, Timing(), now)
 
     def as_json(view):
