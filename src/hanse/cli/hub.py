@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import click
 
-from hanse.cli.options import chosen_home, home_option
+from hanse.cli.options import chosen_home, home_option, timing_options
 from hanse.cli.server_files import ServerFile
 from hanse.cli.serving import occupying, proxy_option, run_server, say_ready, tls_options
 from hanse.cli.terminal import tell
@@ -40,9 +40,7 @@ store_option = click.option(
 @tls_options
 @proxy_option
 @store_option
-@click.option("--lost-after", metavar="TIME", help="How long a node may be without a link.  [default: 30s]")
-@click.option("--keep-finished", metavar="TIME", help="How long finished jobs are kept.  [default: 30d]")
-@click.option("--keep-deleted", metavar="TIME", help="How long `why` answers for deleted jobs.  [default: 7d]")
+@timing_options
 def hub(**options: Any) -> None:
     """Run a hub that sites on other machines join.
 

@@ -1,4 +1,4 @@
-"""`--home`, `--context` and `--domain`, which may stand before or after a subcommand."""
+"""Options that commands share. `--home`, `--context` and `--domain` may stand before or after a subcommand."""
 
 import functools
 from collections.abc import Callable
@@ -27,6 +27,17 @@ def home_option(command: F) -> F:
     """Read it with `chosen_home`."""
     text = "The folder of hanse up.  [default: $HANSE_HOME, else ~/.hanse]"
     return click.option("--home", metavar="DIR", expose_value=False, callback=_remember, help=text)(command)
+
+
+def timing_options(command: F) -> F:
+    """How long a hub waits, and keeps."""
+    for name, text in (
+        ("--keep-deleted", "How long `why` answers for deleted jobs.  [default: 7d]"),
+        ("--keep-finished", "How long finished jobs are kept.  [default: 30d]"),
+        ("--lost-after", "How long a node may be without a link.  [default: 30s]"),
+    ):
+        command = click.option(name, metavar="TIME", help=text)(command)
+    return command
 
 
 def place_options(command: F) -> F:

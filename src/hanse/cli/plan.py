@@ -4,10 +4,9 @@ from pathlib import Path
 
 import msgspec
 
-from hanse import __version__
 from hanse.cli.home import site_dir
 from hanse.cli.nodes import parse_node, with_gateway
-from hanse.cli.server_files import client_files, require_unclaimed
+from hanse.cli.server_files import client_files, read_versioned, require_unclaimed
 from hanse.model.errors import invalid
 from hanse.model.names import check_name
 from hanse.model.nodes import Node
@@ -47,13 +46,7 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
         if not path.exists():
             require_unclaimed(home, "up")
             return cls()
-        try:
-            version = msgspec.json.decode(path.read_bytes(), type=_Versioned).version
-            if version > _VERSION:
-                raise invalid(f"{path} has format {version}, from a newer hanse than this {__version__}")
-            return msgspec.json.decode(path.read_bytes(), type=cls)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise invalid(f"{path} is damaged: {error}") from error
+        return read_versioned(path, cls, _VERSION)
 
     def check(self) -> None:
         if self.kuscia and self.tls != "off":
@@ -148,7 +141,3 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
 def ingress_of(domain: str) -> str:
     """Its key among the ports."""
     return f"{domain}/ingress"
-
-
-class _Versioned(msgspec.Struct):
-    version: int

@@ -3,7 +3,7 @@
 import contextlib
 import socket
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import msgspec
 
@@ -20,10 +20,21 @@ from hanse.net.proxies import check_proxy, is_loopback
 _VERSION = 1
 _ROLES = ("up", "hub", "site", "agent")
 _LONGEST_CERTIFICATE = 825 * 86_400  # macOS refuses a server's that lasts longer
+T = TypeVar("T")
 
 
 class _Versioned(msgspec.Struct):
     version: int
+
+
+def read_versioned(path: Path, kind: type[T], newest: int) -> T:
+    content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    try:
+        if (version := msgspec.json.decode(content, type=_Versioned).version) > newest:
+            raise invalid(f"{path} has format {version}, from a newer hanse than this {__version__}")
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise invalid(f"{path} is damaged: {error}") from error
 
 
 class ServerFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -47,13 +58,7 @@ class ServerFile(msgspec.Struct, forbid_unknown_fields=True):
         if not path.exists():
             require_unclaimed(home, cls.role)
             return cls()
-        content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-        try:
-            if (version := msgspec.json.decode(content, type=_Versioned).version) > _VERSION:
-                raise invalid(f"{path} has format {version}, from a newer hanse than this {__version__}")
-            return msgspec.json.decode(content, type=cls)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise invalid(f"{path} is damaged: {error}") from error
+        return read_versioned(path, cls, _VERSION)
 
     def write(self, home: Path) -> None:
         _write_json(home / f"{self.role}.json", self)

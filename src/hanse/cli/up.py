@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hanse.cli.options import chosen_home, home_option
+from hanse.cli.options import chosen_home, home_option, timing_options
 
 if TYPE_CHECKING:
     from hanse.cli.plan import Plan
@@ -58,9 +58,7 @@ if TYPE_CHECKING:
     help="Add what Kuscia's tutorials assume: its ports and certificate files, sample tables, an open ingress.",
 )
 @click.option("--kuscia-ports", metavar="HTTP,GRPC", help="For --kuscia. 0 picks a free one.  [default: 8082,8083]")
-@click.option("--lost-after", metavar="TIME", help="How long a node may be without a link.  [default: 30s]")
-@click.option("--keep-finished", metavar="TIME", help="How long finished jobs are kept.  [default: 30d]")
-@click.option("--keep-deleted", metavar="TIME", help="How long `why` answers for deleted jobs.  [default: 7d]")
+@timing_options
 def up(port: int | None, **options: Any) -> None:
     """Run a hub and a site for each domain on this machine.
 
