@@ -104,7 +104,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_its_schema(world, 
                     case.path_parameters["name"] = SUBJECT
             response = case.call(
                 base_url=server["url"],
-                headers={"Authorization": f"Bearer {server['token']}"},
+                headers={"Authorization": f"Bearer {server['token']}", "Token": server["token"]},  # else it is made up
                 session=session,
                 timeout=120,
             )
@@ -125,4 +125,5 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_its_schema(world, 
                     failures.append(f"{operation.label}: {failure.message}")
     assert not failures, "\n".join(failures)
     assert statuses >= {200, 400, 404}
+    assert 401 not in statuses
     assert world.native("GET", "jobs", domain)["jobs"]
