@@ -2,26 +2,32 @@ import shutil
 from contextlib import closing, nullcontext
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from hanse.model.errors import HanseError
 from hanse.store import formats, schema
-from hanse.store.database import Database
+from hanse.store.database import copy_store
 from hanse.store.formats import HEADS, MIGRATIONS
 from hanse.store.hub import HubStore
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
+from hanse.store.sqlite import SqliteFile
 
 
 @pytest.mark.parametrize("kind", ["hub", "site"])
 def test_the_migrations_build_todays_schema(kind):
-    with Database(None, kind).transaction() as connection:
+    with sa.create_engine("sqlite://").begin() as connection:
+        formats.migrate(connection, kind, HEADS[kind])
         assert compare_metadata(MigrationContext.configure(connection), getattr(schema, kind)) == []
     assert max(path.name for path in (MIGRATIONS / kind).glob("*.py")).startswith(HEADS[kind])
 
 
-def test_the_hubs_schema_is_the_same_in_each_database(backend):
+def test_the_hubs_schema_is_the_same_in_each_database(backend, tmp_path):
+    HubStore(made := tmp_path / "made.db").close()
+    with closing(backend()) as target:
+        copy_store(SqliteFile(made, "hub"), target, "hub")  # which runs the migrations
     with HubStore(None, backend()).transaction() as connection:
         assert compare_metadata(MigrationContext.configure(connection), schema.hub) == []
 

@@ -217,20 +217,22 @@ class Launcher:
         return env
 
     def scratch(self, key: str) -> tuple[str, str | None]:
-        """A replica's temporary folder, and the short link to it if its path is too long."""
+        """A replica's temporary folder, and a short way to it, through this node's link, if its path is too long."""
         name = self._progress.token(f"tmp/{key}")[:12]
         folder = f"{self._folders.scratch}/{name}"
-        return folder, f"/tmp/hanse-{name}" if len(os.fsencode(folder)) > _LONGEST_TMPDIR else None
+        is_long = len(os.fsencode(folder)) > _LONGEST_TMPDIR
+        return folder, f"/tmp/hanse-{self._progress.token(str(self._folders.scratch))[:12]}/{name}" if is_long else None
 
     def _make_scratch(self, key: str) -> str:
-        folder, link = self.scratch(key)
+        folder, short = self.scratch(key)
         self._folders.spares.make(folder)
-        if link:
+        if short:
+            link = posixpath.dirname(short)
             with suppress(OSError):
-                with suppress(FileExistsError):
-                    os.symlink(folder, link)
+                if not os.path.lexists(link):  # also after something has cleaned /tmp
+                    os.symlink(self._folders.scratch, link)
                 if os.lstat(link).st_uid == os.geteuid():
-                    return link
+                    return short
         return folder
 
 

@@ -33,10 +33,10 @@ def end_all(folder: Path) -> None:
         time.sleep(0.005)
     end_survivors(LinuxTrees() if LinuxTrees.marks_fit() else PosixTrees(), _unfinished(folders.keeper))
     groups.remove(group for entry in _unfinished(folders.keeper) for group in entry.get("cgroups", ()))
-    with suppress(FileNotFoundError):
-        for scratch in folders.scratch.iterdir():
-            with suppress(OSError):
-                Path("/tmp", f"hanse-{scratch.name}").unlink()
+    for link in Path("/tmp").glob("hanse-*"):
+        with suppress(OSError):
+            if link.readlink() == folders.scratch:
+                link.unlink()
 
 
 def _unfinished(keeper: Path) -> list[journal.Entry]:

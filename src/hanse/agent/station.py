@@ -3,7 +3,6 @@
 import asyncio
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from hanse.agent import bounds, staging
@@ -79,10 +78,7 @@ class Station:
                 await self.authority.publish(work, outputs)
 
     def clear_scratch(self, key: str) -> None:
-        folder, link = self.launcher.scratch(key)
-        if link:
-            with suppress(OSError):
-                os.unlink(link)  # noqa: PTH108 (every replica passes here, and `Path` is slower)
+        folder, _ = self.launcher.scratch(key)
         try:
             self.folders.spares.take_back(folder)
         except FileNotFoundError:

@@ -64,7 +64,10 @@ class Database:
             copy_to_file(self._backend, kept, kind)
             log.info("migrating %s from format %s; it is kept as it was in %s", self._backend.title, found, kept)
         with self.transaction() as connection:
-            formats.migrate(connection, kind, HEADS[kind])
+            if found is None:
+                formats.create(connection, kind)
+            else:
+                formats.migrate(connection, kind, HEADS[kind])
 
     def read(self, statement: sa.Executable, **values: Any) -> list[sa.Row[Any]]:
         with self._lock:

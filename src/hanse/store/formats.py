@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from hanse import __version__
 from hanse.model.errors import invalid
+from hanse.store import schema
 
 StoreKind = Literal["hub", "site"]
 
@@ -26,6 +27,14 @@ def format_of(connection: sa.Connection, kind: StoreKind, title: str) -> str | N
     if found is not None and found > HEADS[kind]:
         raise invalid(f"{title} has format {found}, from a newer hanse than this {__version__}")
     return found
+
+
+def create(connection: sa.Connection, kind: StoreKind) -> None:
+    """In today's format, as the migrations would. Without Alembic, which a server would hold in memory for good."""
+    (schema.hub if kind == "hub" else schema.site).create_all(connection, checkfirst=False)
+    version = sa.Table(_VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+    version.create(connection)
+    connection.execute(version.insert().values(version_num=HEADS[kind]))
 
 
 def migrate(connection: sa.Connection, kind: StoreKind, to: str) -> None:
