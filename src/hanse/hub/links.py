@@ -13,7 +13,7 @@ from hanse.hub.relay import Relay
 from hanse.model.calls import Call, FindSite, OfferNode, OpenRelay
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import check_name
-from hanse.model.orders import Forget, Holding, Order, Report
+from hanse.model.orders import Forget, Holding, Order, Report, Started
 from hanse.net.channel import LINK_PATH, SITE, Channel, Message
 from hanse.net.enrolment import hear_application
 from hanse.net.keys import Identity
@@ -134,6 +134,8 @@ class Links:
                 kept = loop.ledger.store.kept(message.job_ids)
                 if gone := tuple(id for id in message.job_ids if id not in kept):
                     channel.send(Forget(gone))
+            elif isinstance(message, Started):
+                loop.mention(Reported(node_id, message))
             elif isinstance(message, Report):
                 loop.tell(Reported(node_id, message))
 

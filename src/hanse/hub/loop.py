@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _Change = tuple[Callable[[float], Any], asyncio.Future[Any] | None]
+_LINGER = 0.005
 _LONGEST_SLEEP = 60  # the event loop's clock stands still while a laptop sleeps
 
 
@@ -33,6 +34,7 @@ class Loop:
         self._loop = asyncio.get_running_loop()
         self._batch: list[_Change] = []
         self._alarm: asyncio.TimerHandle | None = None
+        self._lingering: asyncio.TimerHandle | None = None
         self._alarm_at = math.inf
         self._timetable_at = 0.0
         self._changed = asyncio.Event()
@@ -47,6 +49,12 @@ class Loop:
     def tell(self, event: Event) -> None:
         """For what an agent will say again if it is lost."""
         self._add(lambda now: self.ledger.apply(event, now), None)
+
+    def mention(self, event: Event) -> None:
+        """As `tell`, for what holds nothing up: it waits a moment to share a commit with what comes next."""
+        if not self._batch:
+            self._lingering = self._loop.call_later(_LINGER, self._flush)
+        self._batch.append((lambda now: self.ledger.apply(event, now), None))
 
     def review_timetable(self) -> None:
         self._timetable_at = 0
@@ -65,12 +73,15 @@ class Loop:
                 del self._waiters[job_id]
 
     def _add(self, change: Callable[[float], Any], future: asyncio.Future[Any] | None) -> None:
-        if not self._batch:
+        if self._lingering:
+            self._lingering.cancel()
+        if self._lingering or not self._batch:
+            self._lingering = None
             self._loop.call_soon(self._flush)
         self._batch.append((change, future))
 
     def _flush(self) -> None:
-        batch, self._batch, now = self._batch, [], time.time()
+        batch, self._batch, self._lingering, now = self._batch, [], None, time.time()
         try:
             answers = [_attempt(change, now) for change, _ in batch]
             if self._timetable_at <= now:

@@ -12,6 +12,7 @@ from hanse.model.resources import MEMORY, describe_amount
 from hanse.store.formats import StoreKind
 
 _BALLAST_BYTES = 4 * 2**20
+_LOG_PAGES = 900  # the write-ahead log must fit into the room that the ballast frees
 _ROOM_BYTES = 8 * 2**20  # with less free, new work is refused, so that accepted work can still be recorded
 
 
@@ -32,7 +33,7 @@ class SqliteFile:
     def _connect(self) -> sqlite3.Connection:
         # Transactions are begun by hand: left alone, the driver would run a migration's DDL outside any.
         connection = sqlite3.connect(self._path or ":memory:", check_same_thread=False, isolation_level=None)
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "wal_autocheckpoint=400"):
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", f"wal_autocheckpoint={_LOG_PAGES}"):
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
