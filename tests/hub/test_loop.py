@@ -8,6 +8,7 @@ import pytest
 
 from hanse.core import reports
 from hanse.core.events import Linked, Reported
+from hanse.hub.domains import Domains
 from hanse.hub.job_calls import JobCalls
 from hanse.hub.ledger import Ledger, Timing
 from hanse.hub.loop import Loop
@@ -70,7 +71,7 @@ async def test_a_restarted_job_is_delivered_though_its_caller_has_gone():
         return Verdict(approved=True)
 
     links = SimpleNamespace(sites={"bob"}, site=lambda domain: SimpleNamespace(call=review))
-    calls = JobCalls(loop, links, None, SimpleNamespace(echo=lambda job: asyncio.sleep(0)))
+    calls = JobCalls(loop, links, Domains(loop.ledger.store), SimpleNamespace(echo=lambda job: asyncio.sleep(0)))
     await calls.act(Caller("alice"), ActOnJob("joint", Verb.STOP))
     restarting = asyncio.create_task(calls.act(Caller("alice"), ActOnJob("joint", Verb.RESTART)))
     await asyncio.sleep(0)
