@@ -87,6 +87,7 @@ def test_a_frozen_leader_is_fenced_and_stands_by_and_a_reset_token_counts_at_bot
     first, second, alice = pair(world, postgres_url)
     with first.frozen():
         second.wait_ready()
+        until(lambda: second.native("GET", "nodes")["nodes"][0]["state"] == "Ready")
     stands_by(first)
     with pytest.raises(httpx.ConnectError):
         first.http("GET", "/hanse/v1/jobs")

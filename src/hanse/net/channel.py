@@ -201,9 +201,11 @@ async def stay_linked(
 ) -> NoReturn:
     """Dials the owner of `root`, runs `session` until it returns, and dials again. It must `run` its channel.
 
-    Of several URLs, the next is tried when one fails.
+    Of several URLs, the next is tried when one fails or falls silent: well before a standby hub that has taken over
+    gives the node up.
     """
-    turns = itertools.cycle([urls] if isinstance(urls, str) else urls)
+    urls = [urls] if isinstance(urls, str) else urls
+    turns, silence = itertools.cycle(urls), 9 if len(urls) > 1 else 30
     url, pause, complaints = next(turns), 0.0, dict[str, str]()
     whom, me = "the hub" if owner_of(root) == HUB else "its site", f"{identity.domain}/{identity.name}"
     loop = asyncio.get_running_loop()
@@ -219,14 +221,15 @@ async def stay_linked(
             stream = await connect(link_url(url, identity.domain), identity, root)
             settling = loop.call_later(1, recovered, url)  # one that is refused at its first call is no recovery
             try:
-                await session(Channel(stream, url=url))
+                await session(Channel(stream, silence, url))
             finally:
                 settling.cancel()
                 await stream.close()
         except (Broken, HanseError) as error:
             if str(error) != complaints.get(url):
                 log.warning("%s has no link to %s at %s: %s", me, whom, url, error)
-            complaints[url], url = str(error), next(turns)
+            complaints[url] = str(error)
+        url = next(turns)
         pause = 0.05 if loop.time() - dialled_at > 1 else min(2 * pause + 0.05, 2)
         await asyncio.sleep(pause)
 
