@@ -77,10 +77,13 @@ class Leadership:
 
     def begin(self, token_hash: str, token_was_reset: Callable[[str], None]) -> None:
         self._share(token_hash)
-        threading.Thread(target=self._beat, args=(token_was_reset,), name="leadership", daemon=True).start()
+        self._beating = threading.Thread(target=self._beat, args=(token_was_reset,), name="leadership", daemon=True)
+        self._beating.start()
 
     def end(self) -> None:
+        """After this the store may be closed."""
         self._ended.set()
+        self._beating.join()
 
     def _share(self, token_hash: str) -> None:
         identity = replace(self._identity, token_hash=token_hash)
