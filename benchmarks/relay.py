@@ -18,23 +18,23 @@ HANSE = Path(sys.executable).with_name("hanse")
 
 READER = """
 import socket, time
-peer = socket.create_server(("127.0.0.1", {{.KUSCIA_PORT_DATA_NUMBER}})).accept()[0]
-peer.recv(1)
+other = socket.create_server(("127.0.0.1", {{.KUSCIA_PORT_DATA_NUMBER}})).accept()[0]
+other.recv(1)
 print("stalled", flush=True)
 time.sleep(STALL)
 room, size, began = bytearray(2**20), 0, time.perf_counter()
-while count := peer.recv_into(room):
+while count := other.recv_into(room):
     size += count
 print("rate", size / (time.perf_counter() - began) / 1e6)
 """
 SENDER = """
 import socket
 host, port = "{{{.TASK_CLUSTER_DEFINE.parties[role=reader].services[portName=data].endpoints[0]}}}".rsplit(":", 1)
-peer, block = socket.create_connection((host, int(port))), bytes(10**6)
+other, block = socket.create_connection((host, int(port))), bytes(10**6)
 for _ in range(MEGABYTES):
-    peer.sendall(block)
-peer.shutdown(socket.SHUT_WR)
-peer.recv(1)
+    other.sendall(block)
+other.shutdown(socket.SHUT_WR)
+other.recv(1)
 """
 
 

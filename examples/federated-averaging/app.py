@@ -12,8 +12,8 @@ parties = json.loads(os.environ["TASK_CLUSTER_DEFINE"])["parties"]
 tables = json.loads(Path(os.environ["HANSE_TABLES"]).read_text())
 
 
-def send(peer, value):
-    print(json.dumps(value), file=peer, flush=True)
+def send(other, value):
+    print(json.dumps(value), file=other, flush=True)
 
 
 def connect(host, port):

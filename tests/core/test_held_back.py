@@ -69,7 +69,7 @@ def test_an_eviction_spends_no_retry():
     assert EVICTED in [moment.reason for moment in story.why().timeline]
 
 
-def test_a_peer_that_fails_over_an_eviction_does_not_fail_the_job():
+def test_a_replica_that_fails_over_anothers_eviction_does_not_fail_the_job():
     story = Story(task("main", *DOMAINS))
     story.exits(3.5, "connection reset", domain="bob")
     evict(story, at=3, heard=4)

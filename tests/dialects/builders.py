@@ -9,7 +9,7 @@ from hanse.dialects.contracts import set_up
 from hanse.dialects.manifests import translate
 from hanse.model.calls import SubmitJob
 from hanse.model.errors import HanseError
-from hanse.model.wiring import Peer, Wiring
+from hanse.model.wiring import ReplicaAddress, Wiring
 
 
 def container(name="main", command=("true",), **fields):
@@ -100,13 +100,15 @@ def refusal(document) -> str:
 def given_to(document, role, index=0):
     """What a replica is given, if replica i of party p is at 10.0.p.i and its ports are 7000 + 10p + i."""
     whole = only_task(document)
-    peers = tuple(
+    addresses = tuple(
         {
-            i: Peer(f"10.0.{p}.{i}", {port.name: 7000 + 10 * p + i for port in party.program.ports})
+            i: ReplicaAddress(f"10.0.{p}.{i}", {port.name: 7000 + 10 * p + i for port in party.program.ports})
             for i in range(party.replicas)
         }
         for p, party in enumerate(whole.parties)
     )
     party = [each.role for each in whole.parties].index(role)
-    wiring = Wiring("job", "default", whole, party, index, peers[party][index].ports, peers, {"HANSE_NODE": "node-a"})
+    wiring = Wiring(
+        "job", "default", whole, party, index, addresses[party][index].ports, addresses, {"HANSE_NODE": "node-a"}
+    )
     return set_up(wiring)

@@ -49,7 +49,7 @@ def test_the_example_runs_with_its_roles_ports_and_tables(cluster, alice):
     assert [len(party["endpoints"]) for party in status["tasks"][0]["parties"]] == [1, 0]
 
 
-def test_each_replica_is_told_its_task_its_peers_and_its_share(cluster, alice, tmp_path):
+def test_each_replica_is_told_its_task_the_others_and_its_share(cluster, alice, tmp_path):
     ports = tuple({"name": scope.lower(), "scope": scope} for scope in ("Cluster", "Domain", "Local"))
     Kuscia(cluster).ok("appimage/create", **script_app(app := unique("pair"), ports, replicas=2))
     tell = f"""cd {tmp_path}; me=$KUSCIA_DOMAIN_ID-$HANSE_REPLICA; cp "$OLDPWD/config.json" $me.config

@@ -57,7 +57,7 @@ def test_three_parties_intersect_and_only_receivers_get_a_table(cluster):
     assert "matched 2 keys" in cluster.hanse("logs", name, "--domain", "bob").stdout
 
 
-def test_a_party_that_is_killed_is_the_cause_and_its_peer_follows(cluster):
+def test_a_party_that_is_killed_is_the_cause_and_the_other_follows(cluster):
     name = submit(cluster, {"alice": numbers(200_000), "bob": numbers(200_000)})
     until(lambda: cluster.job(name)["progress"] > 0)
     os.kill(process_at(cluster, "bob", "hanse.apps.psi").pid, signal.SIGKILL)

@@ -31,7 +31,7 @@ def telltales(salt):
         found |= {hashlib.new(name, text).digest()[:8]: f"a plain {name}" for name in HASHES}
         digest = hashlib.sha256(salt.hex().encode() + text).digest()[:DIGEST]
         found[to_points(text, len(text))[:8]] = found[to_points(digest, DIGEST)[:8]] = "an unblinded point"
-        if key not in COMMON:  # the peer has the salt
+        if key not in COMMON:  # the other party has the salt
             found[digest[:8]] = "the salted digest of an unmatched id"
     return found
 

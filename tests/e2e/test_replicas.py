@@ -15,15 +15,15 @@ TALK = """
 import json, os, pathlib, socket, sys, time
 parties = json.loads(open("parties.json").read())["parties"]
 if os.environ["HANSE_DOMAIN"] == "bob":
-    with socket.create_server(("127.0.0.1", int(os.environ["HANSE_PORT_TALK"]))).accept()[0] as peer:
-        while data := peer.recv(99):
-            peer.sendall(data.upper())
+    with socket.create_server(("127.0.0.1", int(os.environ["HANSE_PORT_TALK"]))).accept()[0] as other:
+        while data := other.recv(99):
+            other.sendall(data.upper())
     sys.exit()
 host, port = parties[1]["services"][0]["endpoints"][0].split(":")
-with socket.create_connection((host, int(port))) as peer:
+with socket.create_connection((host, int(port))) as other:
     for word in (b"one", b"two"):
-        peer.sendall(word)
-        print(peer.recv(99).decode())
+        other.sendall(word)
+        print(other.recv(99).decode())
         while not pathlib.Path(sys.argv[1]).exists():
             time.sleep(0.02)
 """

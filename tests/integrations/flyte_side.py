@@ -122,7 +122,7 @@ def suspended_twice(channel):
     run.job.suspend()
     run.reach("QUEUED", "suspended")
     until(lambda: run.job.status().phase == "Suspended")
-    (run.prefix / "error.pb").write_bytes(b"")  # as a rank leaves it that saw its peer go
+    (run.prefix / "error.pb").write_bytes(b"")  # as a rank leaves it that saw another go
     run.job.resume()
     run.reach("RUNNING")
     gate.touch()

@@ -205,7 +205,7 @@ class Suite:
             rows = up.hanse("data", "show", "psi-output", "--domain", domain).stdout.splitlines()[1:]
             assert sorted(rows) == sorted(f"{n},{n * 7}" for n in range(0, 3000, 6))
 
-    def test_an_app_gets_its_config_and_tables_and_its_last_bytes_reach_its_peer(self, up, tmp_path):
+    def test_an_app_gets_its_config_and_tables_and_its_last_bytes_reach_the_other_party(self, up, tmp_path):
         rows = "id,word\n" + "".join(f"{n},word-{n * 7919}\n" for n in range(300_000))
         (tmp_path / "rows.csv").write_text(rows)
         up.hanse("data", "add", "sent", tmp_path / "rows.csv")

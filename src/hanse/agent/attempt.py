@@ -15,10 +15,10 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from hanse.agent import bounds, staging
+from hanse.agent.addresses import addresses_of, is_open_to_domain, rate_to
 from hanse.agent.datamesh import mesh
 from hanse.agent.folders import key_of, remove
 from hanse.agent.ledger import Began, Forwarded, InUse, Ledger, Opened, Reserved, Target
-from hanse.agent.peers import is_open_to_domain, peers_of, rate_to
 from hanse.agent.refusals import Refusal, disclose, refusing
 from hanse.agent.replica import Replica
 from hanse.agent.retention import Retention
@@ -42,7 +42,7 @@ from hanse.model.orders import (
 )
 from hanse.model.reasons import Code, Reason
 from hanse.model.services import Backend, served
-from hanse.model.wiring import Peer
+from hanse.model.wiring import Addresses, ReplicaAddress
 
 log = logging.getLogger(__name__)
 
@@ -114,10 +114,12 @@ class Attempt:
                 with suppress(Refusal), refusing(Code.START_FAILED):
                     replica.watch_readiness(self._commands(self.work, [replica.start])[0])
 
-    def _own_up(self, peers: tuple[str, ...], states: Sequence[State], died_at: float) -> None:
+    def _own_up(self, partners: tuple[str, ...], states: Sequence[State], died_at: float) -> None:
         if any(state.started_at and (state.ended_at or died_at) >= died_at for state in states):
             domain = self._station.node.domain
-            message = f"the link between {domain} and {', '.join(peers)} was cut: the agent of {domain} was restarted"
+            message = (
+                f"the link between {domain} and {', '.join(partners)} was cut: the agent of {domain} was restarted"
+            )
             self._report_break(domain, message, died_at)
         self._ledger.try_append(InUse(()))
 
@@ -274,25 +276,25 @@ class Attempt:
 
     def _commands(self, work: Work, starts: Sequence[Start]) -> list[Command]:
         station = self._station
-        seen: dict[int, tuple[dict[int, Peer], ...]] = {}
+        seen: dict[int, Addresses] = {}
         commands = []
         for start in starts:
             ports = self._places[start.party, start.index].ports
-            peers: tuple[dict[int, Peer], ...] = ()
+            addresses: Addresses = ()
             if work.task.contracts:
                 if start.party not in seen:
                     here, host_of = station.node.id, station.authority.host_of
                     places = (self._places[p.party, p.index] if p.node == here else p for p in work.places)
-                    seen[start.party] = peers_of(start.party, work, places, station.node, self.links, host_of)
-                own = {start.index: Peer(station.node.host, ports)}
-                peers = tuple(each | own if n == start.party else each for n, each in enumerate(seen[start.party]))
+                    seen[start.party] = addresses_of(start.party, work, places, station.node, self.links, host_of)
+                own = {start.index: ReplicaAddress(station.node.host, ports)}
+                addresses = tuple(each | own if n == start.party else each for n, each in enumerate(seen[start.party]))
             if self.sandbox:
-                peers = self.sandbox.wire(work, start, peers)
+                addresses = self.sandbox.wire(work, start, addresses)
             told, supplies = work, None
             if self._mesh:
                 has_names = bool(self.sandbox) or station.launcher.has_own_network(work)
                 told, supplies = self._mesh.supply(work, start.party, has_names)
-            commands.append(station.launcher.command(told, start, ports, peers, supplies))
+            commands.append(station.launcher.command(told, start, ports, addresses, supplies))
         return commands
 
     def _confined(self, work: Work, start: Start, command: Command) -> Command:

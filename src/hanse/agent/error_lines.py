@@ -111,11 +111,11 @@ def find_error(lines: list[str]) -> ErrorLine | None:
     if not found:
         return None
     weight = max(error.weight for error in found)
-    peers = [error for error in found if error.weight == weight]
-    chosen = peers.pop()
+    equals = [error for error in found if error.weight == weight]
+    chosen = equals.pop()
     if weight is not Weight.FATAL:
-        while peers and chosen.first - peers[-1].last <= _LOOK_AHEAD:
-            chosen = peers.pop()
+        while equals and chosen.first - equals[-1].last <= _LOOK_AHEAD:
+            chosen = equals.pop()
     return chosen
 
 

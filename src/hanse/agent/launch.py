@@ -26,7 +26,7 @@ from hanse.model.orders import Start, Work, job_of
 from hanse.model.reasons import Code
 from hanse.model.record import Record
 from hanse.model.resources import CPU, describe_amount
-from hanse.model.wiring import Peer, Wiring
+from hanse.model.wiring import Addresses, Wiring
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "LD_LIBRARY_PATH")
 _GPU = "nvidia.com/gpu"
@@ -124,7 +124,7 @@ class Launcher:
         work: Work,
         start: Start,
         ports: dict[str, int],
-        peers: tuple[dict[int, Peer], ...],
+        addresses: Addresses,
         supplies: Supplies | None = None,
     ) -> Command:
         """Creates its folders and files. Raises OSError or HanseError."""
@@ -150,7 +150,7 @@ class Launcher:
                 start.party,
                 start.index,
                 ports,
-                peers,
+                addresses,
                 program.env | given,
                 supplies.values,
             )

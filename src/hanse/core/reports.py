@@ -64,7 +64,7 @@ def take(world: World, task: TaskOf, node: str, report: Report) -> None:
 
 
 def _prefer_its_own_account(task: TaskOf, node: str, account: Reason) -> None:
-    """A peer sees only that a link was cut. The side at fault knows why."""
+    """The other side sees only that a link was cut. The side at fault knows why."""
     ending = task.attempt.ending
     if ending and ending.reason.code is Code.LINK_BROKEN and ending.reason.party == account.party == _domain(node):
         task.attempt.ending = replace(ending, reason=replace(ending.reason, message=account.message))
@@ -145,7 +145,7 @@ def _how_to_read_its_log(task: TaskOf, party: int) -> str:
 
 
 def _waited_in_vain(task: TaskOf, replica: Replica, exit: Exited) -> Reason | None:
-    """What holds back a peer, if that is the likely cause of this failure. A fault of its own would show again."""
+    """What holds back another replica, if that likely caused this failure. A fault of its own would show again."""
     held = task.attempt.held
     if held is None or held.code is Code.STARTING or replica.started_at is None or not attempts.is_open(task):
         return None
@@ -184,7 +184,7 @@ def _exited(world: World, task: TaskOf, replica: Replica, exit: Exited) -> None:
                     Setback(Trigger.ROLE_SUCCEEDED, at, reason, party, None if replica.recalled else replica),
                 )
     elif not replica.recalled and (held := _waited_in_vain(task, replica, exit)):
-        lead = f"the task was released, as {task.name_of(party)} gave up while a peer was held back"
+        lead = f"the task was released, as {task.name_of(party)} gave up while another replica was held back"
         evict(world, task, held.retold(lead, Code.START_ABORTED), None)
     elif not replica.recalled:
         tally.failures += 1

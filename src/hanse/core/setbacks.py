@@ -143,7 +143,7 @@ def _after_eviction(world: World, task: TaskOf, at: float, reason: Reason) -> En
 
 
 def take_away(world: World, task: TaskOf, replica: Replica, at: float, reason: Reason) -> None:
-    """Its runtime evicts a replica. That spends no retry, even if a peer's failure over it is heard of first."""
+    """Its runtime evicts a replica. That spends no retry, even if another's failure over it is heard of first."""
     attempt = task.attempt
     if replica.recalled:
         return

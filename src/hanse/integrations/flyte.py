@@ -236,7 +236,7 @@ def _success(handle: _Handle, message: str) -> Any:
         return _resource(
             "SUCCEEDED", message, LiteralMap.from_flyte_idl(literals_pb2.LiteralMap(literals={"job": literal}))
         )
-    # A replica may have raised as its peers were suspended. Flyte would take that for the outcome.
+    # A replica may have raised as the others were suspended. Flyte would take that for the outcome.
     if (files := _files(error := f"{handle.prefix}/error.pb")).exists(error):
         files.rm(error)
     if not handle.has_outputs:

@@ -12,7 +12,7 @@ from hanse.model.tables import DEFAULT_SOURCE, Description
 
 class Trigger(StrEnum):
     FAILED = "Failed"  # a replica ended with a status other than 0
-    LOST = "Lost"  # its node or its link to a peer was lost
+    LOST = "Lost"  # its node or its link to another replica was lost
     EVICTED = "Evicted"  # preempted or drained. Only FAIL, SUCCEED and SUSPEND apply: else it queues again
     SUCCEEDED = "Succeeded"  # one replica did. Only SUCCEED applies
     ROLE_SUCCEEDED = "RoleSucceeded"  # every replica of a party succeeded

@@ -150,7 +150,7 @@ class Exited(Record, frozen=True, tag=True):
     status: int | None  # 128 plus the number for a signal; None if unknown or it never ran
     reason: Reason | None = None  # the cause unless it succeeded or was stopped; on success, the app's note
     stopped: bool = False  # it ended because of a Stop, not by itself
-    follows: bool = False  # the app says that it failed only because a peer did
+    follows: bool = False  # the app says that it failed only because another replica did
     failed_at: float | None = None  # when it wrote its termination message, if it did
 
 

@@ -67,7 +67,7 @@ class Code(StrEnum):
     POLICY = "EndedByPolicy"
     INTERNAL = "InternalError"  # a fault of hanse's own
     # Followed from another failure
-    PEER_FAILED = "PeerFailed"
+    PEER_FAILED = "PeerFailed"  # another party or task failed; unlike the other Peer codes, not about hubs
     DEPENDENCY_FAILED = "DependencyFailed"
     # Asked for
     STOPPED = "Stopped"

@@ -4,11 +4,14 @@ from hanse.model.jobs import Task
 from hanse.model.record import Record
 
 
-class Peer(Record, frozen=True):
+class ReplicaAddress(Record, frozen=True):
     """One replica of the task, as the replica being started reaches it."""
 
     host: str
     ports: dict[str, int]  # only those that it may reach
+
+
+Addresses = tuple[dict[int, ReplicaAddress], ...]  # by party, then index
 
 
 class Wiring(Record, frozen=True):
@@ -18,7 +21,7 @@ class Wiring(Record, frozen=True):
     party: int
     index: int
     ports: dict[str, int]  # its own
-    peers: tuple[dict[int, Peer], ...]  # by party, then index; itself included, unplaced replicas left out
+    addresses: Addresses  # its own included, those of unplaced replicas left out
     env: dict[str, str]  # the program's own and the agent's HANSE_* variables
     values: dict[str, str] = {}  # for templates alone: secrets and the domain's configs
 

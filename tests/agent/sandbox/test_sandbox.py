@@ -191,7 +191,7 @@ time.sleep(600)"""
 
 
 @pytest.mark.parametrize("restarts", [False, True])
-async def test_a_joint_job_reaches_its_peers_and_nobody_on_the_host_reaches_it(rig, restarts):
+async def test_a_joint_job_reaches_the_other_replicas_and_nobody_on_the_host_reaches_it(rig, restarts):
     sites = [await rig.site(domain) for domain in ("alice", "bob")]
     program = python(GREET, ports=(Port("data", Scope.CLUSTER),))
     work = work_of(Party("alice", program=program, replicas=2), Party("bob", program=program), contracts=KUSCIA)

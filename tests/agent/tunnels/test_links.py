@@ -44,8 +44,8 @@ class Pair:
     wiring: Wiring  # alice's
 
     async def dial(self):
-        peer = self.wiring.peers[1][0]
-        return await asyncio.open_connection(peer.host, peer.ports["data"])
+        address = self.wiring.addresses[1][0]
+        return await asyncio.open_connection(address.host, address.ports["data"])
 
     async def listen(self) -> asyncio.Queue:
         accepted = asyncio.Queue()
@@ -89,9 +89,9 @@ def pair(rig, monkeypatch):
 
 async def test_a_replica_is_told_only_the_ports_that_it_may_reach(pair):
     wiring = (await pair()).wiring
-    assert wiring.peers[0][0].ports == wiring.ports
+    assert wiring.addresses[0][0].ports == wiring.ports
     assert set(wiring.ports) == {"data", "inner", "own", "judges"}
-    assert set(wiring.peers[1][0].ports) == {"data"}
+    assert set(wiring.addresses[1][0].ports) == {"data"}
 
 
 async def test_an_early_connection_waits_and_a_half_close_is_carried(pair):
@@ -219,7 +219,7 @@ async def test_a_gateway_that_stays_away_breaks_the_link(pair):
     assert "its gateway was unreachable for 0.3 s" in (await p.alice.hears(LinkBroken)).reason.message
 
 
-async def test_a_peer_that_falls_silent_breaks_the_link(pair):
+async def test_a_partner_that_falls_silent_breaks_the_link(pair):
     p = await pair(patience=3, bob_apart=True)
     (reader, _writer), _far = await p.connected()
     os.kill(p.bob.process.pid, signal.SIGSTOP)

@@ -146,10 +146,10 @@ def run(all_seats: Sequence[Seat]) -> list[Party]:
         parties = []
         for seat in all_seats:
             if find_spu(seat.engines):
-                peers = {
-                    name: tunnels.enter_context(closing(Tunnel(at))).address for name, at in seat.spu.peers.items()
+                others = {
+                    name: tunnels.enter_context(closing(Tunnel(at))).address for name, at in seat.spu.others.items()
                 }
-                seat = replace(seat, spu=Ports(seat.spu.own, peers))
+                seat = replace(seat, spu=Ports(seat.spu.own, others))
             parties.append(Party(seat))
         return [party.wait() for party in [party.start() for party in parties]]
 

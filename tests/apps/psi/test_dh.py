@@ -36,10 +36,10 @@ def sent(monkeypatch):
     """The streams that each party was sent, as lists of records."""
     streams, send = defaultdict(list), Mesh.send_records
 
-    def recording(self, peer, count, chunks):
+    def recording(self, other, count, chunks):
         data = b"".join(chunks)
-        streams[peer].append(split(data, len(data) // count) if count else [])
-        send(self, peer, count, [data] if data else [])
+        streams[other].append(split(data, len(data) // count) if count else [])
+        send(self, other, count, [data] if data else [])
 
     monkeypatch.setattr(Mesh, "send_records", recording)
     return streams

@@ -1,4 +1,4 @@
-"""A real party against a peer that dies, stalls or sends nonsense."""
+"""A real party against another that dies, stalls or sends nonsense."""
 
 import socket
 import struct
@@ -61,7 +61,7 @@ def test_a_connection_that_closes_before_the_greeting_is_dialled_again(tmp_path)
     assert Party(bob).start().wait().keys == first.wait().keys == ["1"]
 
 
-def test_a_peer_that_never_comes_is_named(tmp_path, monkeypatch):
+def test_a_party_that_never_comes_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(meeting, "PATIENCE", 0.1)
     assert Party(seats(tmp_path, ids(1), ids(1))[0]).start().wait().failure.message.startswith("bob did not join")
 
@@ -122,20 +122,20 @@ def test_a_leader_cannot_make_up_matches(against, tmp_path):
         assert bob.wait().failure.message == "alice broke the PSI protocol: it sent matches that bob does not have"
 
 
-def test_a_peer_that_dies_is_followed(against):
+def test_a_party_that_dies_is_followed(against):
     alice, _, connection = against()
     connection.close()
     assert alice.wait().failure.message == "the connection to bob ended in the middle of the PSI"
     assert alice.failure.after == "bob"
 
 
-def test_a_peers_words_are_never_repeated(against):
+def test_another_partys_words_are_never_repeated(against):
     alice, _, connection = against()
     write_frame(connection, Kind.FAILED, b"\x1b[2J pay us")
     assert alice.wait().failure.message == "the PSI was abandoned because bob failed"
 
 
-def test_a_silent_peer_is_named(against, monkeypatch):
+def test_a_silent_party_is_named(against, monkeypatch):
     monkeypatch.setattr(mesh, "SILENCE", 0.1)
     alice, _, _ = against()
     assert alice.wait().failure.message.startswith("bob has stalled")
@@ -166,13 +166,13 @@ def test_a_failure_reaches_a_party_that_is_stuck_in_its_own_work(tmp_path, monke
 
 
 def test_both_ends_can_send_far_more_than_a_socket_holds_before_either_reads(tmp_path):
-    links = [Mesh({"peer": end}, tmp_path, lambda _: None) for end in socket.socketpair()]
+    links = [Mesh({"bob": end}, tmp_path, lambda _: None) for end in socket.socketpair()]
     chunks = [bytes([number]) * 2**20 for number in range(8)]
     for link in links:
-        link.send_records("peer", 8, chunks)
-        link.tell("peer", Stream(0))
+        link.send_records("bob", 8, chunks)
+        link.tell("bob", Stream(0))
     for link in links:
-        assert list(link.receive_records("peer", 2**20, 8, 8)[1]) == chunks
-        assert link.hear("peer", Stream) == Stream(0)
+        assert list(link.receive_records("bob", 2**20, 8, 8)[1]) == chunks
+        assert link.hear("bob", Stream) == Stream(0)
     for link in links:
         link.close()

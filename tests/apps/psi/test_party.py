@@ -208,7 +208,7 @@ def test_a_join_that_would_explode_is_refused(tmp_path):
 def test_parties_with_different_settings_refuse_to_go_on(tmp_path):
     strict, _ = seats(tmp_path, ids("a"), ids("A"))
     lenient = seats(tmp_path, ids("a"), ids("A"), normalisation=Normalisation(fold_case=True))[1]
-    lenient = replace(lenient, control=replace(lenient.control, own=strict.control.peers["bob"][1]))
+    lenient = replace(lenient, control=replace(lenient.control, own=strict.control.others["bob"][1]))
     assert any("other PSI settings" in party.failure.message for party in run([strict, lenient]))
 
 

@@ -123,10 +123,10 @@ def run(seats, tunnel=Tunnel):
     with ExitStack() as tunnels:
         for seat in seats:
             if find_spu(seat.engines):
-                peers = {
-                    name: tunnels.enter_context(closing(tunnel(at))).address for name, at in seat.spu.peers.items()
+                others = {
+                    name: tunnels.enter_context(closing(tunnel(at))).address for name, at in seat.spu.others.items()
                 }
-                seat = replace(seat, spu=Ports(seat.spu.own, peers))
+                seat = replace(seat, spu=Ports(seat.spu.own, others))
             arguments = (seat, lambda _: None, lambda failure, me=seat.me: failures.__setitem__(me, failure))
             threads.append(threading.Thread(target=take_part, args=arguments, daemon=True))
         for thread in threads:

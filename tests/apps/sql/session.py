@@ -74,7 +74,7 @@ class Session:
             link, work = Link(mesh, me, OTHER[me], me == "alice"), self._own[me][1]
             primitives = Ideal(link)
             if self._engines:
-                tunnel = self._held.enter_context(closing(Tunnel(spu_ports[me].peers[OTHER[me]])))
+                tunnel = self._held.enter_context(closing(Tunnel(spu_ports[me].others[OTHER[me]])))
                 through = type(spu_ports[me])(spu_ports[me].own, {OTHER[me]: tunnel.address})
                 primitives = Cheetah(link, through, self._engines, work)
                 self._held.callback(primitives.stop)

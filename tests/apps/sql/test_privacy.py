@@ -70,9 +70,9 @@ def overheard(project, seats):
     with ExitStack() as taps:
 
         def tapped(seat, ports):
-            peer = OTHER[seat.me]
-            tap = taps.enter_context(closing(Tap(ports.peers[peer], received[peer], received[seat.me])))
-            return Ports(ports.own, {peer: tap.address})
+            other = OTHER[seat.me]
+            tap = taps.enter_context(closing(Tap(ports.others[other], received[other], received[seat.me])))
+            return Ports(ports.own, {other: tap.address})
 
         outcome = run([replace(s, control=tapped(s, s.control), spu=tapped(s, s.spu)) for s in seats])
     found = {}

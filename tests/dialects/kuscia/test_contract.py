@@ -4,7 +4,7 @@ from hanse.dialects.kuscia.contract import set_up
 from hanse.dialects.kuscia.endpoints import endpoint_name
 from hanse.model.apps import ConfigFile, Port, Program, Scope
 from hanse.model.jobs import Party, Task
-from hanse.model.wiring import Peer, Setup, Wiring
+from hanse.model.wiring import ReplicaAddress, Setup, Wiring
 
 PORTS = (Port("spu", Scope.CLUSTER, "GRPC"), Port("global", Scope.DOMAIN), Port("node-manager"))
 
@@ -13,12 +13,12 @@ def second_replica_of_bob(template: str = "", config: str = "", env: dict[str, s
     program = Program(ports=PORTS, configs=(ConfigFile("/work/conf", template),))
     parties = (Party("alice", "host", program=program), Party("bob", program=program, replicas=2))
     own = {"spu": 21, "global": 22, "node-manager": 23}
-    peers = (
-        {0: Peer("127.0.0.1", {"spu": 1})},
-        {0: Peer("127.0.0.1", {"spu": 11, "global": 12}), 1: Peer("127.0.0.1", own)},
+    addresses = (
+        {0: ReplicaAddress("127.0.0.1", {"spu": 1})},
+        {0: ReplicaAddress("127.0.0.1", {"spu": 11, "global": 12}), 1: ReplicaAddress("127.0.0.1", own)},
     )
     task = Task("alias", parties, public_id="task-7", config=config)
-    return set_up(Wiring("job", "default", task, 1, 1, own, peers, env or {}), {})
+    return set_up(Wiring("job", "default", task, 1, 1, own, addresses, env or {}), {})
 
 
 def test_the_cluster_is_spelt_as_protojson_with_an_address_for_each_reachable_port():

@@ -26,7 +26,7 @@ from hanse.model.reasons import Code
 from hanse.model.record import Record
 from hanse.model.resources import CPU, MEMORY, Resources
 from hanse.model.tables import TaskTables
-from hanse.model.wiring import Peer, Wiring
+from hanse.model.wiring import Addresses, Wiring
 
 # Inside a replica
 RUN = "/hanse/run"  # shared with its sidecar
@@ -37,8 +37,6 @@ CERTIFICATES = "/hanse/certs"
 LAST_WORDS = "/dev/termination-log"
 
 LOOPBACK = "127.0.0.1"
-
-Peers = tuple[dict[int, Peer], ...]
 
 
 class Exit(Record, frozen=True):
@@ -122,7 +120,7 @@ def hostname_of(work: Work, party: int, index: int) -> str:
 class Network(NamedTuple):
     """A replica's place in the network."""
 
-    peers: Peers
+    addresses: Addresses
     wires: Wires | None
     subdomain: str = ""
 
@@ -136,7 +134,7 @@ class ImageLauncher(Launcher, ABC):
         self._own_image = own_image
 
     @abstractmethod
-    def _network(self, work: Work, start: Start, ports: dict[str, int], peers: Peers) -> Network: ...
+    def _network(self, work: Work, start: Start, ports: dict[str, int], addresses: Addresses) -> Network: ...
 
     def check(self, program: Program) -> None:
         if not program.image:
@@ -151,13 +149,13 @@ class ImageLauncher(Launcher, ABC):
             )
 
     def command(
-        self, work: Work, start: Start, ports: dict[str, int], peers: Peers, supplies: Supplies | None = None
+        self, work: Work, start: Start, ports: dict[str, int], addresses: Addresses, supplies: Supplies | None = None
     ) -> ImageCommand:
         key, party = key_of(work.attempt, start.serial), work.task.parties[start.party]
         program = replace(party.program, image=party.program.image or self._own_image)
         if work.task.serves:
             program = replace(program, readiness=readiness_of(program))
-        network, here = self._network(work, start, ports, peers), self._here(work)
+        network, here = self._network(work, start, ports, addresses), self._here(work)
         supplies = supplies or Supplies()
         if wires := network.wires:  # as there are with tables, without which DataMesh has nothing to tell
             named = (Exit(f"127.0.0.{n}", s.port, s.local, names=s.names) for n, s in enumerate(supplies.services, 3))
@@ -173,7 +171,7 @@ class ImageLauncher(Launcher, ABC):
                 start.party,
                 start.index,
                 ports,
-                network.peers,
+                network.addresses,
                 own,
                 supplies.values,
             )

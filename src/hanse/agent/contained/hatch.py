@@ -1,4 +1,4 @@
-"""The agent's end of its sidecars: the one port that pods dial, for their peers, their tables and their progress."""
+"""The agent's end of its sidecars: the one port that pods dial, for the other replicas, tables and progress."""
 
 import asyncio
 import datetime
@@ -73,7 +73,7 @@ class Guest:
         self.changed = changed
         self.tasks: set[asyncio.Task[Any]] = set()
         self.servers: list[asyncio.Server] = []
-        self.calls: dict[int, tuple[int, Stream]] = {}  # peers who wait for it, with the port that they dialled
+        self.calls: dict[int, tuple[int, Stream]] = {}  # callers who wait for it, with the port that they dialled
         self.speaking: set[Stream] = set()  # connections on which its last bytes have not arrived
         self.orders: dict[str, object] = {}  # those that stand
         self.edition = 0
@@ -164,7 +164,7 @@ class Hatch:
     async def _open_entrances(self, key: str, guest: Guest) -> None:
         """Listens here on the replica's ports, so that it is reached as a process would be.
 
-        Not before its sidecar runs: until then a peer's gateway holds the call, and can do so through any restart.
+        Not before its sidecar runs: until then the caller's gateway holds the call, and can do so through any restart.
         """
         if guest.is_open:
             return
@@ -174,7 +174,7 @@ class Hatch:
                 call = partial(self._call, guest, port)
                 guest.servers.append(await asyncio.start_server(call, host, port, backlog=1024, limit=CHUNK))
             except OSError as error:
-                log.warning("peers cannot reach %s: its port %d cannot be opened: %s", key, port, error)
+                log.warning("other replicas cannot reach %s: its port %d cannot be opened: %s", key, port, error)
 
     def _call(self, guest: Guest, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         guest.calls[next(self._numbers)] = port, Stream(reader, writer)
@@ -256,7 +256,7 @@ class Hatch:
         if greeting.version != sidecar.VERSION:
             return f"it speaks version {greeting.version}, and the agent version {sidecar.VERSION}"
         if greeting.wants == "exit" and greeting.exit not in range(len(guest.wires.exits)):
-            return "it has no such peer"
+            return "it has no such replica to reach"
         if greeting.wants == "answer" and greeting.call not in guest.calls:
             return "the caller has gone"
         return ""

@@ -1,4 +1,4 @@
-"""Runs beside a replica in its pod or container, and is its only way to its peers and tables.
+"""Runs beside a replica in its pod or container, and is its only way to the other replicas and its tables.
 
 The agent ships this file with each replica, so the two always match, and any image with Python 3.8 or later can run it.
 It therefore imports only the standard library.
@@ -124,7 +124,7 @@ async def carry(stream: Stream, local: Stream, sending: set[Stream], receiving: 
 
 
 async def drained(busy: set[Stream]) -> None:
-    """A peer that never reads must not hold a pod for ever."""
+    """A far end that never reads must not hold a pod for ever."""
     for _ in range(_DRAIN * 50):
         if not busy:
             return
@@ -250,7 +250,7 @@ class Sidecar:
         return leave
 
     async def _answer(self, call: int, port: int) -> None:
-        """Holds a peer's early call until the replica listens."""
+        """Holds another replica's early call until the replica listens."""
         pause = 0.005
         while not self._finishing:
             for host in ("127.0.0.1", "::1", os.environ.get("HANSE_POD_IP") or "127.0.0.1"):

@@ -32,9 +32,7 @@ from hanse.model.nodes import Node
 from hanse.model.orders import Start, Work, job_of
 from hanse.model.reasons import Code
 from hanse.model.tables import TaskTables
-from hanse.model.wiring import Peer
-
-Peers = tuple[dict[int, Peer], ...]
+from hanse.model.wiring import Addresses, ReplicaAddress
 
 _LOOPBACK = "127.0.0.1"
 _DOOR = "/run/hanse"
@@ -73,23 +71,23 @@ class Sandbox:
 
     # Starting
 
-    def wire(self, work: Work, start: Start, peers: Peers) -> Peers:
-        """Its peers as it finds them in its own network, where each port that it may reach is a local one."""
+    def wire(self, work: Work, start: Start, addresses: Addresses) -> Addresses:
+        """The replicas as it finds them in its own network, where each port that it may reach is a local one."""
         node, stand_ins = self._grounds.node, count(_FIRST_STAND_IN, 2)
         exits = self._exits[start.serial] = []
-        wired: Peers = tuple({} for _ in peers)
-        for place in work.places if peers else ():
-            peer = peers[place.party][place.index]
-            ports = dict(peer.ports)
-            for name, port in peer.ports.items():
+        wired: Addresses = tuple({} for _ in addresses)
+        for place in work.places if addresses else ():
+            address = addresses[place.party][place.index]
+            ports = dict(address.ports)
+            for name, port in address.ports.items():
                 if domain_of(place.node) != node.domain:
                     exits.append(Exit(_LOOPBACK, port, "tunnel", port))
                 elif place.node != node.id:
                     ports[name] = next(stand_ins)
-                    exits.append(Exit(_LOOPBACK, ports[name], "host", port, peer.host))
+                    exits.append(Exit(_LOOPBACK, ports[name], "host", port, address.host))
                 elif (place.party, place.index) != (start.party, start.index):
                     exits.append(Exit(_LOOPBACK, port, "replica", port))
-            wired[place.party][place.index] = Peer(_LOOPBACK, ports)
+            wired[place.party][place.index] = ReplicaAddress(_LOOPBACK, ports)
         return wired
 
     def enclose(self, work: Work, start: Start, ports: dict[str, int], inner: Command, policy: Confinement) -> Command:

@@ -31,7 +31,7 @@ from hanse.net.traffic import Flow
 log = logging.getLogger(__name__)
 
 _WAITING, _OPEN, _GONE, _REFUSED = b"w", b"o", b"g", b"r"
-PATIENCE = 30  # seconds that a peer's gateway may be unreachable or silent
+PATIENCE = 30  # seconds that a partner's gateway may be unreachable or silent
 
 
 class Owner(Protocol):
@@ -110,8 +110,10 @@ class Links:
             self._listen(forwarded)
             self._ports.hold(forwarded.port, self._attempt)
         except OSError:
-            peer = domain_of(forwarded.target.node)
-            message = f"the link to {peer} is gone: another program took its port {forwarded.port} while no agent ran"
+            partner = domain_of(forwarded.target.node)
+            message = (
+                f"the link to {partner} is gone: another program took its port {forwarded.port} while no agent ran"
+            )
             self._owner.link_broke(self._identity.domain, message)
 
     def replica_ended(self, place: tuple[int, int], ports: dict[str, int], last: bool) -> None:
@@ -158,18 +160,18 @@ class Links:
     async def _carry(
         self, local: socket.socket, stream: SecureStream, way: Way, served: tuple[int, int] | None
     ) -> None:
-        here, peer = self._identity.domain, stream.peer.domain
-        if peer not in self._paces and (rate := self._owner.rate_to(peer)):
-            self._paces[peer] = Pace(rate)
-        pace = self._paces.get(peer)  # also for the answers on a connection that this side opened, as in Kuscia
-        outward = Direction(Flow(here, peer, way), pace)
-        inward = Direction(Flow(peer, here, way), None if served else pace)
+        here, partner = self._identity.domain, stream.peer.domain
+        if partner not in self._paces and (rate := self._owner.rate_to(partner)):
+            self._paces[partner] = Pace(rate)
+        pace = self._paces.get(partner)  # also for the answers on a connection that this side opened, as in Kuscia
+        outward = Direction(Flow(here, partner, way), pace)
+        inward = Direction(Flow(partner, here, way), None if served else pace)
         splice = Splice(local, stream, self._patience, outward, inward)
         self._splices[splice] = served
         try:
             await splice.run()
         except Broken as error:
-            self._owner.link_broke(peer, f"the link between {here} and {peer} was cut: {error}")
+            self._owner.link_broke(partner, f"the link between {here} and {partner} was cut: {error}")
         finally:
             del self._splices[splice]
             local.close()
@@ -196,12 +198,12 @@ class Links:
                 self._spawn(self._forward(local, forwarded), local.close)
 
     async def _forward(self, local: socket.socket, forwarded: Forwarded) -> None:
-        peer = domain_of(forwarded.target.node)
-        with self._using(peer):
+        partner = domain_of(forwarded.target.node)
+        with self._using(partner):
             try:
                 stream, way = await self._dial(forwarded)
             except (Broken, HanseError) as error:
-                self._owner.link_broke(peer, f"{self._identity.domain} cannot open a link to {peer}: {error}")
+                self._owner.link_broke(partner, f"{self._identity.domain} cannot open a link to {partner}: {error}")
                 return
             if stream is None:
                 return

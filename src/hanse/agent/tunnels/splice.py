@@ -105,7 +105,7 @@ class Splice:
         self._changed.set()
 
     async def _send(self, frame: bytes) -> None:
-        # The reader judges a cut, since the peer's last words may still be on their way to it.
+        # The reader judges a cut, since the far end's last words may still be on their way to it.
         if not (self._said_bye or self._heard_bye):
             with suppress(Broken):
                 await self._stream.send(frame)
@@ -180,10 +180,10 @@ class Splice:
             self._heard_end = True
             self._arrived.put_nowait(b"")
         else:
-            raise Broken("the peer broke the tunnel's protocol")
+            raise Broken("the far end broke the tunnel's protocol")
 
     async def _beat(self) -> None:
-        # Counts beats, not seconds: a pause of this process must not condemn the peer.
+        # Counts beats, not seconds: a pause of this process must not condemn the far end.
         quiet = 0
         while quiet < _BEATS:
             await asyncio.sleep(self._silence / _BEATS)

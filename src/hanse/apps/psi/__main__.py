@@ -27,7 +27,7 @@ def main() -> None:
             print(f"error: {outcome.message}", file=sys.stderr, flush=True)
             words = {"message": outcome.message, "next": outcome.next, "follows": bool(outcome.after)}
         if log := os.environ.get("HANSE_TERMINATION_LOG"):
-            with suppress(OSError):  # on a full disk, the peers must still be told
+            with suppress(OSError):  # on a full disk, the others must still be told
                 Path(log).write_text(json.dumps(words))
 
     try:

@@ -52,11 +52,11 @@ def agree(seat: Seat, mesh: Mesh) -> tuple[Choice, bytes]:
     """The salt goes into every digest of a key, so that whoever overhears a digest cannot test a guess against it."""
     secret, spu = PrivateKey.generate(), find_spu(seat.engines)
     mine = Hello(_fingerprint(seat), spu.release if spu else "", bytes(secret.public_key))
-    peers = [party for party in seat.owners if party != seat.me]
-    for peer in peers:
-        mesh.tell(peer, mine)
+    others = [party for party in seat.owners if party != seat.me]
+    for other in others:
+        mesh.tell(other, mine)
     hellos = {party: mine if party == seat.me else mesh.hear(party, Hello) for party in seat.owners}
-    if differing := [peer for peer in peers if hellos[peer].plan != mine.plan]:
+    if differing := [other for other in others if hellos[other].plan != mine.plan]:
         raise Failure(f"{differing[0]} was started with other PSI settings than {seat.me}")
     choice = choose(seat.plan, {party: hello.spu for party, hello in hellos.items()})
     if seat.me != seat.leader:
@@ -65,11 +65,11 @@ def agree(seat: Seat, mesh: Mesh) -> tuple[Choice, bytes]:
         except CryptoError:
             raise nonsense(seat.leader, "a salt that does not open") from None
     salt = os.urandom(_SALT_BYTES)
-    for peer in peers:
+    for other in others:
         try:
-            mesh.tell(peer, Salt(SealedBox(PublicKey(hellos[peer].public_key)).encrypt(salt)))
+            mesh.tell(other, Salt(SealedBox(PublicKey(hellos[other].public_key)).encrypt(salt)))
         except CryptoError:
-            raise nonsense(peer, "an invalid public key") from None
+            raise nonsense(other, "an invalid public key") from None
     return choice, salt
 
 

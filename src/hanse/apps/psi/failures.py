@@ -10,5 +10,5 @@ class Failure(Exception):
         self.after = after
 
 
-def nonsense(peer: str, what: str) -> Failure:
-    return Failure(f"{peer} broke the PSI protocol: it sent {what}", f"check which program and version {peer} runs")
+def nonsense(party: str, what: str) -> Failure:
+    return Failure(f"{party} broke the PSI protocol: it sent {what}", f"check which program and version {party} runs")

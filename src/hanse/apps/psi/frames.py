@@ -27,15 +27,15 @@ def greeting(position: int) -> bytes:
     return _MAGIC + _GREETING.pack(*VERSIONS, position)
 
 
-def read_greeting(connection: socket.socket, peer: str) -> int:
+def read_greeting(connection: socket.socket, other: str) -> int:
     """The position of the other party. Raises EOFError if it hangs up first."""
     for expected in _MAGIC:  # one at a time, so that a short wrong answer is not waited out
         if _read(connection, 1)[0] != expected:
-            raise nonsense(peer, "a greeting that is not hanse's")
+            raise nonsense(other, "a greeting that is not hanse's")
     oldest, newest, position = _GREETING.unpack(_read(connection, _GREETING.size))
     if oldest > VERSIONS[1] or newest < VERSIONS[0]:
         raise Failure(
-            f"{peer} speaks versions {oldest} to {newest} of the PSI protocol, "
+            f"{other} speaks versions {oldest} to {newest} of the PSI protocol, "
             f"and this party {VERSIONS[0]} to {VERSIONS[1]}",
             "upgrade hanse where it is older",
         )
@@ -49,14 +49,14 @@ def write_frame(connection: socket.socket, kind: Kind, body: bytes = b"") -> Non
         rest = rest[connection.send(rest) :]
 
 
-def read_frame(connection: socket.socket, peer: str) -> tuple[Kind, bytes]:
+def read_frame(connection: socket.socket, other: str) -> tuple[Kind, bytes]:
     number, length = _HEAD.unpack(_read(connection, _HEAD.size))
     try:
         kind = Kind(number)
     except ValueError:
-        raise nonsense(peer, f"a frame of unknown kind {number}") from None
+        raise nonsense(other, f"a frame of unknown kind {number}") from None
     if length > LONGEST_BODY:
-        raise nonsense(peer, f"a frame of {length:,} bytes, over the limit of {LONGEST_BODY:,}")
+        raise nonsense(other, f"a frame of {length:,} bytes, over the limit of {LONGEST_BODY:,}")
     return kind, _read(connection, length)
 
 

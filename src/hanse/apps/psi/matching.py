@@ -140,9 +140,9 @@ class Matching:
         return self._work.export(DIGEST, f"SELECT hex(digest) AS id FROM {source} ORDER BY luck")
 
     def _sizes(self, parties: Sequence[str], own: Records) -> dict[str, int]:
-        for peer in parties:
-            if peer != self._me:
-                self._mesh.tell(peer, Number(own.count))
+        for other in parties:
+            if other != self._me:
+                self._mesh.tell(other, Number(own.count))
         return {party: own.count if party == self._me else self._hear_number(party, MOST_RECORDS) for party in parties}
 
     def _intersect(self, parties: Sequence[str], own: Records) -> Records | None:
@@ -174,8 +174,8 @@ class Matching:
             return None
         return value if self._me == teller else self._hear_number(teller, most)
 
-    def _hear_number(self, peer: str, most: int) -> int:
-        value = self._mesh.hear(peer, Number).value
+    def _hear_number(self, other: str, most: int) -> int:
+        value = self._mesh.hear(other, Number).value
         if not 0 <= value <= most:
-            raise nonsense(peer, "an impossible count")
+            raise nonsense(other, "an impossible count")
         return value

@@ -42,11 +42,11 @@ def meet(parties: tuple[str, ...], me: str, ports: Ports) -> dict[str, socket.so
             arrivals.put((parties[claimed], connection))
         return True
 
-    def dial(peer: str) -> None:
+    def dial(other: str) -> None:
         pause = _REDIAL
         while not over.is_set():
             with suppress(OSError):
-                if greet(socket.create_connection(ports.peers[peer], PATIENCE), (peer,)):
+                if greet(socket.create_connection(ports.others[other], PATIENCE), (other,)):
                     return
             over.wait(pause)
             pause = min(pause * 1.2, 1)
@@ -60,10 +60,10 @@ def meet(parties: tuple[str, ...], me: str, ports: Ports) -> dict[str, socket.so
     deadline = time.monotonic() + PATIENCE
     with socket.create_server(("127.0.0.1", ports.own)) as listener:
         _in_background(answer)
-        for peer in later:
-            _in_background(dial, peer)
+        for other in later:
+            _in_background(dial, other)
         try:
-            while missing := [peer for peer in earlier + later if peer not in met]:
+            while missing := [other for other in earlier + later if other not in met]:
                 try:
                     arrival = arrivals.get(timeout=max(deadline - time.monotonic(), 0))
                 except queue.Empty:

@@ -1,4 +1,4 @@
-"""A party's links to the others: messages and streams of records, and prompt word of a peer that is gone."""
+"""A party's links to the others: messages and streams of records, and prompt word of one that is gone."""
 
 import os
 import socket
@@ -64,43 +64,43 @@ class Mesh:
     ) -> None:
         self._connections = connections
         self._on_failure = on_failure
-        self._inboxes = {peer: _Inbox(folder) for peer in connections}
-        self._writing = {peer: threading.Lock() for peer in connections}
+        self._inboxes = {other: _Inbox(folder) for other in connections}
+        self._writing = {other: threading.Lock() for other in connections}
         self._arrived = threading.Condition()
-        self._finished: set[str] = set()  # the peers that have had our last frame
+        self._finished: set[str] = set()  # those that have had our last frame
         self._closed = threading.Event()
         self._waiting = False
-        for peer, connection in connections.items():
+        for other, connection in connections.items():
             connection.settimeout(SILENCE)
-            threading.Thread(target=self._listen, args=(peer,), daemon=True).start()
-            threading.Thread(target=self._beat, args=(peer,), daemon=True).start()
+            threading.Thread(target=self._listen, args=(other,), daemon=True).start()
+            threading.Thread(target=self._beat, args=(other,), daemon=True).start()
 
-    def tell(self, peer: str, message: Message) -> None:
-        self._send(peer, Kind.MESSAGE, msgspec.json.encode(message))
+    def tell(self, other: str, message: Message) -> None:
+        self._send(other, Kind.MESSAGE, msgspec.json.encode(message))
 
-    def hear(self, peer: str, expected: type[M]) -> M:
+    def hear(self, other: str, expected: type[M]) -> M:
         try:
-            return msgspec.json.decode(self._receive(peer, Kind.MESSAGE), type=expected)
+            return msgspec.json.decode(self._receive(other, Kind.MESSAGE), type=expected)
         except (msgspec.DecodeError, RecursionError, UnicodeError):
-            raise nonsense(peer, f"something else where a {expected.__name__} was due") from None
+            raise nonsense(other, f"something else where a {expected.__name__} was due") from None
 
-    def send_records(self, peer: str, count: int, chunks: Iterable[bytes]) -> None:
-        self.tell(peer, Stream(count))
+    def send_records(self, other: str, count: int, chunks: Iterable[bytes]) -> None:
+        self.tell(other, Stream(count))
         for chunk in chunks:
-            self._send(peer, Kind.RECORDS, chunk)
+            self._send(other, Kind.RECORDS, chunk)
 
-    def receive_records(self, peer: str, width: int, least: int, most: int) -> tuple[int, Iterator[bytes]]:
-        """How many there are, and the records in chunks. Take them all before anything else from that peer."""
-        count = self.hear(peer, Stream).count
+    def receive_records(self, other: str, width: int, least: int, most: int) -> tuple[int, Iterator[bytes]]:
+        """How many there are, and the records in chunks. Take them all before anything else from that party."""
+        count = self.hear(other, Stream).count
         if not least <= count <= most:
-            raise nonsense(peer, "a stream of the wrong length")
+            raise nonsense(other, "a stream of the wrong length")
 
         def chunks() -> Iterator[bytes]:
             due = count * width
             while due:
-                chunk = self._receive(peer, Kind.RECORDS)
+                chunk = self._receive(other, Kind.RECORDS)
                 if not 0 < len(chunk) <= due or len(chunk) % width:
-                    raise nonsense(peer, "records of the wrong length")
+                    raise nonsense(other, "records of the wrong length")
                 due -= len(chunk)
                 yield chunk
 
@@ -117,21 +117,21 @@ class Mesh:
 
     def finish(self) -> None:
         """Returns once every party has all that it needs from the others."""
-        for peer in self._connections:
-            self._send(peer, Kind.DONE)
-        for peer in self._connections:
-            self._receive(peer, Kind.DONE)
+        for other in self._connections:
+            self._send(other, Kind.DONE)
+        for other in self._connections:
+            self._receive(other, Kind.DONE)
 
     def abandon(self, culprit: str) -> None:
-        """Tells the peers who failed, but not why: the cause may name a private column."""
-        for peer, connection in self._connections.items():
-            if self._writing[peer].acquire(timeout=1):
+        """Tells the others who failed, but not why: the cause may name a private column."""
+        for other, connection in self._connections.items():
+            if self._writing[other].acquire(timeout=1):
                 with suppress(OSError):
                     connection.settimeout(1)
-                    if peer not in self._finished:
-                        self._finished.add(peer)
+                    if other not in self._finished:
+                        self._finished.add(other)
                         write_frame(connection, Kind.FAILED, culprit.encode())
-                self._writing[peer].release()
+                self._writing[other].release()
 
     def close(self) -> None:
         with self._arrived:
@@ -145,74 +145,74 @@ class Mesh:
                 connection.shutdown(socket.SHUT_RDWR)
             connection.close()
 
-    def _send(self, peer: str, kind: Kind, body: bytes = b"") -> None:
+    def _send(self, other: str, kind: Kind, body: bytes = b"") -> None:
         try:
-            with self.waiting(), self._writing[peer]:
+            with self.waiting(), self._writing[other]:
                 if kind == Kind.DONE:
-                    self._finished.add(peer)
-                write_frame(self._connections[peer], kind, body)
+                    self._finished.add(other)
+                write_frame(self._connections[other], kind, body)
         except TimeoutError:
-            raise _stalled(peer) from None
+            raise _stalled(other) from None
         except OSError:
-            self._closed.wait(1)  # what the peer sent last may say more
-            raise _gone(peer) from None
+            self._closed.wait(1)  # what it sent last may say more
+            raise _gone(other) from None
 
-    def _receive(self, peer: str, expected: Kind) -> bytes:
-        inbox = self._inboxes[peer]
+    def _receive(self, other: str, expected: Kind) -> bytes:
+        inbox = self._inboxes[other]
         with self.waiting(), self._arrived:
             self._arrived.wait_for(lambda: inbox.frames or self._closed.is_set())
             if self._closed.is_set():
-                raise _gone(peer)
+                raise _gone(other)
             kind, body = inbox.take()
         if kind != expected:
-            raise nonsense(peer, f"a {kind.name} frame where a {expected.name} frame was due")
+            raise nonsense(other, f"a {kind.name} frame where a {expected.name} frame was due")
         return body
 
-    def _listen(self, peer: str) -> None:
+    def _listen(self, other: str) -> None:
         try:
-            while (frame := self._next_frame(peer)) and not self._closed.is_set():
+            while (frame := self._next_frame(other)) and not self._closed.is_set():
                 with self._arrived:
-                    if len(self._inboxes[peer].frames) > _BACKLOG:
-                        raise nonsense(peer, "more frames than any PSI needs")
-                    self._inboxes[peer].put(*frame)
+                    if len(self._inboxes[other].frames) > _BACKLOG:
+                        raise nonsense(other, "more frames than any PSI needs")
+                    self._inboxes[other].put(*frame)
                     self._arrived.notify_all()
                 if frame[0] == Kind.DONE:
                     return
         except Exception as error:
             self._on_failure(error)
 
-    def _next_frame(self, peer: str) -> tuple[Kind, bytes]:
+    def _next_frame(self, other: str) -> tuple[Kind, bytes]:
         kind = Kind.BEAT
         while kind == Kind.BEAT:
             try:
-                kind, body = read_frame(self._connections[peer], peer)
+                kind, body = read_frame(self._connections[other], other)
             except TimeoutError:
-                raise _stalled(peer) from None
+                raise _stalled(other) from None
             except (OSError, EOFError):
-                raise _gone(peer) from None
+                raise _gone(other) from None
         if kind == Kind.FAILED:
             named = body.decode(errors="replace")
-            culprit = named if named in self._connections else peer
+            culprit = named if named in self._connections else other
             raise Failure(f"the PSI was abandoned because {culprit} failed", after=culprit)
         return kind, body
 
-    def _beat(self, peer: str) -> None:
-        """A party that neither works nor waits for a peer falls silent, though its process is alive."""
+    def _beat(self, other: str) -> None:
+        """A party that neither works nor waits for another falls silent, though its process is alive."""
         interval, used = SILENCE / _BEATS, time.process_time()
         while not self._closed.wait(interval):
             before, used = used, time.process_time()
             if self._waiting or used - before > _WORKING * interval:
-                with self._writing[peer], suppress(OSError):
-                    if peer not in self._finished:
-                        write_frame(self._connections[peer], Kind.BEAT)
+                with self._writing[other], suppress(OSError):
+                    if other not in self._finished:
+                        write_frame(self._connections[other], Kind.BEAT)
 
 
-def _gone(peer: str) -> Failure:
-    return Failure(f"the connection to {peer} ended in the middle of the PSI", after=peer)
+def _gone(other: str) -> Failure:
+    return Failure(f"the connection to {other} ended in the middle of the PSI", after=other)
 
 
-def _stalled(peer: str) -> Failure:
+def _stalled(other: str) -> Failure:
     return Failure(
-        f"{peer} has stalled: it gave no sign of life for {describe_duration(SILENCE)}",
-        f"check the machine of {peer} and the route to it, then run the job again",
+        f"{other} has stalled: it gave no sign of life for {describe_duration(SILENCE)}",
+        f"check the machine of {other} and the route to it, then run the job again",
     )

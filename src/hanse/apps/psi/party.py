@@ -31,9 +31,9 @@ _READ, _MATCHED = 0.1, 0.9  # of the whole job
 
 
 def take_part(seat: Seat, progress: Progress, conclude: Callable[[Report | Failure], None]) -> None:
-    """Calls `conclude` once, and before the peers hear of a failure: the first cause must be on record first.
+    """Calls `conclude` once, and before the others hear of a failure: the first cause must be on record first.
 
-    The steps run in a thread, so that a peer's failure ends this party at once, whatever it is busy with.
+    The steps run in a thread, so that another's failure ends this party at once, whatever it is busy with.
     """
     outcomes: queue.Queue[Report | Exception] = queue.Queue()
     folder = Path(tempfile.mkdtemp(prefix="psi-")).absolute()

@@ -18,7 +18,7 @@ Address = tuple[str, int]
 @dataclass(frozen=True)
 class Ports:
     own: int
-    peers: Mapping[str, Address]
+    others: Mapping[str, Address]
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,13 @@ _PROTOCOLS = {
     "kkrt": ("PROTOCOL_KKRT", "CURVE_INVALID_TYPE"),
     "ecdh-fourq": ("PROTOCOL_ECDH", "CURVE_FOURQ"),
     "ecdh-sm2": ("PROTOCOL_ECDH", "CURVE_SM2"),
-    # Plain CURVE_25519 takes a digest for a point, which shows the peer one bit of it.
+    # Plain CURVE_25519 takes a digest for a point, which shows the other party one bit of it.
     "ecdh-25519": ("PROTOCOL_ECDH", "CURVE_25519_ELLIGATOR2"),
     "ecdh-secp256k1": ("PROTOCOL_ECDH", "CURVE_SECP256K1"),
 }
 BUCKET = 2**18  # keys in memory at once
 FINISHED = "hanse: the intersection is finished"
-PATIENCE = 600  # seconds. On a slow curve, one batch of the peer's takes minutes
+PATIENCE = 600  # seconds. On a slow curve, one batch of the other party's takes minutes
 
 
 def load() -> tuple[Any, Any]:

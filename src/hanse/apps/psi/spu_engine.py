@@ -21,7 +21,7 @@ _BLINDED = re.compile(r"MaskPeer.*peer_item_count=(\d+)")
 class Spu:
     """One child serves the whole job, and is killed once both parties are done.
 
-    spu's own farewell can hang behind a tunnel, which accepts connections for a peer that has already gone.
+    spu's own farewell can hang behind a tunnel, which accepts connections for a party that has already gone.
     """
 
     def __init__(self, seat: Seat, work: Workspace) -> None:
@@ -35,7 +35,7 @@ class Spu:
         installed = find_spu(seat.engines)
         if installed is None:
             raise Failure("the spu engine was removed while the job ran", "run `hanse engine install spu`")
-        ((host, port),) = seat.spu.peers.values()
+        ((host, port),) = seat.spu.others.values()
         own, other = f"127.0.0.1:{seat.spu.own}", f"{host}:{port}"
         place = ("0", own, other) if seat.me == seat.leader else ("1", other, own)
         folder.mkdir()
@@ -77,10 +77,10 @@ class Spu:
         if not self._stopped:
             print("The end of spu's own log:", *last_lines, sep="\n  ", flush=True)
         if any("Get data timeout" in line for line in last_lines):
-            (peer,) = self._seat.spu.peers
+            (other,) = self._seat.spu.others
             return Failure(
-                f"{peer} has stalled: its spu engine sent nothing for {describe_duration(PATIENCE)}",
-                f"check the machine of {peer} and the route to it, then run the job again",
+                f"{other} has stalled: its spu engine sent nothing for {describe_duration(PATIENCE)}",
+                f"check the machine of {other} and the route to it, then run the job again",
             )
         how = f"signal {-status}" if status < 0 else f"status {status}"
         return Failure(f"the spu engine ended with {how}", "see the job's log, or run it with --engine built-in")

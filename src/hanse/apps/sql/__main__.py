@@ -25,7 +25,7 @@ def main() -> None:
         print(f"error: {failure.message}", file=sys.stderr, flush=True)
         if log := os.environ.get("HANSE_TERMINATION_LOG"):
             words = {"message": failure.message, "next": failure.next, "follows": bool(failure.after)}
-            with suppress(OSError):  # on a full disk, the peer must still be told
+            with suppress(OSError):  # on a full disk, the other party must still be told
                 Path(log).write_text(json.dumps(words))
 
     try:

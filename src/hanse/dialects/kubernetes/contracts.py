@@ -1,11 +1,11 @@
-"""What Kubernetes tells a pod about itself, and how every dialect's contracts find a replica's peers."""
+"""What Kubernetes tells a pod about itself, and how every dialect's contracts find the other replicas."""
 
 import uuid
 
 from hanse.model.errors import invalid
-from hanse.model.wiring import Peer, Setup, Wiring
+from hanse.model.wiring import ReplicaAddress, Setup, Wiring
 
-PEER_PORT = "peer"  # where a framework's replicas meet
+RENDEZVOUS_PORT = "peer"  # where a framework's replicas meet. Stored specs have this name
 
 
 def pod(wiring: Wiring, options: dict[str, str]) -> Setup:
@@ -13,7 +13,7 @@ def pod(wiring: Wiring, options: dict[str, str]) -> Setup:
     role = wiring.task.parties[wiring.party].role
     job = wiring.job.rpartition("/")[2]
     name = "-".join(filter(None, (job, role, str(wiring.index))))
-    host = wiring.peers[wiring.party][wiring.index].host
+    host = wiring.addresses[wiring.party][wiring.index].host
     facts = {
         "pod": name,
         "job": job,
@@ -41,10 +41,10 @@ def size_of(wiring: Wiring, *roles: str) -> int:
 
 def address_of(wiring: Wiring, role: str, index: int = 0) -> tuple[str, str]:
     """The host and port at which that replica is to listen."""
-    for party, placed in zip(wiring.task.parties, wiring.peers, strict=True):
-        peer: Peer | None = placed.get(index)
-        if party.role == role and peer and PEER_PORT in peer.ports:
-            return peer.host, str(peer.ports[PEER_PORT])
+    for party, placed in zip(wiring.task.parties, wiring.addresses, strict=True):
+        address: ReplicaAddress | None = placed.get(index)
+        if party.role == role and address and RENDEZVOUS_PORT in address.ports:
+            return address.host, str(address.ports[RENDEZVOUS_PORT])
     raise invalid(f"replica {index} of {role} has no place, so its address cannot be given to the others")
 
 

@@ -10,7 +10,7 @@ from hanse.dialects.kinds import Manifest
 from hanse.dialects.kubernetes import shapes
 from hanse.dialects.kubernetes.combine import Command, combine, with_variables
 from hanse.dialects.kubernetes.containers import Container, read_container, read_limits, read_probe, read_resources
-from hanse.dialects.kubernetes.contracts import PEER_PORT
+from hanse.dialects.kubernetes.contracts import RENDEZVOUS_PORT
 from hanse.dialects.kubernetes.placement import read_placement
 from hanse.dialects.kubernetes.quantities import read_amounts
 from hanse.dialects.kubernetes.security import check_pod_security
@@ -110,7 +110,7 @@ def _read_pod(
         env=variables[main.name][0],
         expands=True,
         working_dir=main.working_dir,
-        ports=(Port(PEER_PORT, Scope.DOMAIN, "TCP"),) if framework else (),
+        ports=(Port(RENDEZVOUS_PORT, Scope.DOMAIN, "TCP"),) if framework else (),
         readiness=_readiness(main, framework, replicas),
         limits=_limits(spec, list(by_name.values())),
     )
@@ -151,11 +151,11 @@ def _other_command(container: Container, main: Container, variables: dict[str, s
 
 
 def _readiness(main: Container, framework: Framework | None, replicas: int) -> Probe | None:
-    ports = dict.fromkeys(framework.port_names, PEER_PORT) if framework else {}
+    ports = dict.fromkeys(framework.port_names, RENDEZVOUS_PORT) if framework else {}
     for name, number in main.ports.items():
-        is_peer = name in ports or str(number) in ports
-        ports |= dict.fromkeys((name, str(number)), PEER_PORT if is_peer else str(number))
-        if not is_peer and replicas > 1:
+        is_rendezvous = name in ports or str(number) in ports
+        ports |= dict.fromkeys((name, str(number)), RENDEZVOUS_PORT if is_rendezvous else str(number))
+        if not is_rendezvous and replicas > 1:
             main.fields.note("ports", f"replicas on one node share its network, so only one can listen on {number}")
     ready = read_probe(main.fields.section("readinessProbe"), ports)
     if ready:

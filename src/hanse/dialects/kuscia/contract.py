@@ -83,10 +83,10 @@ def _indexes(wiring: Wiring, party: Party) -> Iterable[int]:
 
 
 def _endpoint(wiring: Wiring, party: int, index: int, port: Port) -> str:
-    peer = wiring.peers[party].get(index)
-    if peer and port.name in peer.ports:
-        host = f"[{peer.host}]" if ":" in peer.host else peer.host
-        return f"{host}:{peer.ports[port.name]}"
+    address = wiring.addresses[party].get(index)
+    if address and port.name in address.ports:
+        host = f"[{address.host}]" if ":" in address.host else address.host
+        return f"{host}:{address.ports[port.name]}"
     # Apps pick services and endpoints by position, so one that is out of reach keeps its place, as in Kuscia.
     return endpoint_name(wiring.task.public_id, wiring.task.parties[party], index, port, 0)
 

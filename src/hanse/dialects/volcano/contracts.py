@@ -14,7 +14,7 @@ def svc(wiring: Wiring, options: dict[str, str]) -> Setup:
     """Lists only the replicas that have a place: the others have no address yet."""
     variables: dict[str, str] = {}
     files: dict[str, str] = {}
-    for party, placed in zip(wiring.task.parties, wiring.peers, strict=True):
+    for party, placed in zip(wiring.task.parties, wiring.addresses, strict=True):
         hosts = [placed[index].host for index in sorted(placed)]
         key = party.role.replace("-", "_")
         files[f"/etc/volcano/{key}.host"] = "\n".join(hosts)

@@ -1,4 +1,4 @@
-"""What a container sees: the host's network for a domain's own jobs, and for joint ones nothing but its peers."""
+"""What a container sees: the host's network for a domain's own jobs, and for joint ones only the other replicas."""
 
 import re
 from itertools import count
@@ -17,7 +17,6 @@ from hanse.agent.contained.command import (
     ImageLauncher,
     Mount,
     Network,
-    Peers,
     Wires,
     tables_inside,
 )
@@ -29,7 +28,7 @@ from hanse.agent.staging import MANIFEST, has_tables
 from hanse.model.apps import Program, Scope
 from hanse.model.orders import Start, Work, job_of
 from hanse.model.reasons import Code
-from hanse.model.wiring import Peer
+from hanse.model.wiring import Addresses, ReplicaAddress
 
 _REFERENCE = re.compile(r"[A-Za-z0-9][\w.\-/:@]{0,400}", re.ASCII)
 # Podman would read these from the host's files, or from another engine.
@@ -46,10 +45,10 @@ class ContainerLauncher(ImageLauncher):
             raise Refusal(Code.START_FAILED, f'the node has no folder "{program.host_dir}" to run in')
 
     def command(
-        self, work: Work, start: Start, ports: dict[str, int], peers: Peers, supplies: Supplies | None = None
+        self, work: Work, start: Start, ports: dict[str, int], addresses: Addresses, supplies: Supplies | None = None
     ) -> ImageCommand:
         """Creates the folders and files that it mounts. Raises OSError or Refusal."""
-        command = super().command(work, start, ports, peers, supplies)
+        command = super().command(work, start, ports, addresses, supplies)
         program, folder, env = command.program, Path(command.folder), dict(command.env)
         env.pop("CUDA_VISIBLE_DEVICES", None)  # it is shown only its own, numbered from 0
         expand = Expander(env) if program.expands else str
@@ -88,19 +87,19 @@ class ContainerLauncher(ImageLauncher):
         argv = tuple(map(expand, command.argv))
         return replace(command, argv=argv, env=env, program=program, files={}, mounts=tuple(sorted(mounts)))
 
-    def _network(self, work: Work, start: Start, ports: dict[str, int], peers: Peers) -> Network:
+    def _network(self, work: Work, start: Start, ports: dict[str, int], addresses: Addresses) -> Network:
         if not self.has_own_network(work):
-            return Network(peers, None)
+            return Network(addresses, None)
         stand_ins, here = count(_FIRST_STAND_IN, 2), self._here(work)
         exits = [Exit(LOOPBACK, self._progress.port, self._progress.port), *self._named_exits(work)]
-        seen: Peers = tuple({} for _ in peers)
-        for party, placed in enumerate(peers):
-            for index, peer in placed.items():
-                host = LOOPBACK if (party, index) in here else peer.host
-                local = {name: port if host == LOOPBACK else next(stand_ins) for name, port in peer.ports.items()}
+        seen: Addresses = tuple({} for _ in addresses)
+        for party, placed in enumerate(addresses):
+            for index, address in placed.items():
+                host = LOOPBACK if (party, index) in here else address.host
+                local = {name: port if host == LOOPBACK else next(stand_ins) for name, port in address.ports.items()}
                 if (party, index) != (start.party, start.index):
-                    exits += (Exit(LOOPBACK, local[name], port, host) for name, port in peer.ports.items())
-                seen[party][index] = Peer(LOOPBACK, local)
+                    exits += (Exit(LOOPBACK, local[name], port, host) for name, port in address.ports.items())
+                seen[party][index] = ReplicaAddress(LOOPBACK, local)
         declared = work.task.parties[start.party].program.ports
         entrances = tuple(ports[port.name] for port in declared if port.scope is not Scope.LOCAL)
         return Network(seen, Wires(tuple(exits), entrances, self._listening_at(work)))

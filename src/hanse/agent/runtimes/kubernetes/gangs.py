@@ -56,7 +56,7 @@ class Gang:
             return
         held = stuck[0].entry.state.held
         assert held
-        part = f"only {placed} of its {len(members)} pods" if placed else "its peers, but no pod here,"
+        part = f"only {placed} of its {len(members)} pods" if placed else "its other replicas, but no pod here,"
         lead = f"the gang was released, as {part} had a place after {describe_duration(self._patience)}"
         stuck[0].release(held.retold(lead, Code.START_ABORTED))
 

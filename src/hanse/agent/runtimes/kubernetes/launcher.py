@@ -1,4 +1,4 @@
-"""How a pod reaches its peers: those in the cluster by name, and all others through its sidecar."""
+"""How a pod reaches the other replicas: those in the cluster by name, and the rest through its sidecar."""
 
 from msgspec.structs import replace
 
@@ -7,7 +7,6 @@ from hanse.agent.contained.command import (
     Exit,
     ImageLauncher,
     Network,
-    Peers,
     Tables,
     Wires,
     hostname_of,
@@ -20,6 +19,7 @@ from hanse.agent.staging import has_tables
 from hanse.model.apps import Program, Scope
 from hanse.model.orders import Start, Work
 from hanse.model.reasons import Code
+from hanse.model.wiring import Addresses
 
 
 class PodLauncher(ImageLauncher):
@@ -35,22 +35,22 @@ class PodLauncher(ImageLauncher):
         url = f"{self.hatch_url}/{key}/{self._progress.token(key)}"
         return super()._inside(work, start, key, ports) | {"HANSE_PROGRESS_URL": url}
 
-    def _network(self, work: Work, start: Start, ports: dict[str, int], peers: Peers) -> Network:
+    def _network(self, work: Work, start: Start, ports: dict[str, int], addresses: Addresses) -> Network:
         here, exits = self._here(work), list[Exit]()
         meets = is_gang(work, start.party) and len(here) > 1
         subdomain = f"hanse-{short_digest(self._node.id, work.attempt)}" * meets
-        seen: Peers = tuple(dict(placed) for placed in peers)
-        for party, placed in enumerate(peers):
-            for index, peer in placed.items():
+        seen: Addresses = tuple(dict(placed) for placed in addresses)
+        for party, placed in enumerate(addresses):
+            for index, address in placed.items():
                 if (party, index) in here:
                     host = f"{hostname_of(work, party, index)}.{subdomain}" if meets else LOOPBACK
-                    seen[party][index] = replace(peer, host=host)
-                elif peer.host == LOOPBACK:
-                    exits += (Exit(LOOPBACK, port, port) for port in peer.ports.values())
+                    seen[party][index] = replace(address, host=host)
+                elif address.host == LOOPBACK:
+                    exits += (Exit(LOOPBACK, port, port) for port in address.ports.values())
         declared = work.task.parties[start.party].program.ports
         entrances = tuple(ports[port.name] for port in declared if port.scope is not Scope.LOCAL)
         if exits or has_tables(work.task) or (entrances and len(here) < len(work.places)):
-            self._require_own_image("it needs a sidecar to reach its peers and tables")
+            self._require_own_image("it needs a sidecar to reach the other replicas and its tables")
         elif entrances and work.task.serves:
             self._require_own_image("it needs a sidecar for the ingress to reach it")
         elif not (self._own_image and (entrances or meets)):

@@ -37,7 +37,7 @@ class Cheetah:
         installed, folder = find_spu(self._engines), self._work.new_path()
         if installed is None:
             raise Failure("the spu engine was removed while the query ran", "run `hanse engine install spu`")
-        host, port = self._ports.peers[self._link.peer]
+        host, port = self._ports.others[self._link.other]
         own, other = f"127.0.0.1:{self._ports.own}", f"{host}:{port}"
         place = ("0", own, other) if self._link.first else ("1", other, own)
         folder.mkdir()

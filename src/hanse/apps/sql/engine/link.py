@@ -18,25 +18,25 @@ class _Number(Message, frozen=True):
 class Link:
     """Sending never waits for the other party to receive, so both may send first."""
 
-    def __init__(self, mesh: Mesh, me: str, peer: str, first: bool) -> None:
-        self.mesh, self.me, self.peer, self.first = mesh, me, peer, first
+    def __init__(self, mesh: Mesh, me: str, other: str, first: bool) -> None:
+        self.mesh, self.me, self.other, self.first = mesh, me, other, first
 
     def send_number(self, value: int) -> None:
-        self.mesh.tell(self.peer, _Number(value))
+        self.mesh.tell(self.other, _Number(value))
 
     def receive_number(self, most: int) -> int:
-        value = self.mesh.hear(self.peer, _Number).value
+        value = self.mesh.hear(self.other, _Number).value
         if not 0 <= value <= most:
-            raise nonsense(self.peer, "a number that is out of range")
+            raise nonsense(self.other, "a number that is out of range")
         return value
 
     def send(self, data: bytes) -> None:
         chunks = (data[at : at + LONGEST_BODY] for at in range(0, len(data), LONGEST_BODY))
-        self.mesh.send_records(self.peer, len(data), chunks)
+        self.mesh.send_records(self.other, len(data), chunks)
 
     def receive(self, length: int | None = None) -> bytes:
         least, most = (0, _LONGEST) if length is None else (length, length)
-        return b"".join(self.mesh.receive_records(self.peer, 1, least, most)[1])
+        return b"".join(self.mesh.receive_records(self.other, 1, least, most)[1])
 
     def swap(self, data: bytes) -> bytes:
         self.send(data)
@@ -56,9 +56,9 @@ class Link:
             table = pa.ipc.open_stream(self.receive()).read_all()
             table.validate(full=True)
         except (pa.ArrowException, OSError):
-            raise nonsense(self.peer, "columns that cannot be read") from None
+            raise nonsense(self.other, "columns that cannot be read") from None
         if table.schema.types != list(types) or table.num_rows != rows:
-            raise nonsense(self.peer, "other columns than the plan has")
+            raise nonsense(self.other, "other columns than the plan has")
         return [column.combine_chunks() for column in table.columns]
 
 

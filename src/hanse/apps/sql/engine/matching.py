@@ -61,7 +61,7 @@ class Matcher:
         else:
             matched = list(_pieces(link.receive()))
             if not all(digest in rows for digest in matched):
-                raise nonsense(link.peer, "matches that are none")
+                raise nonsense(link.other, "matches that are none")
         counts = struct.Struct(f"!{len(matched)}I")
         theirs = counts.unpack(link.swap(counts.pack(*(len(rows[digest]) for digest in matched))))
         if sum(len(rows[digest]) * count for digest, count in zip(matched, theirs, strict=True)) > MOST_ROWS:
@@ -126,7 +126,7 @@ class Matcher:
         if self._spu and max(own.count, theirs) >= _WORTH_SPU:
             found = self._spu.intersect(own, receiving)
         else:
-            sizes = [(link.me, own.count), (link.peer, theirs)]
+            sizes = [(link.me, own.count), (link.other, theirs)]
             leader_first = dict(sizes if receiving else reversed(sizes))
             found = DiffieHellman(link.me, leader_first, link.mesh, self._work, lambda _: None).intersect(own)
         return {digest for chunk in found.chunks() for digest in _pieces(chunk)} if found else set()

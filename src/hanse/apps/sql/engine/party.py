@@ -71,9 +71,9 @@ def read_seat(start: Start, engines: Path) -> Seat:
 
 
 def take_part(seat: Seat, progress: Callable[[float], None], conclude: Callable[[Failure | None], None]) -> None:
-    """Calls `conclude` once, and before the peer hears of a failure: the first cause must be on record first.
+    """Calls `conclude` once, and before the other hears of a failure: the first cause must be on record first.
 
-    The steps run in a thread, so that the peer's failure ends this party at once, whatever it is busy with.
+    The steps run in a thread, so that the other's failure ends this party at once, whatever it is busy with.
     """
     outcomes: queue.Queue[Exception | None] = queue.Queue()
     folder = Path(tempfile.mkdtemp(prefix="sql-")).absolute()
@@ -121,8 +121,8 @@ class _Party:
         self._spu: Cheetah | None = None
         if len(seat.parties) == 2:
             mesh = Mesh(meet(seat.parties, seat.me, seat.control), folder, on_failure)
-            (peer,) = seat.control.peers
-            self._link = Link(mesh, seat.me, peer, first=seat.me == seat.parties[0])
+            (other,) = seat.control.others
+            self._link = Link(mesh, seat.me, other, first=seat.me == seat.parties[0])
             self._spu = Cheetah(self._link, seat.spu, seat.engines, self._work)
 
     def run(self, progress: Callable[[float], None]) -> None:
@@ -158,19 +158,19 @@ class _Party:
         if link is None or spu is None:
             return None
         own = _Hello(VERSION, plan.digest, find_spu(self._seat.engines) is not None)
-        link.mesh.tell(link.peer, own)
-        theirs = link.mesh.hear(link.peer, _Hello)
+        link.mesh.tell(link.other, own)
+        theirs = link.mesh.hear(link.other, _Hello)
         if theirs.version != own.version:
             raise Failure(
-                f"{link.peer} speaks version {theirs.version} of the SQL engines' protocol, and {link.me} {VERSION}",
+                f"{link.other} speaks version {theirs.version} of the SQL engines' protocol, and {link.me} {VERSION}",
                 "upgrade hanse where it is older",
             )
         if theirs.plan != own.plan:
             raise Failure(
-                f"{link.me} and {link.peer} planned the query differently, so nothing was run",
+                f"{link.me} and {link.other} planned the query differently, so nothing was run",
                 "check that both have the same tables, views, grants, threshold and release of hanse",
             )
-        lacking = sorted(party for party, hello in ((link.me, own), (link.peer, theirs)) if not hello.has_spu)
+        lacking = sorted(party for party, hello in ((link.me, own), (link.other, theirs)) if not hello.has_spu)
         if plan.needs_spu and lacking:
             raise Failure(
                 f"the query needs secure computation, and the spu engine is not installed at {' or '.join(lacking)}",

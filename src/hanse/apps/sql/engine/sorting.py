@@ -115,9 +115,9 @@ def ranks(ring: Ring, count: int, partition: list[Digit], order: list[Digit], fu
     starts = rows.starts(0)
     found = {"row_number": running(ring, [ones], starts)[0]}
     if not {"rank", "dense_rank"}.isdisjoint(functions):
-        peers = ring.either(starts, rows.starts(1))
-        found["rank"] = plus(minus(found["row_number"], running(ring, [ones], peers)[0]), ones)
-        found["dense_rank"] = running(ring, [peers], starts)[0]
+        ties = ring.either(starts, rows.starts(1))
+        found["rank"] = plus(minus(found["row_number"], running(ring, [ones], ties)[0]), ones)
+        found["dense_rank"] = running(ring, [ties], starts)[0]
     if "partition size" in functions:
         from_the_end = running(ring, [ones], ends(ring, starts)[::-1])[0][::-1]
         found["partition size"] = minus(plus(found["row_number"], from_the_end), ones)

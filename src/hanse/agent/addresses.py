@@ -10,7 +10,7 @@ from hanse.model.jobs import Party, Task
 from hanse.model.nodes import Node
 from hanse.model.orders import Place, Work
 from hanse.model.reasons import Code
-from hanse.model.wiring import Peer
+from hanse.model.wiring import Addresses, ReplicaAddress
 
 
 def is_open(port: Port, owner: Party, caller: Party) -> bool:
@@ -26,12 +26,12 @@ def is_open_to_domain(task: Task, target: Target, domain: str) -> bool:
     return any(is_open(port, owner, c) for port in owner.program.ports if port.name == target.port for c in callers)
 
 
-def peers_of(
+def addresses_of(
     party: int, work: Work, places: Iterable[Place], node: Node, links: Links | None, host_of: Callable[[str, str], str]
-) -> tuple[dict[int, Peer], ...]:
+) -> Addresses:
     """Every placed replica, as another replica of `party` on this node reaches it."""
     parties = work.task.parties
-    peers: tuple[dict[int, Peer], ...] = tuple({} for _ in parties)
+    addresses: Addresses = tuple({} for _ in parties)
     for place in places:
         owner = parties[place.party]
         names = [port.name for port in owner.program.ports if is_open(port, owner, parties[party])]
@@ -40,14 +40,14 @@ def peers_of(
             if place.node != node.id and place.node in work.routes:
                 with refusing(Code.NOT_ALLOWED):
                     host = host_of(place.node, work.routes[place.node].host)
-            peer = Peer(host, {name: place.ports[name] for name in names if name in place.ports})
+            address = ReplicaAddress(host, {name: place.ports[name] for name in names if name in place.ports})
         else:
             assert links
             route = work.routes[place.node]
             targets = (Target(place.node, place.party, place.index, name) for name in names)
-            peer = Peer("127.0.0.1", {target.port: links.forwarder(target, route) for target in targets})
-        peers[place.party][place.index] = peer
-    return peers
+            address = ReplicaAddress("127.0.0.1", {target.port: links.forwarder(target, route) for target in targets})
+        addresses[place.party][place.index] = address
+    return addresses
 
 
 def rate_to(domain: str, work: Work, node: Node) -> float | None:
