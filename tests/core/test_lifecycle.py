@@ -14,7 +14,7 @@ from hanse.model.nodes import Node
 from hanse.model.queues import Queue
 from hanse.model.reasons import Code, Reason
 from hanse.model.views import Approval, Phase
-from hanse.site.withheld import Withheld
+from hanse.site.agents.withheld import Withheld
 from hanse.store.site import SiteStore
 
 DOMAINS = ("alice", "bob")

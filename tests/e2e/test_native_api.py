@@ -11,8 +11,8 @@ from starlette.routing import Route
 
 from hanse.api import kuscia, server
 from hanse.model.limits import BODY_BYTES
-from hanse.site.log_routes import log_routes
-from hanse.site.table_routes import table_routes
+from hanse.site.api.logs import log_routes
+from hanse.site.api.tables import table_routes
 from tests.cluster import unique
 
 V1 = "/hanse/v1"

@@ -18,7 +18,7 @@ from hanse.model.errors import HanseError
 from hanse.model.nodes import Placement, Requirement, Toleration
 from hanse.model.reasons import Code
 from hanse.model.settings import PodPolicy
-from hanse.site.pod_policy import check_pod
+from hanse.site.policy.pods import check_pod
 
 LINES = [
     ("00.5", b"a\n"),

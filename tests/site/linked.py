@@ -15,8 +15,8 @@ from hanse.net.keys import HUB, Root
 from hanse.net.relaying import Link
 from hanse.net.secure import accept, connect
 from hanse.site.audit import Audit
-from hanse.site.partners import Partners
-from hanse.site.routing import Routing
+from hanse.site.partners.calls import Routing
+from hanse.site.partners.pins import Partners
 from hanse.store.site import SiteStore
 from tests.agent.rig import until
 

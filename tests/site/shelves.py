@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hanse.model.jobs import Output
 from hanse.model.tables import DEFAULT_SOURCE, Layout, Table
-from hanse.site.catalogue import Catalogue
+from hanse.site.tables.catalogue import Catalogue
 from hanse.store.site import SiteStore
 from tests.tables.files import read
 

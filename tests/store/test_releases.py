@@ -14,8 +14,8 @@ from hanse.hub.domains import Domains
 from hanse.hub.ledger import Ledger, Timing
 from hanse.model.definitions import KINDS
 from hanse.model.record import digest
-from hanse.site.catalogue import Catalogue
-from hanse.site.withheld import Withheld
+from hanse.site.agents.withheld import Withheld
+from hanse.site.tables.catalogue import Catalogue
 from hanse.store.database import copy_store
 from hanse.store.formats import HEADS
 from hanse.store.hub import HubStore

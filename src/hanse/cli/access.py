@@ -185,7 +185,7 @@ def policy(check: Path | None, output: str | None) -> None:
 
     if check:
         from hanse.model.settings import Policy
-        from hanse.site.policy import read
+        from hanse.site.policy.file import read
 
         read(check, Policy())
         click.echo(f"{check} is a valid policy")

@@ -87,7 +87,7 @@ def site(join: str | None, **options: Any) -> None:
     The first start needs the join string from the hub's operator. It stays in the foreground, and only dials out.
     Options are remembered in the home folder. Jobs that are running when it stops carry on.
     """
-    from hanse.site.doors import Doors
+    from hanse.site.ports import Ports
     from hanse.site.server import Site
 
     home, invitation = chosen_home(), read_join(join, "site")
@@ -101,7 +101,7 @@ def site(join: str | None, **options: Any) -> None:
         raise invalid("--hub cannot be empty: give the hub's URL, or --join the string that has it")
     choose_proxy(file.proxy)
     with occupying(home, "site"), file.bind() as sock, ExitStack() as held:
-        doors = Doors(_open(file.ingress, held), _open(file.gateway_listen, held))
+        ports = Ports(_open(file.ingress, held), _open(file.gateway_listen, held))
         # All that can be wrong with the options shows before the one-use token is spent.
         tls = file.tls_settings(home)
         nodes = _nodes(file, invitation.domain if invitation else file.domain)
@@ -111,7 +111,7 @@ def site(join: str | None, **options: Any) -> None:
         if not (folder / "root.pem").exists():
             advice = f"ask the hub's operator for `hanse domain revoke {file.domain}` and a new join string"
             raise invalid(f"the key of {file.domain}, {folder / 'root.pem'}, is missing: restore it, or {advice}")
-        file.publish(home, tls, domain=file.domain, ingress=_local_url(doors.ingress))
+        file.publish(home, tls, domain=file.domain, ingress=_local_url(ports.ingress))
         address = file.address or (own_address(file.public_urls()[0]) if file.host in EVERYWHERE else file.host)
         settings = SiteSettings(
             domain=file.domain,
@@ -135,7 +135,7 @@ def site(join: str | None, **options: Any) -> None:
         line = f"site {file.domain} {settings.url}, fingerprint {known_as}; its token is in {home / 'client.json'}"
 
         async def main(stop: asyncio.Event) -> None:
-            await Site(settings).run(sock, stop, lambda: say_ready(line), doors)
+            await Site(settings).run(sock, stop, lambda: say_ready(line), ports)
 
         run_server(main)
 

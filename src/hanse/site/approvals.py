@@ -16,15 +16,15 @@ from hanse.model.orders import Work
 from hanse.model.reasons import Code, Reason
 from hanse.model.record import digest
 from hanse.model.views import Approval
-from hanse.site.allowed import Allowed, forbidden
+from hanse.site.approval.grants import Grants
+from hanse.site.approval.signatures import ASK, TELL, Asked, Consents
 from hanse.site.audit import Audit
-from hanse.site.catalogue import Catalogue
-from hanse.site.consents import ASK, TELL, Asked, Consents
-from hanse.site.exchange import Hub
-from hanse.site.grants import Grants
 from hanse.site.intents import Intents
-from hanse.site.policy import PolicyFile
+from hanse.site.partners.exchange import Hub
+from hanse.site.policy.file import PolicyFile
+from hanse.site.policy.rules import Allowed, forbidden
 from hanse.site.runs import GRANTS, POLICY, KnownRun, Runs, changed
+from hanse.site.tables.catalogue import Catalogue
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
 

@@ -16,8 +16,8 @@ from hanse.model.routes import Standing
 from hanse.model.settings import SiteSettings
 from hanse.net import hops
 from hanse.net.keys import Identity, fingerprint
-from hanse.site.exchange import Exchange, Topic
-from hanse.site.partners import Partners
+from hanse.site.partners.exchange import Exchange, Topic
+from hanse.site.partners.pins import Partners
 
 PARTS = {"tables": "data", "jobs and their logs": "nodes", "store": "site.db*", "audit log": "audit*"}
 _CLOCK = Topic("clock", bytes, float)

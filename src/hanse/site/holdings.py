@@ -9,10 +9,10 @@ from hanse.model import site_calls as calls
 from hanse.model.calls import Call, Caller
 from hanse.model.people import Role
 from hanse.net.issuing import issue
+from hanse.site.approval.grants import Grants
 from hanse.site.audit import Audit
-from hanse.site.catalogue import Catalogue
 from hanse.site.configs import Configs
-from hanse.site.grants import Grants
+from hanse.site.tables.catalogue import Catalogue
 
 CALLS = (
     calls.DeleteTable,

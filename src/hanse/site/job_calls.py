@@ -15,12 +15,12 @@ from hanse.model.names import split
 from hanse.model.people import Role
 from hanse.model.record import digest
 from hanse.model.views import FINAL, Approval, JobView, Phase
-from hanse.site.allowed import forbidden
+from hanse.site.approval.terms import terms_digest, terms_of
 from hanse.site.approvals import Approvals
-from hanse.site.catalogue import Catalogue
-from hanse.site.exchange import Hub
+from hanse.site.partners.exchange import Hub
+from hanse.site.policy.rules import forbidden
 from hanse.site.runs import KnownRun, changed
-from hanse.site.terms import terms_digest, terms_of
+from hanse.site.tables.catalogue import Catalogue
 
 _ENDINGS = {Verb.REJECT: "rejected", Verb.STOP: "stopped", Verb.CANCEL: "cancelled", Verb.DELETE: "deleted"}
 

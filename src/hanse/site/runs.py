@@ -10,7 +10,7 @@ from hanse.model.errors import HanseError
 from hanse.model.names import qualified
 from hanse.model.orders import Work, job_of
 from hanse.model.record import Record, digest
-from hanse.site.allowed import forbidden
+from hanse.site.policy.rules import forbidden
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
 

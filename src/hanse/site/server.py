@@ -27,29 +27,32 @@ from hanse.model.site_calls import DeleteTable, ForSite
 from hanse.net.channel import SITE as SITE_NAME
 from hanse.net.https import Https
 from hanse.net.keys import Root, hash_token
-from hanse.site import consenting, holdings, remote_agents, routing
-from hanse.site.access_routes import access_routes
+from hanse.site import holdings
+from hanse.site.agents import links as remote_agents
+from hanse.site.agents.authority import Gate
+from hanse.site.agents.briefings import Briefings
+from hanse.site.agents.withheld import Withheld
+from hanse.site.api.access import access_routes
+from hanse.site.api.logs import log_routes, read_log
+from hanse.site.api.tables import table_routes
+from hanse.site.api.webhooks import webhook_routes
+from hanse.site.approval import calls as consenting
 from hanse.site.audit import Audit, Head
-from hanse.site.briefings import Briefings
-from hanse.site.catalogue import Catalogue
 from hanse.site.checkup import Examiner
 from hanse.site.configs import Configs
-from hanse.site.departures import Departures
-from hanse.site.doors import Doors
-from hanse.site.gate import Gate
-from hanse.site.ingress import Ingress
-from hanse.site.log_routes import log_routes, read_log
-from hanse.site.partners import Partners
-from hanse.site.people import People
-from hanse.site.policy import PolicyFile
-from hanse.site.services import Services
-from hanse.site.session import Session
-from hanse.site.sql.door import Premises, SqlDoor
-from hanse.site.table_routes import table_routes
+from hanse.site.ingress.app import Ingress
+from hanse.site.ingress.services import Services
+from hanse.site.partners import calls as routing
+from hanse.site.partners.departures import Departures
+from hanse.site.partners.pins import Partners
+from hanse.site.people.session import Session
+from hanse.site.people.tokens import People
+from hanse.site.policy.file import PolicyFile
+from hanse.site.ports import Ports
+from hanse.site.sql.mount import Premises, SqlDoor
+from hanse.site.tables.catalogue import Catalogue
 from hanse.site.uplink import Uplink
-from hanse.site.webhook_routes import webhook_routes
 from hanse.site.webhooks import Webhooks
-from hanse.site.withheld import Withheld
 from hanse.store.site import SiteStore
 
 if TYPE_CHECKING:
@@ -68,7 +71,7 @@ _EXPLAINING = (
 
 
 def _operations() -> "Mapping[str, Operation]":
-    from hanse.site.operations import OPERATIONS
+    from hanse.site.api.operations import OPERATIONS
 
     return OPERATIONS
 
@@ -133,7 +136,7 @@ class Site:
         logs = partial(read_log, self._agents, self._remote, self)
         self._holdings = holdings.Holdings(folder, self._catalogue, self.configs, self.grants, self.audit, logs)
 
-    async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None], doors: Doors) -> None:
+    async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None], ports: Ports) -> None:
         gateways = [route for agent in self._agents for route in agent.routes]
         routes = [*gateways, *log_routes(self._agents, self._remote), *table_routes(self._catalogue), *kuscia.ROUTES]
         routes += access_routes(self._people, self.audit, self.policy)
@@ -145,7 +148,7 @@ class Site:
         self._sql.resume()
         app, rpcs = build_app(self._authenticate, routes, described=_operations), kuscia.rpcs(self._authenticate)
         serving = asyncio.create_task(serve(console.around(app), sock, stop, self._https, rpcs=rpcs))
-        beside = asyncio.create_task(doors.serve(self.ingress, [*gateways, *self.exchange.routes], stop))
+        beside = asyncio.create_task(ports.serve(self.ingress, [*gateways, *self.exchange.routes], stop))
         linking = asyncio.create_task(self._link(ready))
         await asyncio.wait([serving, linking], return_when=asyncio.FIRST_COMPLETED)
         stop.set()

@@ -12,9 +12,9 @@ from hanse.dialects.kuscia import protojson
 from hanse.dialects.scql.messages import Code
 from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem, invalid
-from hanse.site.sql.door import Premises
 from hanse.site.sql.intra import METHODS, Json, Method, Visit
 from hanse.site.sql.invitations import Invitations
+from hanse.site.sql.mount import Premises
 from hanse.site.sql.orders import Orders
 from hanse.site.sql.post import Post
 from hanse.site.sql.projects import Projects

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.net.keys import new_token
 from hanse.site.sql import shares
-from hanse.site.sql.door import Premises
+from hanse.site.sql.mount import Premises
 from hanse.site.sql.post import Post
 from hanse.site.sql.projects import Projects
 from hanse.site.sql.records import Decision, Invitation, Invite, Project, Respond, Share

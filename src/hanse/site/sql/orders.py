@@ -11,7 +11,7 @@ from hanse.apps.sql.query import Query
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.jobs import Task
 from hanse.site.sql import shares
-from hanse.site.sql.door import Premises
+from hanse.site.sql.mount import Premises
 from hanse.site.sql.projects import Projects
 from hanse.site.sql.records import Project, Propose, Ticket
 from hanse.store.shelf import Shelf

@@ -7,7 +7,7 @@ import msgspec
 
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.net.keys import has_signed
-from hanse.site.sql.door import POST, Premises, Signed
+from hanse.site.sql.mount import POST, Premises, Signed
 from hanse.site.sql.records import Letter
 
 T = TypeVar("T")

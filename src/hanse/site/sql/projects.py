@@ -12,7 +12,7 @@ from hanse.apps.sql.job import ORDER_KIND
 from hanse.apps.sql.query import Grant, Level, SqlTable, SqlView
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.site.sql import shares
-from hanse.site.sql.door import Premises
+from hanse.site.sql.mount import Premises
 from hanse.site.sql.post import Post
 from hanse.site.sql.records import AskShare, Charter, Project, Share
 from hanse.store.shelf import Shelf

@@ -16,7 +16,7 @@ from hanse.model.audit import SITE
 from hanse.model.calls import Caller, Verb
 from hanse.model.errors import HanseError, Problem
 from hanse.model.views import FINAL, JobView, Phase
-from hanse.site.sql.door import Premises
+from hanse.site.sql.mount import Premises
 from hanse.site.sql.orders import Orders
 from hanse.site.sql.post import Post
 from hanse.site.sql.projects import Projects

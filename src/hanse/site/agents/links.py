@@ -1,0 +1,181 @@
+"""The site's end of the links that its agents on other machines open."""
+
+import asyncio
+import contextlib
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any, NoReturn
+
+from starlette.routing import WebSocketRoute
+from starlette.websockets import WebSocket
+
+from hanse.agent.folders import remove
+from hanse.core.views import when
+from hanse.model import agent_calls as calls
+from hanse.model.agent_calls import Terms
+from hanse.model.calls import Call
+from hanse.model.errors import HanseError, Problem
+from hanse.model.membership import BarAgents, Invitation, InviteAgent, RevokeAgent
+from hanse.model.orders import Work
+from hanse.model.settings import SiteSettings
+from hanse.net.certification import hear_agent
+from hanse.net.channel import LINK_PATH, SITE, Channel
+from hanse.net.joining import Join, expiry, introduction_route
+from hanse.net.keys import Root, fingerprint, hash_token, new_token
+from hanse.net.probes import probe_route
+from hanse.net.secure import REVOKED, Broken, SecureStream, accept, refuse
+from hanse.site.agents.authority import Gate
+from hanse.site.agents.members import Members
+from hanse.site.agents.transfers import Handling, Parcels
+from hanse.site.audit import Audit
+from hanse.site.uplink import Uplink
+from hanse.store.site import SiteStore
+
+CALLS = (InviteAgent, RevokeAgent)
+_HUB_SECONDS = 10
+
+
+class RemoteAgents:
+    def __init__(
+        self, settings: SiteSettings, root: Root, store: SiteStore, gate: Gate, uplink: Uplink, audit: Audit
+    ) -> None:
+        self.channels: dict[str, Channel] = {}
+        self.members = Members(root, store, {node.name for node in settings.nodes})
+        self._identity = root.issue(SITE)
+        self.routes = [
+            introduction_route(root.certificate),
+            probe_route(self._identity, lambda domain: root.certificate, self._is_revoked),
+            WebSocketRoute(LINK_PATH + "/{domain}", self._link),
+            WebSocketRoute(LINK_PATH + "/{domain}/enrol", self._enrol),
+        ]
+        self._settings = settings
+        self._root = root.certificate
+        self._gate = gate
+        self._uplink = uplink
+        self._audit = audit
+        self._transit = Path(settings.folder, "transit")
+        self._untold = asyncio.Event()  # the hub may not know of every revoked agent
+        self._told = asyncio.Event()
+        self._errands: set[asyncio.Task[None]] = set()
+        remove(self._transit)
+
+    # The domain's admin
+
+    async def answer(self, call: InviteAgent | RevokeAgent) -> Invitation | None:
+        if isinstance(call, InviteAgent):
+            token, expires_at, settings = new_token(), expiry(call.lifetime), self._settings
+            self.members.invite(call.name, hash_token(token), expires_at)
+            join = Join("agent", (settings.url,), fingerprint(self._root), settings.domain, token, call.name)
+            return Invitation(call.name, join.text(), token, when(expires_at))
+        self.members.revoke(call.name)
+        if channel := self.channels.pop(call.name, None):
+            channel.close()
+        self._told.clear()
+        self._untold.set()
+        try:
+            await asyncio.wait_for(self._told.wait(), _HUB_SECONDS)
+        except TimeoutError:
+            self._audit.record(f"node {call.name}", "node.revoked", call.name, "the hub has not heard of it yet")
+            message = f"node {call.name} is revoked at this site; the hub is out of reach, and is told when it is back"
+            raise HanseError(Problem.UNAVAILABLE, message) from None
+        return None
+
+    async def keep_hub_told(self) -> NoReturn:
+        if self.members.revoked():
+            self._untold.set()
+        while True:
+            await self._untold.wait()
+            self._untold.clear()
+            try:
+                await self._uplink.call(BarAgents(self.members.revoked()))
+            except HanseError:
+                self._untold.set()
+                await asyncio.sleep(1)
+            if not self._untold.is_set():
+                self._told.set()
+
+    def cut(self, domain: str) -> None:
+        async def tell(channel: Channel) -> None:
+            with contextlib.suppress(HanseError):  # its next link begins with the new terms
+                await channel.call(calls.CutPartner(domain, self._terms()))
+
+        for channel in self.channels.values():
+            self._spawn(tell(channel))
+
+    def _spawn(self, errand: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(errand)
+        self._errands.add(task)
+        task.add_done_callback(self._errands.discard)
+
+    # The agents
+
+    async def _enrol(self, websocket: WebSocket) -> None:
+        def certify(node: str, token: str, key: bytes) -> bytes:
+            try:
+                certificate = self.members.certify(node, token, key)
+            except HanseError as error:
+                if self.members.knows(node):  # else a stranger could fill the log
+                    self._audit.record(f"node {node}", "node.join", node, error.message, refused=True, durable=False)
+                raise
+            self._audit.record(f"node {node}", "node.join", node)
+            return certificate
+
+        await hear_agent(websocket, self._identity, certify)
+
+    def _is_revoked(self, caller: Channel | SecureStream) -> bool:
+        return not caller.membership or caller.membership != self.members.membership(caller.peer.name)
+
+    async def _link(self, websocket: WebSocket) -> None:
+        try:
+            channel = Channel(await accept(websocket, self._identity, self._root, self._is_revoked))
+        except Broken:
+            return
+        node, parcels = channel.peer.name, Parcels(self._transit, self._gate)
+        if self._is_revoked(channel):  # during the handshake
+            await refuse(websocket, REVOKED)
+            return
+        if earlier := self.channels.get(node):
+            earlier.close()
+        self.channels[node] = channel
+        try:
+            await channel.run(on_call=lambda call: self._answer_agent(node, parcels, call))
+        finally:
+            if self.channels.get(node) is channel:
+                del self.channels[node]
+            await parcels.close()
+
+    async def _answer_agent(self, node: str, parcels: Parcels, call: Call[Any]) -> object:
+        match call:
+            case calls.GetAgentTerms():
+                return self._terms()
+            case calls.RenewCertificate():
+                return self.members.renew(node, call.key)
+            case calls.AdmitWork():
+                await self._admit(call.work)
+                return self._terms()
+            case calls.GetPassage():
+                return await self._gate.passage(call.source, call.destination)
+            case calls.GetBriefing():
+                return await self._gate.brief(call.work)
+            case calls.DescribePartnersTable():
+                return await self._gate.describe(call.attempt, call.domain, call.table)
+            case calls.WithholdReason():
+                self._gate.withhold(call.key, call.reason, call.public)
+                return None
+            case _ if isinstance(call, Handling):
+                if isinstance(call, calls.PackTable):
+                    self._audit.record(f"node {node}", "table.fetch", call.table)
+                return await parcels.answer(call)
+            case _:
+                raise HanseError(Problem.FORBIDDEN, f"a site does not take {type(call).__name__} from an agent")
+
+    async def _admit(self, work: Work) -> None:
+        for node, route in work.routes.items():
+            if (domain := node.partition("/")[0]) != self._settings.domain:
+                self._gate.check_root(domain, route.root)
+        await self._gate.admit(work)
+
+    def _terms(self) -> Terms:
+        settings, partners = self._settings, self._gate.partners
+        roots = {view.name: root for view in partners.views() if (root := partners.root(view.name))}
+        return Terms(self._gate.policy, roots, (settings.hub_url, *settings.spare_hub_urls), settings.hub_root)

@@ -1,0 +1,1 @@
+"""Who agrees to each run of a job: a person, the policy or a grant."""

@@ -1,0 +1,86 @@
+"""A site's approvals and grants as a whole: their parts put together, and the calls that they answer."""
+
+from typing import Any
+
+from hanse.model import calls
+from hanse.model.audit import HUB
+from hanse.model.calls import Call, Caller
+from hanse.model.consents import GetTerms
+from hanse.model.grants import DeleteGrant, GrantView, ListGrants, PutGrant
+from hanse.net.keys import Root
+from hanse.site.approval.grants import Grants
+from hanse.site.approval.signatures import Consents
+from hanse.site.approvals import Approvals
+from hanse.site.audit import Audit
+from hanse.site.job_calls import JobCalls
+from hanse.site.partners.exchange import Exchange, Hub, Topic
+from hanse.site.partners.pins import Partners
+from hanse.site.policy.file import PolicyFile
+from hanse.site.tables.catalogue import Catalogue
+from hanse.store.site import SiteStore
+
+CALLS = (calls.SubmitJob, calls.ActOnJob, calls.Define, calls.Undefine, GetTerms, PutGrant, ListGrants, DeleteGrant)
+
+_OFFERED = Topic("grants.offered", bool, tuple[GrantView, ...])
+
+
+class Consenting:
+    def __init__(
+        self,
+        root: Root,
+        store: SiteStore,
+        policy: PolicyFile,
+        audit: Audit,
+        catalogue: Catalogue,
+        partners: Partners,
+        exchange: Exchange,
+        hub: Hub,
+    ) -> None:
+        self.grants = Grants(root.domain, store, root.sign)
+        self.approvals = Approvals(
+            store, policy, audit, catalogue, self.grants, Consents(root, exchange, partners), hub
+        )
+        self._jobs = JobCalls(self.approvals, catalogue, hub)
+        self._audit = audit
+        self._catalogue = catalogue
+        self._exchange = exchange
+        exchange.handle(_OFFERED, self._offered)
+        partners.on_removal.append(self._partner_removed)
+        catalogue.on_deletion.append(lambda table: self.grants.drop(table=table))
+
+    async def answer(self, call: Call[Any], caller: Caller) -> object:
+        """One of CALLS, from the domain's own people."""
+        match call:
+            case calls.SubmitJob():
+                return await self._jobs.submit(call, caller)
+            case calls.ActOnJob():
+                return await self._jobs.act(call, caller)
+            case calls.Define():
+                return await self._jobs.define(call, caller)
+            case calls.Undefine():
+                await self._jobs.undefine(call)
+            case GetTerms():
+                return await self._jobs.terms(call.name)
+            case PutGrant():
+                self._catalogue.get(call.grant.table)
+                return self.grants.put(call.grant, call.replace)
+            case DeleteGrant():
+                self.grants.delete(call.name)
+            case ListGrants(author=author) if author not in ("", self._catalogue.domain):
+                return await self._exchange.ask(author, _OFFERED, True, 20)
+            case _:
+                return self.grants.all()
+        return None
+
+    def let_operator(self, action: str, subject: str, what: str, *, audited: bool = False) -> None:
+        """Refuses a call that the hub makes in its operator's name, unless the policy trusts the hub."""
+        with self.approvals.refusals_audited(action, subject):
+            self.approvals.require_trust(what)
+        if audited:
+            self._audit.record(HUB, action, subject)
+
+    async def _offered(self, asker: str, question: bool) -> tuple[GrantView, ...]:
+        return tuple(view for view in self.grants.all() if view.grant.to == asker)
+
+    def _partner_removed(self, partner: str) -> None:
+        self.grants.drop(to=partner)

@@ -1,0 +1,1 @@
+"""Who may call the site, and in which role."""

@@ -1,0 +1,1 @@
+"""What the domain's policy.toml allows at all. No approval overrides it."""

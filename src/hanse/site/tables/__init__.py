@@ -1,0 +1,1 @@
+"""The domain's tables, and the sources that hold them."""
