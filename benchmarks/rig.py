@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from hanse.agent.leftovers import end_all
-from hanse.cli.home import node_dirs
+from hanse.home.layout import node_dirs
 
 HANSE = Path(sys.executable).with_name("hanse")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 
 from hanse.agent.leftovers import end_all
-from hanse.cli.home import node_dirs
+from hanse.home.layout import node_dirs
 
 HANSE = str(Path(sys.executable).with_name("hanse"))
 FINAL = ("Succeeded", "Failed", "Cancelled", "Rejected")

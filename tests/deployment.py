@@ -22,7 +22,7 @@ from pathlib import Path
 import httpx
 
 from hanse.agent.leftovers import end_all
-from hanse.cli.home import node_dirs
+from hanse.home.layout import node_dirs
 from tests.cluster import FINAL, HANSE, until
 from tests.network import Host, Network, program
 

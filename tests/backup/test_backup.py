@@ -11,7 +11,7 @@ import tarfile
 import pytest
 
 from hanse.agent.leftovers import end_all
-from hanse.cli.home import node_dirs
+from hanse.home.layout import node_dirs
 from tests.cluster import HANSE, Cluster, is_running, until
 from tests.e2e.jobs import act, gated, start_psi, started, submit
 

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from hanse.cli.client import self_contained
+from hanse.cli.client.http import self_contained
 from hanse.cli.main import main
-from hanse.cli.site import SiteFile
+from hanse.home.server_files import SiteFile
 from hanse.net.joining import Join
 
 FOR_AGENT = Join("agent", ("https://127.0.0.1:1",), "ab" * 32, "alice", "token", "far").text()

@@ -223,6 +223,6 @@ def test_json_for_programs_is_an_array_for_a_list_and_an_object_for_a_name(hanse
 
 
 def test_a_bug_says_where_it_happened_in_one_line(hanse, monkeypatch):
-    monkeypatch.setattr("hanse.cli.get.COLUMNS", {})
-    line = r"error: this is a bug in hanse \S+: KeyError\('node'\) in hanse.cli.get:\d+, .*\n"
+    monkeypatch.setattr("hanse.cli.commands.get.COLUMNS", {})
+    line = r"error: this is a bug in hanse \S+: KeyError\('node'\) in hanse.cli.commands.get:\d+, .*\n"
     assert re.fullmatch(line, hanse("get", "nodes", status=1).err)

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from hanse.cli.client import Endpoints
-from hanse.cli.data import add_table
+from hanse.cli.client.http import Endpoints
+from hanse.cli.commands.data import add_table
 from hanse.model.errors import HanseError
 from tests.cluster import unique
 from tests.tables.files import saved

@@ -12,7 +12,7 @@ from hanse.agent.runtimes.kubernetes.api import ApiError
 from hanse.agent.runtimes.kubernetes.capacity import capacity_of, room_of
 from hanse.agent.runtimes.kubernetes.template import read_template
 from hanse.agent.runtimes.kubernetes.transcript import Transcript
-from hanse.cli.nodes import parse_node
+from hanse.home.nodes import parse_node
 from hanse.model.apps import Program
 from hanse.model.errors import HanseError
 from hanse.model.nodes import Placement, Requirement, Toleration

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from click.testing import CliRunner
 
-from hanse.cli.simulate import simulate
+from hanse.cli.commands.simulate import simulate
 from hanse.model.errors import HanseError
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "simulate"

@@ -82,7 +82,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _ALL:
             return None
-        command: click.Command = getattr(import_module(f"hanse.cli.{_ALL[cmd_name][0]}"), cmd_name)
+        command: click.Command = getattr(import_module(f"hanse.cli.commands.{_ALL[cmd_name][0]}"), cmd_name)
         return command
 
     def resolve_command(
@@ -165,7 +165,7 @@ def _drop_output() -> None:
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
-    from hanse.cli.terminal import complain
+    from hanse.cli.display.terminal import complain
 
     complain(message)
     sys.exit(status)

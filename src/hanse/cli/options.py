@@ -9,8 +9,8 @@ import click
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from hanse.cli.client import Client
-    from hanse.cli.contexts import Context
+    from hanse.cli.client.http import Client
+    from hanse.home.contexts import Context
 
 COMPLETING = "_HANSE_COMPLETE"  # the variable through which a shell asks what may follow
 F = TypeVar("F", bound=Callable[..., Any])
@@ -51,8 +51,8 @@ def place_options(command: F) -> F:
 
 def _chosen_context() -> "Context":
     """A command without `--context` is a server, which contexts never steer."""
-    from hanse.cli.contexts import Context, resolve
-    from hanse.cli.home import home_dir
+    from hanse.home.contexts import Context, resolve
+    from hanse.home.layout import home_dir
 
     line = click.get_current_context()
     home, name = line.meta.get("hanse.home"), line.meta.get("hanse.context")
@@ -74,7 +74,7 @@ def chosen_domain() -> str | None:
 
 
 def chosen_client() -> "Client":
-    from hanse.cli.client import Endpoints
+    from hanse.cli.client.http import Endpoints
 
     return Endpoints.read(chosen_home()).site(chosen_domain())
 

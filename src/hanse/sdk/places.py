@@ -4,9 +4,9 @@ import os
 import ssl
 from typing import TypedDict, Unpack
 
-from hanse.cli.client import Endpoints
-from hanse.cli.contexts import resolve
-from hanse.cli.home import home_dir
+from hanse.cli.client.http import Endpoints
+from hanse.home.contexts import resolve
+from hanse.home.layout import home_dir
 from hanse.model.errors import invalid
 from hanse.sdk.wire import Server
 

@@ -1,0 +1,1 @@
+"""How commands call the native API, and follow a job through it."""

@@ -1,0 +1,90 @@
+"""`hanse context`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from hanse.cli.client.http import Endpoints, self_contained
+from hanse.cli.display.terminal import print_table, tell, warn
+from hanse.home.contexts import Context, Contexts, config_dir
+from hanse.home.layout import home_dir
+from hanse.model.errors import HanseError, Problem
+from hanse.model.names import check_name
+from hanse.net.files import write_atomically
+
+
+@click.group()
+def context() -> None:
+    """Name the hubs and sites that you reach, and switch between them."""
+
+
+@context.command()
+@click.argument("name")
+@click.argument("place", metavar="HOME|CLIENT.JSON", type=click.Path(exists=True, path_type=Path))
+@click.option("--domain", metavar="NAME", help="Act as this domain.  [default: the first]")
+def add(name: str, place: Path, domain: str | None) -> None:
+    """Name a home folder, or a client.json that a site's admin gave you, which is copied."""
+    contexts = Contexts.read()
+    if check_name("the context's name", name, 63) in contexts.contexts:
+        raise HanseError(Problem.EXISTS, f'context "{name}" already exists; delete it first')
+    home = home_dir(place) if place.is_dir() else _own_folder(name)
+    if not place.is_dir():
+        write_atomically(home / "client.json", self_contained(place))
+    try:
+        Endpoints.read(home).site(domain)
+    except HanseError as error:
+        _drop_copy(name)
+        if place.is_dir():
+            raise
+        fault = error.message.partition("; `hanse ")[0]  # that advice is for a server's own home
+        raise HanseError(error.problem, fault.replace(str(home / "client.json"), str(place))) from None
+    contexts.contexts[name] = Context(str(home), domain)
+    contexts.write()
+    click.echo(f"context {name} added; `hanse context use {name}` makes it the default")
+
+
+@context.command()
+@click.argument("name", required=False)
+def use(name: str | None) -> None:
+    """Make a context the default. Without NAME, go back to ~/.hanse."""
+    contexts = Contexts.read()
+    home = contexts.named(name).home if name is not None else "~/.hanse"
+    contexts.current = name
+    contexts.write()
+    click.echo(f"commands now use {home}")
+    for variable in ("HANSE_HOME", "HANSE_CONTEXT"):
+        if os.environ.get(variable):
+            warn(f"${variable} is set in this shell, and goes first")
+
+
+@context.command("list")
+def list_() -> None:
+    """List the contexts."""
+    contexts = Contexts.read()
+    if not contexts.contexts:
+        tell("no contexts")
+        return
+    rows = ([name, "yes" * (name == contexts.current), c.domain or "", c.home] for name, c in contexts.contexts.items())
+    print_table(["NAME", "CURRENT", "DOMAIN", "HOME"], rows)
+
+
+@context.command()
+@click.argument("name")
+def delete(name: str) -> None:
+    """Forget a context, and the copy of its client.json. A home folder stays."""
+    contexts = Contexts.read()
+    contexts.named(name)
+    del contexts.contexts[name]
+    contexts.current = None if contexts.current == name else contexts.current
+    contexts.write()
+    _drop_copy(name)
+    click.echo(f"context {name} deleted")
+
+
+def _own_folder(name: str) -> Path:
+    return (config_dir() / "contexts" / name).absolute()
+
+
+def _drop_copy(name: str) -> None:
+    (_own_folder(name) / "client.json").unlink(missing_ok=True)

@@ -1,0 +1,43 @@
+"""`hanse image`: the Python environments that stand for images on this machine."""
+
+import click
+
+from hanse.agent import images
+from hanse.cli.display.terminal import print_table, tell
+
+
+@click.group()
+def image() -> None:
+    """Create the Python environments that stand for images.
+
+    They live in $HANSE_ENGINES, else in ~/.local/share/hanse/engines. A running agent uses a new one at once, unless
+    its site maps that image to another folder.
+    """
+
+
+@image.command(context_settings={"ignore_unknown_options": True})
+@click.argument("name")
+@click.argument("packages", nargs=-1, type=click.UNPROCESSED)
+@click.option("--python", metavar="RELEASE|PATH", help="Such as 3.10.  [default: hanse's own]")
+def create(name: str, packages: tuple[str, ...], python: str | None) -> None:
+    """Make an environment for the image NAME, or replace it.
+
+    PACKAGES go to `pip install` as they are, options such as `-r FILE` too. A name without a tag stands for every tag.
+    """
+    made = images.create(name, python, packages, tell)
+    click.echo(f"image {made.name} is {made.folder}")
+
+
+@image.command("list")
+def list_images() -> None:
+    """Show the images of this machine."""
+    rows = [(each.name, each.python, " ".join(each.packages), each.folder) for each in images.listed()]
+    print_table(("IMAGE", "PYTHON", "PACKAGES", "FOLDER"), rows)
+
+
+@image.command()
+@click.argument("name")
+def delete(name: str) -> None:
+    """Remove an image's environment."""
+    images.delete(name)
+    click.echo(f"image {name} deleted")

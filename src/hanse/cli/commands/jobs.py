@@ -1,0 +1,88 @@
+"""`hanse why`, `wait` and `logs`."""
+
+import math
+from contextlib import suppress
+
+import click
+
+from hanse.cli.client.http import Client
+from hanse.cli.client.log_stream import print_logs
+from hanse.cli.client.remote_job import RemoteJob
+from hanse.cli.commands.completion import complete_name
+from hanse.cli.display.explanation import explain, timeline
+from hanse.cli.display.output import output_option, print_json, print_yaml
+from hanse.cli.display.terminal import tell
+from hanse.cli.options import pass_client
+from hanse.model.errors import HanseError
+from hanse.model.resources import describe_duration, parse_duration
+from hanse.model.views import Phase
+
+TIMED_OUT = 124  # as timeout(1)
+
+
+@click.command()
+@click.argument("name", shell_complete=complete_name)
+@output_option
+@pass_client
+def why(client: Client, name: str, output: str | None) -> None:
+    """Explain why a job waits or how it ended, with its timeline. Also answers for a deleted job."""
+    job = RemoteJob(client, name)
+    with job.hinting():
+        answer = job.why()
+    if output == "json":
+        print_json(answer)
+    elif output == "yaml":
+        print_yaml([answer])
+    else:
+        click.echo(job.addressed(explain(answer)))
+        if answer.timeline:
+            click.echo(f"\n{timeline(answer)}")
+
+
+@click.command()
+@click.argument("name", shell_complete=complete_name)
+@click.option("--timeout", metavar="TIME", help="Give up after this long, such as 90 or 10m.  [default: never]")
+@pass_client
+def wait(client: Client, name: str, timeout: str | None) -> None:
+    """Wait until a job has ended.
+
+    The exit status is 0 if it succeeded, 1 if it ended otherwise, and 124 on timeout.
+    """
+    seconds = math.inf if timeout is None else parse_duration("--timeout", timeout)
+    job = RemoteJob(client, name)
+    with job.hinting():
+        phase = job.wait(seconds)
+    if phase is Phase.SUCCEEDED:
+        click.echo(f"{name} succeeded")
+        return
+    if phase is None:
+        tell(f"timed out after {describe_duration(seconds)}")
+    fail_with_reason(job, phase)
+
+
+def fail_with_reason(job: RemoteJob, phase: Phase | None) -> None:
+    try:
+        click.echo(job.addressed(explain(job.why(timeout=5), err=True)), err=True)
+    except HanseError as error:
+        tell(f"{job.name}: {phase or error.message}")
+    raise click.exceptions.Exit(TIMED_OUT if phase is None else 1)
+
+
+@click.command()
+@click.argument("name", shell_complete=complete_name)
+@click.option("-f", "--follow", is_flag=True, help="Go on until the job has ended.")
+@click.option("--tail", type=click.IntRange(0), metavar="N", help="Only the last N lines of each replica.")
+@click.option("--task", metavar="NAME", help="Only this task.")
+@click.option("--role", metavar="NAME", help="Only this role.")
+@click.option("--replica", type=click.IntRange(0), metavar="INDEX", help="Only this replica.")
+@pass_client
+def logs(client: Client, name: str, follow: bool, **choice: str | int | None) -> None:
+    """Print the output of a job's replicas in this domain."""
+    job = RemoteJob(client, name)
+    with job.hinting():
+        printed = print_logs(job, choice, follow=follow)
+    if not printed and not follow:
+        with suppress(HanseError):
+            view = job.view()
+            if view.started_at is None and view.reason:
+                tell(f"{name} has not started: {view.reason.message}")

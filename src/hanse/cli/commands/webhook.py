@@ -1,0 +1,58 @@
+"""`hanse webhook`."""
+
+from typing import Any, get_args
+
+import click
+
+from hanse.cli.client.http import Client, segment
+from hanse.cli.display.output import output_option, print_json, print_yaml
+from hanse.cli.display.terminal import print_table, tell
+from hanse.cli.options import pass_client, place_options
+from hanse.model.monitoring import WebhookEvent, WebhookView
+
+
+@click.group()
+@place_options
+def webhook() -> None:
+    """Have the site call a URL when a job needs approval or has finished."""
+
+
+@webhook.command()
+@click.argument("name")
+@click.argument("url")
+@click.option("--on", "events", type=click.Choice(get_args(WebhookEvent)), multiple=True, help="[default: both]")
+@pass_client
+def add(client: Client, name: str, url: str, events: tuple[str, ...]) -> None:
+    """Add a webhook, and print the secret that signs its deliveries."""
+    asked = {"name": name, "url": url, "events": events or get_args(WebhookEvent)}
+    added = client.call("POST", "/webhooks", WebhookView, json=asked)
+    tell(f"webhook {name} added. Its signing secret is shown this once:")
+    click.echo(added.secret)
+
+
+@webhook.command("list")
+@output_option
+@pass_client
+def list_(client: Client, output: str | None) -> None:
+    """List the webhooks, and why a delivery fails."""
+    hooks = client.get("/webhooks", dict[str, Any])["webhooks"]
+    if output == "json":
+        print_json(hooks)
+    elif output == "yaml":
+        print_yaml(hooks)
+    elif not hooks:
+        tell(f"no webhooks in {client.domain}")
+    else:
+        rows = (
+            [h["name"], h["url"], ",".join(h["events"]), (h["delivered_at"] or "")[:19], h["problem"]] for h in hooks
+        )
+        print_table(["NAME", "URL", "EVENTS", "DELIVERED", "PROBLEM"], rows)
+
+
+@webhook.command()
+@click.argument("name")
+@pass_client
+def delete(client: Client, name: str) -> None:
+    """Delete a webhook, and what it has not yet delivered."""
+    client.delete(f"/webhooks/{segment(name)}")
+    click.echo(f"webhook {name} deleted")

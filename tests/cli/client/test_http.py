@@ -1,0 +1,120 @@
+import json
+import socket
+from contextlib import nullcontext
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+from starlette.responses import PlainTextResponse, StreamingResponse
+from starlette.routing import Route
+
+from hanse.api.requests import json_response
+from hanse.cli.client.http import Endpoints, locate
+from hanse.cli.client.log_stream import print_logs
+from hanse.cli.client.remote_job import RemoteJob
+from hanse.model.errors import HanseError, Problem
+from tests.api.serving import TOKEN, serving
+
+
+def site_at(home, url, token=TOKEN):
+    server = {"url": url, "token": token}
+    (home / "client.json").write_text(json.dumps({**server, "domains": {"alice": server}}))
+    return Endpoints.read(home).site()
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [(None, "start it with `hanse up`"), ("", "is damaged"), ("[]", "is damaged"), ('{"url": "x"}', "is damaged")],
+)
+def test_a_missing_or_broken_client_file_says_what_to_do(tmp_path, content, words):
+    if content is not None:
+        (tmp_path / "client.json").write_text(content)
+    with pytest.raises(HanseError, match=words):
+        Endpoints.read(tmp_path)
+
+
+@pytest.mark.parametrize("url", ["", "localhost:1", "ftp://127.0.0.1", "http://127.0.0.1:port"])
+def test_an_unusable_address_is_blamed_on_the_client_file(tmp_path, url):
+    with pytest.raises(HanseError, match=r"client\.json has an unusable url"):
+        site_at(tmp_path, url).get("/health", object)
+
+
+def test_a_site_that_is_not_running_is_named(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as gone:
+        url = f"http://127.0.0.1:{gone.getsockname()[1]}"
+    with pytest.raises(HanseError, match=f"alice's site cannot be reached at {url} .* Is `hanse up --home "):
+        site_at(tmp_path, url).get("/health", object)
+
+
+def test_a_stale_token_or_another_program_on_the_port_is_told_apart(tmp_path):
+    async def stranger(request):
+        return PlainTextResponse("<html>", int(request.query_params["status"]))
+
+    with serving([Route("/hanse/v1/x", stranger)]) as url:
+        with pytest.raises(HanseError, match=r"refused the token in .*client\.json"):
+            site_at(tmp_path, url, "stale").get("/x", object)
+        for status in (200, 404):
+            with pytest.raises(HanseError, match=r"not (as )?hanse"):
+                site_at(tmp_path, url).get("/x", object, {"status": status})
+
+
+def test_requests_share_a_connection_and_go_through_no_proxy(tmp_path, monkeypatch):
+    async def port(request):
+        return json_response(request.client.port)
+
+    with serving([Route("/hanse/v1/port", port)]) as proxy, serving([Route("/hanse/v1/at", port)]) as url:
+        monkeypatch.setenv("http_proxy", proxy)
+        client = site_at(tmp_path, url)
+        assert client.get("/at", int) == client.get("/at", int)
+
+
+def test_a_name_cannot_reach_another_route():
+    assert locate("jobs", "lab/why") == ("/jobs/why", {"namespace": "lab"})
+    assert locate("jobs", "x?domain=bob#") == ("/jobs/x%3Fdomain%3Dbob%23", {})
+    for name in ("", "a/b/stop", "/a", "a/"):
+        with pytest.raises(HanseError, match=r"(?i)name"):
+            locate("jobs", name)
+
+
+@pytest.mark.parametrize(
+    ("prefixed", "answers", "expected"),
+    [
+        ("0", [b"one\ntw", b"o", b"one\ntwo\nthree"], b"one\ntwo\nthree"),
+        (
+            "1",
+            [b"[a] 1\n[b] same\n[a] 2", b"[b] same\n[b] same\n[a] 1\n[a] 22\n"],
+            b"[a] 1\n[b] same\n[b] same\n[a] 22\n",
+        ),
+    ],
+)
+def test_followed_logs_go_on_after_a_cut_with_nothing_lost_or_repeated(
+    tmp_path, capsysbinary, prefixed, answers, expected
+):
+    left = list(answers)
+
+    async def logs(request):
+        async def chunks():
+            yield left.pop(0)
+            if left:
+                raise HanseError(Problem.UNAVAILABLE, "cut")
+
+        return StreamingResponse(chunks(), headers={"Hanse-Prefixed": prefixed})
+
+    with serving([Route("/hanse/v1/jobs/j/logs", logs)]) as url:
+        print_logs(RemoteJob(site_at(tmp_path, url), "j"), {}, follow=True)
+    assert capsysbinary.readouterr().out == expected
+
+
+@pytest.mark.parametrize(("age", "ours"), [(0, True), (60, False)], ids=["ours", "an older job of that name"])
+def test_a_submission_whose_answer_is_lost_makes_one_job(tmp_path, monkeypatch, age, ours):
+    refusals = [HanseError(Problem.UNAVAILABLE, "the hub went away"), HanseError(Problem.EXISTS, "already exists")]
+
+    async def submit(request):
+        raise refusals.pop(0)
+
+    with serving([Route("/hanse/v1/jobs", submit, methods=["POST"])]) as url:
+        job = RemoteJob(site_at(tmp_path, url), "j")
+        monkeypatch.setattr(job, "view", lambda: SimpleNamespace(created_at=datetime.now(UTC) - timedelta(seconds=age)))
+        with nullcontext() if ours else pytest.raises(HanseError, match="already exists"):
+            job.submit("/jobs", {})
+    assert not refusals
