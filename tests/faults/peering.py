@@ -7,7 +7,7 @@ import random
 from collections import Counter
 
 from hanse.core import events
-from hanse.core.peering import granting
+from hanse.core.peering import allotting
 from hanse.core.views import job_view
 from hanse.core.why import explain
 from hanse.core.world import tasks_of
@@ -214,9 +214,9 @@ class Hub:
             assert explain(ledger.world, job, None, now).headline
             self.world.truth.seen.update([view.reason.code] if view.reason else [])
             if job.is_copy and (since := ledger.world.peers[job.state.span.leader]) is not None:
-                for grant in job.state.span.grants.values():
-                    idle = len(granting.held(grant)) > len(grant.running)
-                    leases = granting.RUNNING_LEASES if grant.running else 1
+                for allotment in job.state.span.allotments.values():
+                    idle = len(allotting.held(allotment)) > len(allotment.running)
+                    leases = allotting.RUNNING_LEASES if allotment.running else 1
                     assert not idle or now < since + leases * TIMING.lost_after, "a reservation outlived its lease"
         for node, agent in self.agents.items():
             # An agent that has not heard that an attempt is over may still run it, as under one hub.

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from hanse.core.peering import following, granting
+from hanse.core.peering import allotting, following
 from hanse.hub.peering.outbox import Outbox
 from tests.faults.peering import simulate
 
@@ -19,7 +19,7 @@ def test_three_hubs_agree_over_many_seeds():
 
 
 def a_lease_never_lapses(patch):
-    patch.setattr(granting, "_lease_ends", lambda world, task, grant: None)
+    patch.setattr(allotting, "_lease_ends", lambda world, task, allotment: None)
 
 
 def a_finished_job_is_not_owed(patch):
@@ -27,7 +27,7 @@ def a_finished_job_is_not_owed(patch):
 
 
 def a_restart_forgets_a_reservation(patch):
-    patch.setattr(granting, "restore", lambda world, task: None)
+    patch.setattr(allotting, "restore", lambda world, task: None)
 
 
 def details_cross_to_the_leader(patch):

@@ -19,7 +19,7 @@ from hanse.core.state import (
 )
 from hanse.core.world import TaskOf, World
 from hanse.model.jobs import Action, Rule, Trigger
-from hanse.model.nodes import Seat
+from hanse.model.nodes import Seat, domain_of
 from hanse.model.orders import Prepare, Publish, Release
 from hanse.model.reasons import Code, Reason
 from hanse.model.resources import describe_duration
@@ -182,12 +182,16 @@ def _wind_up(world: World, task: TaskOf) -> None:
 
 
 def lost_reason(node: str) -> Reason:
-    return Reason(
-        Code.NODE_LOST,
-        f"node {node} fell silent and was marked lost",
-        party=node.partition("/")[0],
-        next="bring its agent back",
-    )
+    message = f"node {node} fell silent and was marked lost"
+    return Reason(Code.NODE_LOST, message, domain_of(node), "bring its agent back")
+
+
+def drained_reason(node: str) -> Reason:
+    return Reason(Code.DRAINED, f"node {node} was drained", domain_of(node))
+
+
+def forgotten_reason(node: str) -> Reason:
+    return Reason(Code.REPLICA_LOST, f"node {node} came back with no record of it", domain_of(node))
 
 
 def publishing_failed(world: World, task: TaskOf, node: str, reason: Reason) -> None:

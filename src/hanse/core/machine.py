@@ -26,12 +26,12 @@ from hanse.core.events import (
     Submitted,
     Unlinked,
 )
-from hanse.core.peering import following, granting, spanning
+from hanse.core.peering import allotting, following, spanning
 from hanse.core.scheduling.claims import Admit, Evict
 from hanse.core.state import Ended, Job, NodeState, Placed, Waiting
 from hanse.core.world import TaskOf, World, tasks_of
 from hanse.model.errors import HanseError, Problem
-from hanse.model.orders import Release
+from hanse.model.orders import Release, job_of
 from hanse.model.views import Phase
 
 LOST_AFTER = 30.0
@@ -127,7 +127,7 @@ class Machine:
             case Reported():
                 if task := self._live_attempt(event.node, event.report.attempt):
                     self.busy_with = task.job.id
-                    (granting if task.job.is_copy else reports).take(world, task, event.node, event.report)
+                    (allotting if task.job.is_copy else reports).take(world, task, event.node, event.report)
                     self._step(task.job)
             case Listed():
                 for attempt in event.attempts:
@@ -136,9 +136,9 @@ class Machine:
                     if task.attempt_id not in event.attempts:
                         reports.forgotten(world, task, event.node)
                         self._step(task.job)
-                for task in spanning.granted_on(world, event.node):
+                for task in spanning.allotted_on(world, event.node):
                     if task.attempt_id not in event.attempts:
-                        granting.forgotten(world, task, event.node)
+                        allotting.forgotten(world, task, event.node)
                         self._step(task.job)
             case Linked():
                 self._link(event)
@@ -151,8 +151,8 @@ class Machine:
                 for task in self._tasks_on(event.node) if event.drained and event.evict else ():
                     setbacks.drain(world, task, event.node)
                     self._step(task.job)
-                for task in spanning.granted_on(world, event.node) if event.drained else ():
-                    granting.drain(world, task, event.node, event.evict)
+                for task in spanning.allotted_on(world, event.node) if event.drained else ():
+                    allotting.drain(world, task, event.node, event.evict)
                     self._step(task.job)
             case Retired():
                 self._retire(event.node)
@@ -278,12 +278,12 @@ class Machine:
 
     def _live_attempt(self, node: str, attempt_id: str) -> TaskOf | None:
         """The task that has this attempt live on this node. Otherwise the node is told to let go of it."""
-        job = self._placed.get(attempt_id.partition("-")[0])
+        job = self._placed.get(job_of(attempt_id))
         for task in tasks_of(job) if job else ():
             if task.state.placed and task.attempt_id == attempt_id and node in task.attempt.nodes:
                 return task
-        if granted := spanning.attempt_on(self.world, node, attempt_id):
-            return granted
+        if allotted := spanning.attempt_on(self.world, node, attempt_id):
+            return allotted
         self.world.order(node, Release(attempt_id))
         return None
 
@@ -304,8 +304,8 @@ class Machine:
         for task in self._tasks_on(node):
             for order in seating.outstanding(world, task, node):
                 world.order(node, order)
-        for task in spanning.granted_on(world, node):
-            granting.say_again(task, node)
+        for task in spanning.allotted_on(world, node):
+            allotting.say_again(task, node)
             self._step(task.job)
 
     def _change_peer(self, event: PeerChanged) -> None:
@@ -315,7 +315,7 @@ class Machine:
         else:
             world.peers[hub] = None if event.to == "linked" else world.peers.get(hub) or world.now
         for job in list(world.spanning.values()):
-            if job.state.span and hub in job.state.span.homes.values():
+            if hub in job.span.homes.values():
                 self._step(job)
 
     def _lose(self, node: str) -> None:
@@ -323,7 +323,7 @@ class Machine:
         for task in self._tasks_on(node):
             setbacks.lose_node(self.world, task, node)
             self._step(task.job)
-        for task in spanning.granted_on(self.world, node):
+        for task in spanning.allotted_on(self.world, node):
             self._step(task.job)
 
     def _expel(self, event: Expelled) -> None:
@@ -344,7 +344,7 @@ class Machine:
         world = self.world
         if node not in world.silent:
             raise HanseError(Problem.CONFLICT, f"node {node} is online; stop its agent first")
-        if any(self._tasks_on(node)) or any(spanning.granted_on(world, node)):
+        if any(self._tasks_on(node)) or any(spanning.allotted_on(world, node)):
             raise HanseError(Problem.CONFLICT, f"node {node} is still part of a running task")
         del world.nodes[node], world.silent[node]
         world.effects.nodes[node] = None

@@ -7,6 +7,7 @@ from hanse.core.setbacks import Setback, evict, suffer, take_away
 from hanse.core.state import Ending, Next, Replica, Stage
 from hanse.core.world import TaskOf, World
 from hanse.model.jobs import Trigger
+from hanse.model.nodes import domain_of
 from hanse.model.orders import (
     Evicted,
     Exited,
@@ -66,17 +67,13 @@ def take(world: World, task: TaskOf, node: str, report: Report) -> None:
 def _prefer_its_own_account(task: TaskOf, node: str, account: Reason) -> None:
     """The other side sees only that a link was cut. The side at fault knows why."""
     ending = task.attempt.ending
-    if ending and ending.reason.code is Code.LINK_BROKEN and ending.reason.party == account.party == _domain(node):
+    if ending and ending.reason.code is Code.LINK_BROKEN and ending.reason.party == account.party == domain_of(node):
         task.attempt.ending = replace(ending, reason=replace(ending.reason, message=account.message))
-
-
-def _domain(node: str) -> str:
-    return node.partition("/")[0]
 
 
 def forgotten(world: World, task: TaskOf, node: str) -> None:
     """The node came back without its records, so what it had started will never be reported."""
-    reason = Reason(Code.REPLICA_LOST, f"node {node} came back with no record of it", _domain(node))
+    reason = attempts.forgotten_reason(node)
     for replica in list(task.attempt.replicas.values()):
         if replica.live and replica.started_at is not None and replica.seat.node == node:
             exit = Exited(task.attempt_id, replica.serial, world.now, replica.started_at, None, reason)

@@ -113,10 +113,9 @@ def outstanding(world: World, task: TaskOf, node: str) -> Iterator[Order]:
     if node in attempt.awaited:
         yield Prepare(task.work(world)) if attempt.stage is Stage.PREPARING else Publish(task.attempt_id)
     live = [replica for replica in attempt.replicas.values() if replica.live and replica.seat.node == node]
-    stopping = attempt.stage is Stage.STOPPING and attempt.lingers_until is None
-    if leaving := [replica for replica in live if replica.recalled or stopping]:
+    if leaving := [replica for replica in live if replica.recalled or attempt.stopping]:
         yield _stop(task, leaving)
-    if not stopping and (due := [r for r in live if r.started_at is None and not r.recalled]):
+    if not attempt.stopping and (due := [r for r in live if r.started_at is None and not r.recalled]):
         yield _launch(world, task, due)
 
 

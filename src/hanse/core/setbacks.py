@@ -183,7 +183,7 @@ def _recall(world: World, task: TaskOf, replicas: list[Replica], reason: Reason)
 def drain(world: World, task: TaskOf, node: str) -> None:
     seats = [replica.seat for replica in task.attempt.replicas.values() if replica.seated and replica.seat.node == node]
     if seats:
-        reason = Reason(Code.DRAINED, f"node {node} was drained", party=node.partition("/")[0])
+        reason = attempts.drained_reason(node)
         evict(world, task, reason, tuple(seat.number for seat in seats) if all(s.extra for s in seats) else None)
 
 

@@ -6,11 +6,11 @@ Only the core changes them. Every way to wait or to end badly carries a Reason.
 from enum import StrEnum
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from hanse.model.calls import Verb
 from hanse.model.jobs import JobSpec
-from hanse.model.nodes import Node, Seat
+from hanse.model.nodes import Node, Seat, domain_of
 from hanse.model.orders import Exited, Report, Route
 from hanse.model.reasons import Code, Reason
 from hanse.model.record import Record
@@ -113,6 +113,11 @@ class Attempt(Struct, omit_defaults=True):
     lingers_until: float | None = None  # its end is decided, but its replicas have not been told to stop
 
     @property
+    def stopping(self) -> bool:
+        """Whether its replicas have been told to stop."""
+        return self.stage is Stage.STOPPING and self.lingers_until is None
+
+    @property
     def held(self) -> Reason | None:
         """Why a runtime has not started one of its replicas. An obstacle comes before mere slowness."""
         reasons = (r.held for r in self.replicas.values() if r.held and r.live)
@@ -149,8 +154,8 @@ class Told(Record, frozen=True):
     report: Report
 
 
-class Grant(Struct, omit_defaults=True):
-    """A Hold as the hub that gives it knows it."""
+class Allotment(Struct, omit_defaults=True):
+    """A Hold as the hub that gives the room knows it, with what runs there."""
 
     hold: Hold
     since: float
@@ -188,7 +193,7 @@ class Span(Struct, omit_defaults=True):
     approvals: dict[str, Approval] = {}
     refusal: Reason | None = None
     wishes: list[Wish] = []
-    grants: dict[int, Grant] = {}  # by task
+    allotments: dict[int, Allotment] = field(default_factory=dict, name="grants")  # by task
     told: dict[int, Reason] = {}  # by task: why the leader says that it waits
 
     @property
@@ -203,7 +208,7 @@ class Span(Struct, omit_defaults=True):
         return [domain for domain, home in self.homes.items() if home == hub]
 
     def home_of(self, node: str) -> str:
-        return self.homes.get(node.partition("/")[0], "")
+        return self.homes.get(domain_of(node), "")
 
 
 class TaskState(Struct, omit_defaults=True):
@@ -285,6 +290,12 @@ class Job:
     @property
     def finished(self) -> bool:
         return self.state.run.outcome is not None
+
+    @property
+    def span(self) -> Span:
+        """Only of a job that spans hubs."""
+        assert self.state.span is not None
+        return self.state.span
 
     @property
     def is_copy(self) -> bool:

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from hanse.core import attempts, waits
+from hanse.core.scheduling.matching import describe_taint
 from hanse.core.state import Ended, Job, Next, NodeState, Replica, Run, Succeeded
 from hanse.core.world import TaskOf, World, tasks_of
 from hanse.model.reasons import Code, Reason
@@ -27,14 +28,14 @@ def seen(reason: Reason | None, viewer: Viewer) -> Reason | None:
 def job_view(world: World, job: Job, viewer: Viewer, now: float) -> JobView:
     spec, state, run = job.spec, job.state, job.state.run
     tasks = tuple(_task_view(world, task, viewer) for task in tasks_of(job))
-    leading = waits.leading_task(job)
+    foremost = waits.foremost_task(job)
     own = (party for task in spec.tasks for party in task.parties if party.domain == (viewer or spec.initiator))
     return JobView(
         name=spec.name,
         namespace=spec.namespace,
         id=job.id,
         phase=waits.phase_of(job),
-        reason=tasks[leading.index].reason if leading else seen(_failure(run), viewer),
+        reason=tasks[foremost.index].reason if foremost else seen(_failure(run), viewer),
         stopping=seen(stopping(job), viewer),
         notes=tuple(note.seen_by(viewer) for task in state.tasks for note in task.notes),
         initiator=spec.initiator,
@@ -195,6 +196,6 @@ def node_view(world: World, state: NodeState) -> NodeView:
         capacity=as_numbers(node.capacity),
         used=as_numbers({CPU: 0, MEMORY: 0} | world.scheduler.node_used(node.id)),
         labels=node.labels,
-        taints=tuple(f"{taint.key}={taint.value}:{taint.effect}".replace("=:", ":") for taint in node.taints),
+        taints=tuple(map(describe_taint, node.taints)),
         version=node.version,
     )

@@ -7,6 +7,7 @@ from hanse.core.peering import absence
 from hanse.core.scheduling.claims import Standing
 from hanse.core.state import Attempt, BackingOff, Blocked, Ended, Job, Placed, Stage, Succeeded, Waiting
 from hanse.core.world import TaskOf, World, tasks_of
+from hanse.model.nodes import domain_of
 from hanse.model.reasons import Code, Reason
 from hanse.model.resources import describe_duration
 from hanse.model.views import Approval, Phase
@@ -56,11 +57,11 @@ def task_phase(task: TaskOf) -> Phase:
 
 def wait_of(world: World, job: Job) -> Reason | None:
     """None if it is running or has finished."""
-    task = leading_task(job)
+    task = foremost_task(job)
     return None if task is None else task_wait(world, task)
 
 
-def leading_task(job: Job) -> TaskOf | None:
+def foremost_task(job: Job) -> TaskOf | None:
     """The task whose wait explains the job's: the one that is furthest along."""
     if job.finished or phase_of(job) is Phase.RUNNING:
         return None
@@ -133,7 +134,7 @@ def _attempt_wait(world: World, task: TaskOf) -> Reason | None:
             node = next((node for node in nodes if node in world.silent), nodes[0])
             doing = "stop" if attempt.ending else "prepare" if attempt.awaited else "start"
             silent = ", which has no link to the hub," * (node in world.silent)
-            return Reason(Code.STARTING, f"it waits for node {node}{silent} to {doing} it", node.partition("/")[0])
+            return Reason(Code.STARTING, f"it waits for node {node}{silent} to {doing} it", domain_of(node))
         case _:
             return None
 

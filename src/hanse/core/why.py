@@ -9,6 +9,7 @@ from hanse.core import attempts, views, waits
 from hanse.core.peering import absence
 from hanse.core.state import Ended, Job, Succeeded, Waiting
 from hanse.core.world import TaskOf, World, tasks_of
+from hanse.model.nodes import domain_of
 from hanse.model.reasons import ASKED_FOR, Code, Reason
 from hanse.model.resources import describe_duration
 from hanse.model.views import Moment, Phase, Why
@@ -52,7 +53,7 @@ def _headline(world: World, job: Job, cause: Reason | None, now: float) -> str:
             return f"succeeded after {ran}{_tries(job)}{gone}"
         took = ran if run.started_at else f"waiting {describe_duration(run.outcome.at - run.opened_at)}"
         return f"{_ending(job, run.outcome)} after {took}{_tries(job)}{gone}"
-    task = waits.leading_task(job)
+    task = waits.foremost_task(job)
     if task is None:
         if cause:
             return f"is being {'suspended' if cause.code is Code.SUSPENDED else 'stopped'} after {ran}"
@@ -145,4 +146,4 @@ def _besides(world: World, task: TaskOf, cause: Reason | None) -> Iterator[Reaso
         for node in dict.fromkeys(r.seat.node for r in attempt.replicas.values() if r.live):
             if node in world.silent:
                 message = f"node {node} has no link to the hub, so this is the last that was heard"
-                yield Reason(Code.NO_AGENT, message, node.partition("/")[0])
+                yield Reason(Code.NO_AGENT, message, domain_of(node))

@@ -8,7 +8,7 @@ from hanse.core.scheduling.matching import placement_of
 from hanse.core.scheduling.scheduler import Scheduler
 from hanse.core.state import Attempt, Entry, Job, NodeState, Replica
 from hanse.model import limits
-from hanse.model.nodes import Seat
+from hanse.model.nodes import Seat, domain_of
 from hanse.model.orders import Order, Place, Route, Work
 from hanse.model.reasons import Reason
 
@@ -90,8 +90,7 @@ class TaskOf:
 
     def hubs(self) -> list[str]:
         """Those that have work left in it, in the order in which they are asked for room."""
-        assert self.job.state.span is not None
-        homes = self.job.state.span.homes
+        homes = self.job.span.homes
         return sorted(
             {homes[party.domain] for party, most in zip(self.spec.parties, self.maxima(), strict=True) if most}
         )
@@ -154,7 +153,7 @@ class TaskOf:
             known = (world.nodes[node] for node in attempt.nodes if node in world.nodes)
             routes = {n.node.id: Route(n.node.host, n.node.gateway, n.root) for n in known}
             for hold in self.state.gathering.holds.values() if self.state.gathering else ():
-                routes |= {node: route for node, route in hold.routes.items() if not job.is_here(node.split("/")[0])}
+                routes |= {node: route for node, route in hold.routes.items() if not job.is_here(domain_of(node))}
         return Work(
             attempt=self.attempt_id,
             job_id=job.id,

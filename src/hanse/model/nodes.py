@@ -59,6 +59,10 @@ class Node(Record, frozen=True):
         return f"{self.domain}/{self.name}"
 
 
+def domain_of(node_id: str) -> str:
+    return node_id.partition("/")[0]
+
+
 class Seat(Record, frozen=True):
     """One allocation: room on a node, and quota in a queue, for one replica at a time."""
 

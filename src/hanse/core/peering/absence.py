@@ -24,27 +24,23 @@ def is_silent(world: World, hub: str) -> bool:
 
 def domain_at(job: Job, hub: str) -> str:
     """One of the job's domains, by which its users know that hub."""
-    assert job.state.span is not None
-    return next(domain for domain, home in job.state.span.homes.items() if home == hub)
+    return next(domain for domain, home in job.span.homes.items() if home == hub)
 
 
 def unreachable(job: Job, hub: str, consequence: str) -> Reason:
-    assert job.state.span is not None
-    here, there = domain_at(job, job.state.span.here), domain_at(job, hub)
+    here, there = domain_at(job, job.span.here), domain_at(job, hub)
     message = f"the hub of {here} has no link to the hub of {there}, {consequence}"
     return Reason(Code.PEER_UNREACHABLE, message, there, "mend the link; `hanse peer list` says what is wrong with it")
 
 
-def fell_silent(world: World, job: Job, hub: str, seconds: float) -> Reason:
-    assert job.state.span is not None
-    here, there = domain_at(job, job.state.span.here), domain_at(job, hub)
+def fell_silent(job: Job, hub: str, seconds: float) -> Reason:
+    here, there = domain_at(job, job.span.here), domain_at(job, hub)
     message = f"the hub of {here} heard nothing from the hub of {there} for {describe_duration(seconds)}"
     return Reason(Code.PEER_UNREACHABLE, message, there, "mend the link between the hubs")
 
 
 def removed(job: Job, hub: str) -> Reason:
-    assert job.state.span is not None
-    here, there = domain_at(job, job.state.span.here), domain_at(job, hub)
+    here, there = domain_at(job, job.span.here), domain_at(job, hub)
     message = f"the hubs of {here} and {there} are no longer peers"
     return Reason(Code.PEER_REMOVED, message, there, "peer them again, then submit the job again")
 

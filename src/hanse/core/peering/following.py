@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from hanse.core import commands, jobs, views, why
 from hanse.core.events import Commanded, Reviewed
-from hanse.core.peering import absence, granting
+from hanse.core.peering import absence, allotting
 from hanse.core.peering.letters import PURGED, Gone, News, Offer, Share, public
 from hanse.core.state import Ended, Job, JobState, Span, Waiting, Wish
 from hanse.core.world import World, tasks_of
@@ -26,11 +26,6 @@ _BARS = {
 }
 
 
-def _span(job: Job) -> Span:
-    assert job.state.span is not None
-    return job.state.span
-
-
 def begin(world: World, spec: JobSpec, span: Span, number: int, news: News) -> Job:
     job = Job(spec, replace(news.state, id=news.job_id, number=number, revision=0, draft="", nodes=[], span=span))
     _check(world, job, news.state)
@@ -41,7 +36,7 @@ def begin(world: World, spec: JobSpec, span: Span, number: int, news: News) -> J
 
 def hear(world: World, job: Job, letter: News | Gone) -> None:
     if isinstance(letter, Gone):
-        _span(job).wishes = []
+        job.span.wishes = []
         if not job.finished:
             _end(world, job, letter.reason)
         if letter.run == PURGED and job.state.deleted_at is None:
@@ -52,14 +47,14 @@ def hear(world: World, job: Job, letter: News | Gone) -> None:
     _take(job, letter)
     if job.finished:
         for task in tasks_of(job):
-            granting.close(world, task)
+            allotting.close(world, task)
         if job.state.deleted_at is not None and not was_gone:
             jobs.forget(world, job)
 
 
 def _check(world: World, job: Job, state: JobState) -> None:
     """The leader is not trusted to be sane: a state that cannot be shown must not be stored."""
-    spec, span = job.spec, _span(job)
+    spec, span = job.spec, job.span
     run, own = state.run, job.state.run
     if run.number < own.number or (run.number == own.number and own.outcome not in (None, run.outcome)):
         raise invalid("it would change a run that has finished")
@@ -71,7 +66,7 @@ def _check(world: World, job: Job, state: JobState) -> None:
         raise invalid("it would change who opened the run")
     if job.state.deleted_at is not None and (state.deleted_at is None or run.number != own.number):
         raise invalid("the job has been deleted here")
-    trial = Job(spec, replace(state, id="", span=replace(span, grants={})))
+    trial = Job(spec, replace(state, id="", span=replace(span, allotments={})))
     try:
         sound = set(run.approvals) == set(spec.domains) and len(state.tasks) == len(spec.tasks)
         for task in tasks_of(trial):
@@ -94,7 +89,7 @@ def _check(world: World, job: Job, state: JobState) -> None:
 
 
 def _take(job: Job, news: News) -> None:
-    span, own, run = _span(job), job.state, news.state.run
+    span, own, run = job.span, job.state, news.state.run
     if run.number != span.run:
         span.run, span.refusal, span.gone = run.number, None, {}
         span.approvals = {
@@ -116,7 +111,7 @@ def _take(job: Job, news: News) -> None:
 
 
 def review(world: World, job: Job, event: Reviewed) -> None:
-    span, verdict = _span(job), event.verdict
+    span, verdict = job.span, event.verdict
     if span.run == event.run and span.approvals.get(event.domain) is Approval.UNDELIVERED:
         if verdict.refusal:
             span.approvals[event.domain] = Approval.REJECTED
@@ -127,12 +122,12 @@ def review(world: World, job: Job, event: Reviewed) -> None:
 
 def refuse(job: Job, reason: Reason) -> None:
     """Nothing of this run goes on here, and the leader is told to end it."""
-    _span(job).refusal = _span(job).refusal or reason
+    job.span.refusal = job.span.refusal or reason
 
 
 def obey(world: World, command: Commanded) -> None:
     """An approval is this hub's own. Anything else is the leader's to do, but what it stops stops here at once."""
-    job, span, verb = command.job, _span(command.job), command.verb
+    job, span, verb = command.job, command.job.span, command.verb
     own = span.domains_of(span.here)
     if span.leader not in world.peers or span.leader in span.gone:
         if verb is Verb.DELETE and job.finished:
@@ -162,7 +157,7 @@ def obey(world: World, command: Commanded) -> None:
 
 
 def advance(world: World, job: Job) -> None:
-    span = _span(job)
+    span = job.span
     if job.finished:
         return
     if span.leader not in world.peers:
@@ -175,11 +170,11 @@ def advance(world: World, job: Job) -> None:
     job.state.run.approvals |= span.approvals
     bar = _bar(job)
     for task in tasks_of(job):
-        granting.advance(world, task, bar)
+        allotting.advance(world, task, bar)
 
 
 def _bar(job: Job) -> Reason | None:
-    span, suspension = _span(job), None
+    span, suspension = job.span, None
     for wish in span.wishes:
         if wish.verb is Verb.DELETE or (wish.verb in _BARS and wish.run == span.run):
             return Reason(code := _BARS[wish.verb], f"{code.lower()} by {wish.by}", wish.by)
@@ -194,34 +189,36 @@ def _bar(job: Job) -> Reason | None:
 
 
 def _end(world: World, job: Job, reason: Reason) -> None:
-    _span(job).gone[_span(job).leader] = reason
+    job.span.gone[job.span.leader] = reason
     abandon(world, job, reason)
 
 
 def abandon(world: World, job: Job, reason: Reason | None = None) -> None:
     """Ends the copy without the leader."""
     for task in tasks_of(job):
-        granting.close(world, task)
+        allotting.close(world, task)
     jobs.abandon(world, job, reason)
     if isinstance(outcome := job.state.run.outcome, Ended):
-        _span(job).gone[_span(job).here] = reason or outcome.reason
+        job.span.gone[job.span.here] = reason or outcome.reason
 
 
 def share(job: Job) -> Share | Gone:
-    span = _span(job)
+    span = job.span
     if span.here in span.gone and not span.wishes:
         return Gone(job.id, span.run, public(span.gone[span.here]))
     offers = {
-        index: Offer(replace(grant.hold, wait=span.waits.get(index)), grant.attempt, tuple(grant.reports.values()))
-        for index, grant in span.grants.items()
+        index: Offer(
+            replace(allotment.hold, wait=span.waits.get(index)), allotment.attempt, tuple(allotment.reports.values())
+        )
+        for index, allotment in span.allotments.items()
     }
     return public(Share(job.id, span.run, span.approvals, span.refusal, tuple(span.wishes), offers))
 
 
 def wakes(world: World, job: Job) -> Iterator[float | None]:
-    span = _span(job)
+    span = job.span
     gone = {hub for hub in span.homes.values() if hub != span.here and hub not in world.peers}
     if span.leader in gone or (gone and not span.refusal):
         yield world.now
     for task in tasks_of(job):
-        yield from granting.wakes(world, task)
+        yield from allotting.wakes(world, task)

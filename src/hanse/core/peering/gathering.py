@@ -1,8 +1,11 @@
 """How the leader gathers room for a task at several hubs.
 
 It asks them one by one, in the order of their names, and never waits at one hub while it holds room at a later one.
-So no two tasks wait for each other. Room that waits for another hub is held under a lease. When that lapses, only
-the claim at the hub that was in the way is kept, and the others are asked again once that hub has room.
+So no two tasks wait for each other. The order is of hubs, not of domains, since a hub gives room in all its domains at
+once, and the names of two hubs' domains may interleave.
+
+Room that waits for another hub is held under a lease. When that lapses, only the claim at the hub that was in the way
+is kept, and the others are asked again once that hub has room.
 """
 
 from collections import Counter
@@ -59,9 +62,8 @@ def advance(world: World, task: TaskOf) -> None:
 
 
 def _of(task: TaskOf) -> tuple[Span, Gathering]:
-    assert task.job.state.span is not None
     assert task.state.gathering is not None
-    return task.job.state.span, task.state.gathering
+    return task.job.span, task.state.gathering
 
 
 def _ask(world: World, task: TaskOf, hub: str) -> None:
@@ -101,7 +103,7 @@ def usable(world: World, seats: tuple[Seat, ...]) -> bool:
 
 def fits(task: TaskOf, hub: str, hold: Hold) -> bool:
     """Whether another hub's seats are those that it was asked for, on nodes of its own."""
-    span, parties = _of(task)[0], task.spec.parties
+    span, parties = task.job.span, task.spec.parties
     wanted = {n: most for n, most in enumerate(task.maxima()) if most and span.homes[parties[n].domain] == hub}
     return (
         Counter(seat.party for seat in hold.seats) == wanted

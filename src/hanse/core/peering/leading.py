@@ -9,7 +9,7 @@ from hanse.core import commands, reports, setbacks
 from hanse.core.events import Commanded, Reviewed
 from hanse.core.peering import absence, gathering, parting
 from hanse.core.peering.letters import Gone, News, Offer, Share, public
-from hanse.core.state import Ended, Job, Span, Waiting, Wish
+from hanse.core.state import Ended, Job, Waiting, Wish
 from hanse.core.waits import task_wait
 from hanse.core.world import TaskOf, World, tasks_of
 from hanse.model.calls import Verb, Verdict
@@ -18,13 +18,8 @@ from hanse.model.reasons import Code, Reason
 from hanse.model.views import Approval, Phase
 
 
-def _span(job: Job) -> Span:
-    assert job.state.span is not None
-    return job.state.span
-
-
 def news(world: World, job: Job, hub: str) -> News:
-    span, state = _span(job), job.state
+    span, state = job.span, job.state
     waiting = (task for task in tasks_of(job) if isinstance(task.state.status, Waiting))
     waits = {task.index: reason for task in waiting if (reason := task_wait(world, task))}
     unseen = any(state.run.approvals[domain] is Approval.UNDELIVERED for domain in span.domains_of(hub))
@@ -36,11 +31,11 @@ def news(world: World, job: Job, hub: str) -> News:
 def matters(job: Job, hub: str, letter: Share | Gone) -> bool:
     """A finished job is stepped, and so stored again, only for a new wish."""
     wishes = letter.wishes if isinstance(letter, Share) else ()
-    return not job.finished or any(wish.number > _span(job).heard.get(hub, 0) for wish in wishes)
+    return not job.finished or any(wish.number > job.span.heard.get(hub, 0) for wish in wishes)
 
 
 def hear(world: World, job: Job, hub: str, letter: Share | Gone) -> None:
-    span = _span(job)
+    span = job.span
     if isinstance(letter, Gone):
         if letter.run == job.state.run.number:
             span.gone.setdefault(hub, _theirs(job, hub, letter.reason))
@@ -50,7 +45,7 @@ def hear(world: World, job: Job, hub: str, letter: Share | Gone) -> None:
     for wish in letter.wishes:
         if wish.number > span.heard.get(hub, 0):
             span.heard[hub] = wish.number
-            _grant_wish(world, job, hub, wish)
+            _carry_out(world, job, hub, wish)
     for task in () if job.finished else tasks_of(job):
         if task.index in letter.offers:
             _take_offer(world, task, hub, letter.offers[task.index])
@@ -58,13 +53,13 @@ def hear(world: World, job: Job, hub: str, letter: Share | Gone) -> None:
 
 def _theirs(job: Job, hub: str, reason: Reason) -> Reason:
     """No hub lays its own refusal at another's door."""
-    own = reason.party in _span(job).domains_of(hub)
+    own = reason.party in job.span.domains_of(hub)
     return reason if own else replace(reason, party=absence.domain_at(job, hub))
 
 
 def _take_approvals(world: World, job: Job, hub: str, share: Share) -> None:
     run = job.state.run
-    for domain in _span(job).domains_of(hub):
+    for domain in job.span.domains_of(hub):
         given = share.approvals.get(domain, Approval.UNDELIVERED)
         if given in (Approval.PENDING, Approval.APPROVED):
             commands.review(world, job, Reviewed(job.id, run.number, domain, Verdict(given is Approval.APPROVED)))
@@ -76,10 +71,10 @@ def _take_approvals(world: World, job: Job, hub: str, share: Share) -> None:
         run.halt = run.halt or Ended(world.now, Phase.FAILED, refusal)
 
 
-def _grant_wish(world: World, job: Job, hub: str, wish: Wish) -> None:
+def _carry_out(world: World, job: Job, hub: str, wish: Wish) -> None:
     """One that has come too late is dropped: the job's story shows what became of it."""
     current = wish.run == job.state.run.number or wish.verb is Verb.DELETE
-    if not current or job.state.deleted_at is not None or wish.by not in _span(job).domains_of(hub):
+    if not current or job.state.deleted_at is not None or wish.by not in job.span.domains_of(hub):
         return
     # That hub has acted on a rejection already, so if it crossed the last approval the job must still end.
     for verb in (Verb.REJECT, Verb.STOP) if wish.verb is Verb.REJECT else (wish.verb,):
@@ -118,7 +113,7 @@ def _withdrawn(world: World, task: TaskOf, hub: str, reason: Reason) -> None:
 
 
 def wakes(world: World, job: Job) -> Iterator[float | None]:
-    span = _span(job)
+    span = job.span
     for hub in span.correspondents:
         if hub not in world.peers and hub not in span.gone:
             yield world.now

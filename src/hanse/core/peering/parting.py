@@ -42,12 +42,11 @@ def advance(world: World, task: TaskOf) -> None:
 
 
 def _give_up_the_absent(world: World, task: TaskOf) -> None:
-    job, span, attempt = task.job, task.job.state.span, task.attempt
-    assert span is not None
+    job, span, attempt = task.job, task.job.span, task.attempt
     for hub in span.correspondents:
         if hub not in span.gone and not absence.is_lost(world, hub):
             continue
-        reason = span.gone.get(hub) or absence.fell_silent(world, job, hub, world.lease)
+        reason = span.gone.get(hub) or absence.fell_silent(job, hub, world.lease)
         if attempt.stage is Stage.PUBLISHING:
             for node in [node for node in attempt.awaited if span.home_of(node) == hub and job.state.run.halt]:
                 attempts.publishing_failed(world, task, node, reason)
@@ -79,8 +78,7 @@ def part(world: World, task: TaskOf, hub: str, reason: Reason) -> None:
 
 
 def _seated_at(task: TaskOf, hub: str) -> list[Replica]:
-    span = task.job.state.span
-    assert span is not None
+    span = task.job.span
     return [r for r in task.attempt.replicas.values() if r.seated and span.home_of(r.seat.node) == hub]
 
 

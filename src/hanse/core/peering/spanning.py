@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from hanse.core import jobs
-from hanse.core.peering import following, gathering, granting, leading, parting
+from hanse.core.peering import allotting, following, gathering, leading, parting
 from hanse.core.peering.letters import Gone, Letter, News, Share, public
 from hanse.core.scheduling.claims import Admit, Decision, Evict
 from hanse.core.state import Job, Placed, Waiting
 from hanse.core.world import TaskOf, World, tasks_of
+from hanse.model.orders import job_of
 
 
 def advance(world: World, job: Job) -> None:
@@ -19,8 +20,8 @@ def advance(world: World, job: Job) -> None:
     for task in tasks_of(job):
         if not isinstance(task.state.status, Waiting | Placed):
             task.state.gathering = None
-        if job.state.span and not world.scheduler.is_waiting(task.claim_id):
-            job.state.span.waits.pop(task.index, None)
+        if not world.scheduler.is_waiting(task.claim_id):
+            job.span.waits.pop(task.index, None)
 
 
 def hear(world: World, job: Job, hub: str, letter: Letter) -> None:
@@ -38,16 +39,15 @@ def takes(world: World, task: TaskOf, decision: Decision) -> bool:
     """Deals with a decision of the scheduler's, unless it is about an attempt that this hub leads."""
     if not task.job.is_copy and not (task.state.gathering and isinstance(task.state.status, Waiting)):
         return False
-    assert task.job.state.span is not None
     match decision:
         case Admit() if task.job.is_copy:
-            granting.seated(world, task, decision.seats)
+            allotting.seated(world, task, decision.seats)
         case Admit():
             gathering.seated(world, task, decision.seats)
         case Evict() if task.job.is_copy:
-            granting.withdraw(world, task, decision.reason)
+            allotting.withdraw(world, task, decision.reason)
         case Evict():
-            gathering.drop(world, task, task.job.state.span.here)
+            gathering.drop(world, task, task.job.span.here)
     return True
 
 
@@ -55,12 +55,11 @@ def note_waits(world: World) -> list[Job]:
     """Writes down why this hub's scheduler keeps each claim waiting, for the other hubs. Returns what changed."""
     changed = {}
     for job in world.spanning.values():
-        assert job.state.span is not None
         for index in range(len(job.spec.tasks)):
             if world.scheduler.is_waiting(claim_id := f"{job.id}-{index}"):
                 reason = public(world.scheduler.standing(claim_id).reason)
-                if job.state.span.waits.get(index) != reason:
-                    job.state.span.waits[index], changed[job.id] = reason, job
+                if job.span.waits.get(index) != reason:
+                    job.span.waits[index], changed[job.id] = reason, job
     return list(changed.values())
 
 
@@ -70,7 +69,7 @@ def restore_claim(world: World, task: TaskOf) -> bool:
     if span is None:
         return False
     if task.job.is_copy:
-        granting.restore(world, task)
+        allotting.restore(world, task)
         return True
     if task.state.gathering is None:
         return False
@@ -87,26 +86,28 @@ def seat_numbers(task: TaskOf) -> list[int]:
     """Those that this hub's scheduler must count."""
     span = task.job.state.span
     if span and task.job.is_copy:
-        return [seat.number for seat in granting.held(grant)] if (grant := granting.grant_of(task)) else []
+        return (
+            [seat.number for seat in allotting.held(allotment)] if (allotment := allotting.allotment_of(task)) else []
+        )
     if task.state.placed:
         return [seat.number for seat in task.seats_here()]
     hold = task.state.gathering.holds.get(span.here) if span and task.state.gathering else None
     return [seat.number for seat in hold.seats] if hold else []
 
 
-def granted_on(world: World, node: str) -> Iterator[TaskOf]:
+def allotted_on(world: World, node: str) -> Iterator[TaskOf]:
     """The tasks of other hubs' that have been given room on this node."""
     for job in list(world.spanning.values()):
-        assert job.state.span is not None
-        for index, grant in list(job.state.span.grants.items()):
-            if node in grant.hold.routes or node in grant.nodes:
+        for index, allotment in list(job.span.allotments.items()):
+            if node in allotment.hold.routes or node in allotment.nodes:
                 yield TaskOf(job, index)
 
 
 def attempt_on(world: World, node: str, attempt_id: str) -> TaskOf | None:
-    job = world.spanning.get(attempt_id.partition("-")[0])
-    for index, grant in job.state.span.grants.items() if job and job.state.span else ():
-        if job and attempt_id == f"{job.id}-{index}-{grant.attempt}" and node in grant.nodes:
+    if (job := world.spanning.get(job_of(attempt_id))) is None:
+        return None
+    for index, allotment in job.span.allotments.items():
+        if attempt_id == f"{job.id}-{index}-{allotment.attempt}" and node in allotment.nodes:
             return TaskOf(job, index)
     return None
 

@@ -115,8 +115,7 @@ class PeerLinks:
                     await self._loop.next_change(_ECHO_SECONDS)
 
     def _awaits_a_peer(self, job: Job) -> bool:
-        span, run = job.state.span, job.state.run
-        assert span is not None
+        span, run = job.span, job.state.run
         if job.is_copy:
             return bool(span.wishes and self.link(span.leader))
         unseen = (domain for domain, approval in run.approvals.items() if approval is Approval.UNDELIVERED)
