@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hanse.agent.contained.command import ImageCommand
-from hanse.agent.runtimes.kubernetes import pods, readings
+from hanse.agent.runtimes.kubernetes import pod_status, pods
 from hanse.agent.runtimes.kubernetes.api import ApiError
 from hanse.agent.runtimes.kubernetes.capacity import capacity_of, room_of
 from hanse.agent.runtimes.kubernetes.template import read_template
@@ -74,7 +74,7 @@ def test_capacity_is_that_of_the_ready_machines_within_the_quota():
 
 def built(program, template=None, **fields):
     command = ImageCommand("j-0-1.1", (), {"HANSE_JOB": "j"}, "", "", "", program=program, hostname="j-0", **fields)
-    pattern = pods.Pattern("agent", "hanse", template or {}, {"hanse/runtime"})
+    pattern = pods.PodDefaults("agent", "hanse", template or {}, {"hanse/runtime"})
     return pods.pod(pattern, command, {"memory"})
 
 
@@ -123,7 +123,7 @@ def test_a_node_s_template_wins_and_a_job_cannot_claim_another_s_labels(tmp_path
     ],
 )
 def test_only_a_refusal_that_cannot_pass_fails_a_job(status, said, code):
-    reason = readings.of_refusal(ApiError(status, said), "create its pod")
+    reason = pod_status.of_refusal(ApiError(status, said), "create its pod")
     assert reason.code is code
     assert said.rpartition(": ")[2] in reason.message
 
@@ -140,7 +140,7 @@ def test_only_a_refusal_that_cannot_pass_fails_a_job(status, said, code):
 )
 def test_a_kubelet_s_eviction_is_free_unless_it_would_happen_again(reason, message, is_its_own_fault):
     pod = {"metadata": {"name": "p"}, "spec": {}, "status": {"phase": "Failed", "reason": reason, "message": message}}
-    assert (readings.removal(pod, []) is None) == (readings.failure(pod, None) is not None) == is_its_own_fault
+    assert (pod_status.removal(pod, []) is None) == (pod_status.failure(pod, None) is not None) == is_its_own_fault
 
 
 @pytest.mark.parametrize(
@@ -167,15 +167,15 @@ def test_what_reaches_beyond_a_pod_needs_the_site_s_consent(spec, consent):
 def test_a_busy_kubelet_is_an_obstacle_only_if_it_stays_so():
     pod = {"metadata": {"name": "p"}, "spec": {"nodeName": "node"}}
     event = {"reason": "FailedMount", "message": "MountVolume.SetUp failed: failed to sync secret cache: timed out"}
-    assert readings.obstacle(pod, [event | {"count": 1}]) is None
-    assert readings.obstacle(pod, [event | {"count": 5}]).code is Code.POD_SETUP
+    assert pod_status.obstacle(pod, [event | {"count": 1}]) is None
+    assert pod_status.obstacle(pod, [event | {"count": 5}]).code is Code.POD_SETUP
 
 
 def test_a_kill_for_a_probe_names_it():
     said = "Liveness probe failed: HTTP probe failed with statuscode: 500", "Container main failed liveness probe"
     events = [{"message": text} for text in said]
-    assert readings.failed_probe(events[:1]) is None
-    assert readings.failed_probe(events).message == (
+    assert pod_status.failed_probe(events[:1]) is None
+    assert pod_status.failed_probe(events).message == (
         'container "main" failed its liveness probe: HTTP probe failed with statuscode: 500'
     )
 

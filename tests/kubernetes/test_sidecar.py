@@ -1,4 +1,4 @@
-"""A sidecar and the agent's hatch, without a pod between them."""
+"""A sidecar and the agent's end of it, without a pod between them."""
 
 import asyncio
 import json
@@ -7,12 +7,12 @@ from contextlib import closing
 
 import pytest
 
-from hanse.agent.contained.command import ImageCommand, Tables, Wires
-from hanse.agent.contained.hatch import Hatch
+from hanse.agent.contained.command import ImageCommand, SidecarSpec, Tables
 from hanse.agent.contained.journal import Entry, Journal
 from hanse.agent.contained.sidecar import Sidecar
-from hanse.agent.runtimes.kubernetes import tender
-from hanse.agent.runtimes.kubernetes.pods import Pattern
+from hanse.agent.contained.sidecar_server import SidecarServer
+from hanse.agent.runtimes.kubernetes import supervisor
+from hanse.agent.runtimes.kubernetes.pods import PodDefaults
 from hanse.agent.runtimes.runtime import State
 from hanse.model.reasons import Code
 from tests.kubernetes.test_api import scripted
@@ -28,13 +28,13 @@ def anyio_backend():
 async def test_inputs_arrive_in_a_folder_where_any_user_can_write_outputs(tmp_path):
     (tmp_path / "rows.csv").write_text("id\n1\n")
     (pod := tmp_path / "pod").mkdir()
-    wires = Wires(tables=Tables({"input-0/rows.csv": str(tmp_path / "rows.csv")}, manifest="{}"))
-    command = ImageCommand("j-0-1.1", (), {}, "", "", "", wires=wires)
-    hatch = Hatch.on_port(tmp_path, "127.0.0.1", 0, "127.0.0.1")
-    hatch.welcome(command.key, wires, lambda: None).order(hosts="")
-    serving = asyncio.create_task(hatch.serve())
+    spec = SidecarSpec(tables=Tables({"input-0/rows.csv": str(tmp_path / "rows.csv")}, manifest="{}"))
+    command = ImageCommand("j-0-1.1", (), {}, "", "", "", sidecar=spec)
+    server = SidecarServer.on_port(tmp_path, "127.0.0.1", 0, "127.0.0.1")
+    server.welcome(command.key, spec, lambda: None).order(hosts="")
+    serving = asyncio.create_task(server.serve())
     try:
-        await Sidecar(json.loads(hatch.plan(command, str(pod)))).prepare()
+        await Sidecar(json.loads(server.plan(command, str(pod)))).prepare()
     finally:
         serving.cancel()
         await asyncio.wait([serving])
@@ -43,17 +43,19 @@ async def test_inputs_arrive_in_a_folder_where_any_user_can_write_outputs(tmp_pa
 
 
 async def test_a_replica_whose_sidecar_never_hands_over_its_outputs_is_lost(tmp_path, monkeypatch):
-    monkeypatch.setattr(tender, "_SIDECAR_RETURNS_WITHIN", 0)
+    monkeypatch.setattr(supervisor, "_SIDECAR_RETURNS_WITHIN", 0)
     paths = (str(tmp_path / name) for name in ("folder", "log", "last-words"))
-    command = ImageCommand("j-0-1.1", (), {}, *paths, hostname="j-0", wires=Wires())
+    command = ImageCommand("j-0-1.1", (), {}, *paths, hostname="j-0", sidecar=SidecarSpec())
     statuses = [{"name": "main", "state": {"terminated": {"exitCode": 0, "finishedAt": "2027-01-01T00:00:00Z"}}}]
     pod = {"metadata": {"name": "p", "uid": "u"}, "spec": {}, "status": {"containerStatuses": statuses}}
-    hatch, entry = Hatch.on_port(tmp_path, "127.0.0.1", 0, "127.0.0.1"), Entry(State(command.key), command)
+    server, entry = SidecarServer.on_port(tmp_path, "127.0.0.1", 0, "127.0.0.1"), Entry(State(command.key), command)
     async with scripted(tmp_path, (200, {})) as (api, _):
-        with closing(hatch), closing(Journal(tmp_path)) as journal:
-            namespace = tender.Namespace(api, Pattern("a", "hanse", {}, ()), hatch, journal, False, lambda _: None)
-            keeper = tender.Tender(entry, namespace, is_new=True)
-            keeper.saw(pod, exists=True)
-            await keeper.run()
+        with closing(server), closing(Journal(tmp_path)) as journal:
+            context = supervisor.PodContext(
+                api, PodDefaults("a", "hanse", {}, ()), server, journal, False, lambda _: None
+            )
+            pod_supervisor = supervisor.PodSupervisor(entry, context, is_new=True)
+            pod_supervisor.saw(pod, exists=True)
+            await pod_supervisor.run()
     assert entry.state.failure.code is Code.REPLICA_LOST
     assert "cannot reach the agent" in entry.state.failure.message

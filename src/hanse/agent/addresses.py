@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from hanse.agent.ledger import Target
 from hanse.agent.refusals import refusing
-from hanse.agent.tunnels.links import Links, domain_of
+from hanse.agent.tunnels.tunnels import Tunnels, domain_of
 from hanse.model.apps import Port, Scope
 from hanse.model.jobs import Party, Task
 from hanse.model.nodes import Node
@@ -27,7 +27,12 @@ def is_open_to_domain(task: Task, target: Target, domain: str) -> bool:
 
 
 def addresses_of(
-    party: int, work: Work, places: Iterable[Place], node: Node, links: Links | None, host_of: Callable[[str, str], str]
+    party: int,
+    work: Work,
+    places: Iterable[Place],
+    node: Node,
+    links: Tunnels | None,
+    host_of: Callable[[str, str], str],
 ) -> Addresses:
     """Every placed replica, as another replica of `party` on this node reaches it."""
     parties = work.task.parties

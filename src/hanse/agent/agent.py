@@ -17,16 +17,16 @@ from starlette.websockets import WebSocket
 
 from hanse.agent.attempt import Attempt
 from hanse.agent.authority import Authority
+from hanse.agent.context import NodeContext
 from hanse.agent.folders import ATTEMPT, JOB_ID, Folders, remove
 from hanse.agent.ports import Ports
 from hanse.agent.progress import ProgressServer
 from hanse.agent.runtimes.choice import Choice, choose
 from hanse.agent.runtimes.process import ProcessRuntime
 from hanse.agent.runtimes.runtime import Runtime, State
-from hanse.agent.sandbox.pump import connect
-from hanse.agent.sandbox.sandbox import Grounds
-from hanse.agent.station import Station
-from hanse.agent.tunnels.links import PATIENCE
+from hanse.agent.sandbox.sandbox import SandboxContext
+from hanse.agent.sockets import connect
+from hanse.agent.tunnels.tunnels import PATIENCE
 from hanse.agent.tunnels.ways import TUNNEL_PATH, Ways
 from hanse.model.calls import Call, OfferNode, OpenRelay
 from hanse.model.errors import HanseError, Problem
@@ -56,7 +56,7 @@ class Agent:
         patience: float = PATIENCE,
         private: Path | None = None,
     ) -> None:
-        """`patience` is how long a peer's gateway may be unreachable or silent. No sandbox shows `private`."""
+        """`patience` is how long a partner's gateway may be unreachable or silent. No sandbox shows `private`."""
         self.node = node
         self.folders = Folders(folder)
         self.routes: list[BaseRoute] = [
@@ -70,7 +70,7 @@ class Agent:
         self._offered = replace(node, options={})
         self._patience = patience
         self._private = private or self.folders.root
-        self._station: Station
+        self._context: NodeContext
         self._attempts: dict[str, Attempt] = {}
         self._releases: dict[str, asyncio.Task[None]] = {}
         self._chores: set[asyncio.Task[None]] = set()
@@ -91,8 +91,8 @@ class Agent:
             progress = ProgressServer(self.folders.root / "progress.json", ports, self._progressed)
             loops.append(asyncio.create_task(progress.serve()))
             launcher = launching(self.node, self.folders, self._authority, progress)
-            grounds = Grounds(self.node, self.folders, self._private, launcher, progress, self._patience)
-            self._station = Station(
+            sandboxing = SandboxContext(self.node, self.folders, self._private, launcher, progress, self._patience)
+            self._context = NodeContext(
                 self.node,
                 self._identity,
                 self._authority,
@@ -103,7 +103,7 @@ class Agent:
                 self._report,
                 self._patience,
                 Ways(self.node.domain, self._authority, lambda: self._channel),
-                grounds if isinstance(self._runtime, ProcessRuntime) else None,
+                sandboxing if isinstance(self._runtime, ProcessRuntime) else None,
             )
             self._adopt(recovered.states, recovered.abandoned_at)
             loops.append(asyncio.create_task(stay_linked(hub_urls, self._identity, hub_root, self._session)))
@@ -190,7 +190,7 @@ class Agent:
         return None if os.access(self.folders.released(name), os.F_OK) else self._attempt(name)
 
     def _attempt(self, name: str) -> Attempt:
-        attempt = self._attempts[name] = Attempt(name, self._station)
+        attempt = self._attempts[name] = Attempt(name, self._context)
         return attempt
 
     def _chore(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
@@ -217,7 +217,7 @@ class Agent:
         for job_id in job_ids:
             await asyncio.to_thread(remove, self.folders.job(job_id))
 
-    # Replicas and peers
+    # Replicas and tunnels
 
     def _changed(self, state: State) -> None:
         if attempt := self._attempts.get(state.key.rpartition(".")[0]):
@@ -243,12 +243,12 @@ class Agent:
     def cut(self, domain: str) -> None:
         """Ends every tunnel to or from a partner."""
         for attempt in self._attempts.values():
-            if attempt.links:
-                attempt.links.cut(domain)
+            if attempt.tunnels:
+                attempt.tunnels.cut(domain)
 
     def _shared(self, name: str, domain: str) -> Attempt | None:
         attempt = self._attempts.get(name)
-        return attempt if attempt and attempt.links and domain in attempt.roots else None
+        return attempt if attempt and attempt.tunnels and domain in attempt.roots else None
 
     async def _gateway(self, websocket: WebSocket) -> None:
         domain = websocket.path_params["domain"]
@@ -274,8 +274,8 @@ class Agent:
             try:
                 # A partner's revoked agent keeps a good certificate for a while, but is given no work.
                 placed = not stream.membership or (attempt.work and "/".join(stream.peer) in attempt.work.routes)
-                if stream.peer.domain == domain and placed and attempt.links:
-                    await attempt.links.serve(stream, way)
+                if stream.peer.domain == domain and placed and attempt.tunnels:
+                    await attempt.tunnels.serve(stream, way)
             finally:
                 await stream.close()
 

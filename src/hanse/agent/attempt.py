@@ -14,19 +14,19 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from hanse.agent import bounds, staging
+from hanse.agent import order_checks, staging
 from hanse.agent.addresses import addresses_of, is_open_to_domain, rate_to
-from hanse.agent.datamesh import mesh
+from hanse.agent.context import NodeContext
+from hanse.agent.datamesh import server as datamesh
 from hanse.agent.folders import key_of, remove
 from hanse.agent.ledger import Began, Forwarded, InUse, Ledger, Opened, Reserved, Target
 from hanse.agent.refusals import Refusal, disclose, refusing
 from hanse.agent.replica import Replica
 from hanse.agent.retention import Retention
 from hanse.agent.runtimes.runtime import Command, State
-from hanse.agent.sandbox import terms
+from hanse.agent.sandbox.policy import is_sandboxed, limited
 from hanse.agent.sandbox.sandbox import Sandbox
-from hanse.agent.station import Station
-from hanse.agent.tunnels.links import Links, domain_of
+from hanse.agent.tunnels.tunnels import Tunnels, domain_of
 from hanse.model import limits
 from hanse.model.orders import (
     Launch,
@@ -48,21 +48,21 @@ log = logging.getLogger(__name__)
 
 
 class Attempt:
-    def __init__(self, name: str, station: Station) -> None:
+    def __init__(self, name: str, context: NodeContext) -> None:
         self.name = name
         self.work: Work | None = None  # once it is admitted and its tables are staged
-        self.links: Links | None = None  # if it spans domains
+        self.tunnels: Tunnels | None = None  # if it spans domains
         self.roots: dict[str, str] = {}  # of the other domains
         self.sandbox: Sandbox | None = None
         self.released = False
-        self._mesh: mesh.Mesh | None = None
-        self._station = station
-        self._ledger = Ledger(station.folders.ledger(name))
+        self._mesh: datamesh.DataMesh | None = None
+        self._context = context
+        self._ledger = Ledger(context.folders.ledger(name))
         self._places: dict[tuple[int, int], Place] = {}
         self._replicas: dict[int, Replica] = {}
         self._starts: dict[tuple[int, int], list[Replica]] = defaultdict(list)  # of each index, oldest first
         self._live: set[int] = set()
-        self._retention = Retention(station.folders, name, self._live)
+        self._retention = Retention(context.folders, name, self._live)
         self._all_ended = asyncio.Event()
         self._waiting: list[Prepare | Launch] = []  # to be admitted, and for the tables
         self._is_publishing = False
@@ -95,18 +95,18 @@ class Attempt:
                     self._verdict = entry
         for place in self._places.values():
             for port in place.ports.values():
-                self._station.ports.hold(port, self.name)
+                self._context.ports.hold(port, self.name)
         if self.work:
-            self._mesh = mesh.Mesh.reopen(self.work, self._station.post)
+            self._mesh = datamesh.DataMesh.reopen(self.work, self._context.for_datamesh)
         for state in states:
             self.changed(state)
         self._forget_old_starts(list(self._starts))
-        if self.links:
+        if self.tunnels:
             for forwarded in forwarders:
-                self.links.reopen(forwarded)
+                self.tunnels.reopen(forwarded)
         for serial in self._live if self.sandbox else ():
             assert self.sandbox
-            self._replicas[serial].door = self.sandbox.reopen(self._replicas[serial].key)
+            self._replicas[serial].control = self.sandbox.reopen(self._replicas[serial].key)
         if in_use:
             self._own_up(in_use, states, abandoned_at or time.time())
         for replica in self._replicas.values():
@@ -116,7 +116,7 @@ class Attempt:
 
     def _own_up(self, partners: tuple[str, ...], states: Sequence[State], died_at: float) -> None:
         if any(state.started_at and (state.ended_at or died_at) >= died_at for state in states):
-            domain = self._station.node.domain
+            domain = self._context.node.domain
             message = (
                 f"the link between {domain} and {', '.join(partners)} was cut: the agent of {domain} was restarted"
             )
@@ -136,7 +136,7 @@ class Attempt:
 
     def _report(self, report: Report) -> None:
         if not self.released:
-            self._station.report(report)
+            self._context.report(report)
 
     def _conclude(self, verdict: Refused | Published) -> None:
         self._verdict = verdict
@@ -146,7 +146,7 @@ class Attempt:
     @contextmanager
     def _or_refuse(self, code: Code) -> Iterator[None]:
         """Whatever goes wrong, the hub gets an answer."""
-        station = self._station
+        context = self._context
         try:
             with refusing(code):
                 yield
@@ -154,8 +154,8 @@ class Attempt:
             if not isinstance(refusal := error, Refusal):
                 log.exception("attempt %s failed inside the agent", self.name)
                 refusal = Refusal(code, f"the agent failed with {type(error).__name__}", "see the log of its site")
-            reason = Reason(refusal.code, refusal.message, station.node.domain, refusal.next)
-            self._conclude(Refused(self.name, disclose(station.authority, self.name, reason, refusal.public)))
+            reason = Reason(refusal.code, refusal.message, context.node.domain, refusal.next)
+            self._conclude(Refused(self.name, disclose(context.authority, self.name, reason, refusal.public)))
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)
@@ -177,56 +177,58 @@ class Attempt:
                 self._carry_out(order)
 
     async def _stage(self, work: Work) -> None:
-        station = self._station
+        context = self._context
         with self._or_refuse(Code.START_FAILED):
-            await station.admit(work)
-            if station.grounds:
-                self._confine(terms.is_sandboxed(work, station.node.domain, station.authority.confinement))
-            station.make_folders(self.name)
+            await context.admit(work)
+            if context.sandboxing:
+                self._confine(is_sandboxed(work, context.node.domain, context.authority.confinement))
+            context.make_folders(self.name)
         if self._verdict is None and staging.has_tables(work.task):
             with self._or_refuse(Code.TABLE):
-                folder = station.folders.tables(self.name)
-                await staging.stage(station.authority, station.node.domain, work.task, folder)
-        if self._verdict is None and mesh.is_wanted(work, station.node.domain):
+                folder = context.folders.tables(self.name)
+                await staging.stage(context.authority, context.node.domain, work.task, folder)
+        if self._verdict is None and datamesh.is_wanted(work, context.node.domain):
             with self._or_refuse(Code.NOT_ALLOWED):
-                self._mesh = await mesh.Mesh.open(work, station.post)
+                self._mesh = await datamesh.DataMesh.open(work, context.for_datamesh)
         waiting, self._waiting = self._waiting, []
         for order in waiting:
             if self._verdict is None:
                 with self._or_refuse(Code.START_FAILED):
                     self._carry_out(order)
 
-    def _confine(self, is_sandboxed: bool) -> None:
-        if is_sandboxed and self.sandbox is None and self._station.grounds:
-            self.sandbox = Sandbox(self.name, self._station.grounds, self._tunnel)
+    def _confine(self, is_wanted: bool) -> None:
+        if is_wanted and self.sandbox is None and self._context.sandboxing:
+            self.sandbox = Sandbox(self.name, self._context.sandboxing, self._tunnel)
 
     def _open(self, work: Work) -> None:
-        station = self._station
+        context = self._context
         self.work = work
         self.roots = {domain_of(node): route.root for node, route in work.routes.items()}
-        self.roots.pop(station.node.domain, None)
-        if self.links is None and len(work.task.domains) > 1:
-            host, patience, ways = station.node.host, station.patience, station.ways
-            self.links = Links(self.name, self, station.identity, host, station.ports, self._ledger, patience, ways)
+        self.roots.pop(context.node.domain, None)
+        if self.tunnels is None and len(work.task.domains) > 1:
+            host, patience, ways = context.node.host, context.patience, context.ways
+            self.tunnels = Tunnels(self.name, self, context.identity, host, context.ports, self._ledger, patience, ways)
             if self.sandbox:
-                self.links.keep_off_the_host(self.sandbox.dial)
+                self.tunnels.keep_off_the_host(self.sandbox.dial)
 
     def _carry_out(self, order: Prepare | Launch) -> None:
-        work, station = order.work, self._station
+        work, context = order.work, self._context
         if self.work:  # what the site admitted cannot change
             work = replace(self.work, places=work.places, routes=work.routes)
-            bounds.check_places(work)
+            order_checks.check_places(work)
         entries: list[Opened | Reserved | Began] = []
         if self.work is None or work.routes != self.work.routes:
-            station.check_roots(work)
+            context.check_roots(work)
             entries.append(Opened(work, self.sandbox is not None))
             self._open(work)
         entries += self._reserve(work)
         starts = [] if isinstance(order, Prepare) else [s for s in order.replicas if not self._is_launched(s)]
-        for start in starts if self.links else ():
+        for start in starts if self.tunnels else ():
             index = start.party, start.index
             twins = (other.serial for other in starts if (other.party, other.index) == index)
-            bounds.check_once(work.task, start.party, [*twins, *(old.serial for old in self._starts.get(index, ()))])
+            order_checks.check_once(
+                work.task, start.party, [*twins, *(old.serial for old in self._starts.get(index, ()))]
+            )
         if entries or starts:
             self._ledger.append(*entries, *map(Began, starts))
         if isinstance(order, Prepare):
@@ -238,7 +240,7 @@ class Attempt:
         for start, command in zip(starts, commands, strict=True):
             self._begin(start).launched(command)
             self._live.add(start.serial)
-        station.runtime.start(confined)
+        context.runtime.start(confined)
         indexes = [(start.party, start.index) for start in starts]
         self._forget_old_starts(indexes)
         if follows_an_attempt or any(self._starts[index][1:] for index in indexes):
@@ -250,7 +252,7 @@ class Attempt:
             while starts[limits.STARTS_KEPT :] and (starts[0].has_ended or not starts[0].is_claimed):
                 old = self._replicas.pop(starts.pop(0).serial)
                 self._retention.superseded.add(old.serial)
-                self._station.runtime.drop([old.key])
+                self._context.runtime.drop([old.key])
 
     def _is_launched(self, start: Start) -> bool:
         replica = self._replicas.get(start.serial)
@@ -263,7 +265,7 @@ class Attempt:
         return True
 
     def _reserve(self, work: Work) -> Iterator[Reserved]:
-        ports, here = self._station.ports, self._station.node.id
+        ports, here = self._context.ports, self._context.node.id
         for place in work.places:
             if place.node == here and (place.party, place.index) not in self._places:
                 numbers: dict[str, int] = {}
@@ -275,7 +277,7 @@ class Attempt:
                 yield Reserved(reserved)
 
     def _commands(self, work: Work, starts: Sequence[Start]) -> list[Command]:
-        station = self._station
+        context = self._context
         seen: dict[int, Addresses] = {}
         commands = []
         for start in starts:
@@ -283,41 +285,41 @@ class Attempt:
             addresses: Addresses = ()
             if work.task.contracts:
                 if start.party not in seen:
-                    here, host_of = station.node.id, station.authority.host_of
+                    here, host_of = context.node.id, context.authority.host_of
                     places = (self._places[p.party, p.index] if p.node == here else p for p in work.places)
-                    seen[start.party] = addresses_of(start.party, work, places, station.node, self.links, host_of)
-                own = {start.index: ReplicaAddress(station.node.host, ports)}
+                    seen[start.party] = addresses_of(start.party, work, places, context.node, self.tunnels, host_of)
+                own = {start.index: ReplicaAddress(context.node.host, ports)}
                 addresses = tuple(each | own if n == start.party else each for n, each in enumerate(seen[start.party]))
             if self.sandbox:
                 addresses = self.sandbox.wire(work, start, addresses)
             told, supplies = work, None
             if self._mesh:
-                has_names = bool(self.sandbox) or station.launcher.has_own_network(work)
+                has_names = bool(self.sandbox) or context.launcher.has_own_network(work)
                 told, supplies = self._mesh.supply(work, start.party, has_names)
-            commands.append(station.launcher.command(told, start, ports, addresses, supplies))
+            commands.append(context.launcher.command(told, start, ports, addresses, supplies))
         return commands
 
     def _confined(self, work: Work, start: Start, command: Command) -> Command:
-        if self._station.grounds is None:
+        if self._context.sandboxing is None:
             return command
-        policy = self._station.authority.confinement
+        policy = self._context.authority.confinement
         if self.sandbox:
             command = self.sandbox.enclose(work, start, self._places[start.party, start.index].ports, command, policy)
-        return terms.limited(command, work.task.parties[start.party], policy)
+        return limited(command, work.task.parties[start.party], policy)
 
     # Replicas
 
     def _replica(self, serial: int) -> Replica:
         if serial not in self._replicas:
-            station = self._station
+            context = self._context
             self._replicas[serial] = Replica(
                 self.name,
                 serial,
-                station.node.domain,
-                station.folders,
-                station.authority,
+                context.node.domain,
+                context.folders,
+                context.authority,
                 self._report,
-                station.runtime.stop,
+                context.runtime.stop,
             )
         return self._replicas[serial]
 
@@ -326,7 +328,7 @@ class Attempt:
         replica, starts = self._replica(start.serial), self._starts[start.party, start.index]
         if replica not in starts[-1:]:  # it is begun again if the last agent died before the runtime had it
             starts.append(replica)
-        replica.door = self.sandbox.doors.get(replica.key) if self.sandbox else None
+        replica.control = self.sandbox.controls.get(replica.key) if self.sandbox else None
         replica.assign(start, self.work.task, self._places[start.party, start.index].ports)
         return replica
 
@@ -339,7 +341,7 @@ class Attempt:
             else:
                 replica.is_claimed = True
                 self._live.add(serial)
-                self._station.runtime.stop(replica.key, grace)
+                self._context.runtime.stop(replica.key, grace)
 
     def progressed(self, serial: int, fraction: float) -> None:
         if serial in self._live:
@@ -357,21 +359,21 @@ class Attempt:
         if not self._live:
             self._all_ended.set()
         if start := replica.start:
-            self._station.clear_scratch(replica.key)
+            self._context.clear_scratch(replica.key)
             if self.sandbox:
                 self.sandbox.ended(replica.key)
-            if self.links:
-                self.links.replica_ended((start.party, start.index), replica.ports, last=not self._live)
+            if self.tunnels:
+                self.tunnels.replica_ended((start.party, start.index), replica.ports, last=not self._live)
             done = state.status == 0 and state.stopped_at is None and not (self.work and self.work.task.serves)
             if done:  # thousands of indexes must not use up the ports
                 for port in replica.ports.values():
-                    self._station.ports.free(port, self.name)
+                    self._context.ports.free(port, self.name)
 
     # For its tunnels
 
     def _tunnel(self, port: int, local: socket.socket) -> None:
-        assert self.links
-        self.links.take(port, local)
+        assert self.tunnels
+        self.tunnels.take(port, local)
 
     def port_for(self, domain: str, target: Target) -> int | None:
         place = self._places.get((target.party, target.index))
@@ -389,7 +391,7 @@ class Attempt:
         return place.ports.get(backend.port) if is_served else None
 
     def rate_to(self, domain: str) -> float | None:
-        return rate_to(domain, self.work, self._station.node) if self.work else None
+        return rate_to(domain, self.work, self._context.node) if self.work else None
 
     def has_ended(self, party: int, index: int) -> bool:
         return any(latest.has_ended for latest in self._starts.get((party, index), [])[-1:])
@@ -419,7 +421,7 @@ class Attempt:
             if self.work is None:
                 raise Refusal(Code.OUTPUT, "the node no longer has the task's outputs")
             if any(index == 0 for _, index in self._places):
-                await self._station.publish(self.name, self.work, self._mesh)
+                await self._context.publish(self.name, self.work, self._mesh)
             self._conclude(Published(self.name))
 
     async def close(self) -> None:
@@ -430,35 +432,35 @@ class Attempt:
             task.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks)
-        if self.links:
-            await self.links.close()
+        if self.tunnels:
+            await self.tunnels.close()
         if self.sandbox:
             await self.sandbox.close()
         if self._mesh:
             await self._mesh.close()
 
     async def release(self) -> None:
-        station = self._station
+        context = self._context
         if self._live:
             self._all_ended.clear()
             for serial in self._live:
-                station.runtime.stop(key_of(self.name, serial), 0)
+                context.runtime.stop(key_of(self.name, serial), 0)
             await self._all_ended.wait()
         await self.close()
         if self.sandbox:
             await self.sandbox.release()
         if self.work is None or self._mesh:
-            await mesh.discard(self.name, station.post)
+            await datamesh.discard(self.name, context.for_datamesh)
         for place in self._places.values():
             for port in place.ports.values():
-                station.ports.free(port, self.name)
+                context.ports.free(port, self.name)
         for replica in self._replicas.values():
             if not replica.has_ended:
-                station.clear_scratch(replica.key)
+                context.clear_scratch(replica.key)
         if self.work is None or staging.has_tables(self.work.task):
-            await asyncio.to_thread(remove, station.folders.tables(self.name))
+            await asyncio.to_thread(remove, context.folders.tables(self.name))
         try:
-            os.rename(self._ledger.path, station.folders.released(self.name))
+            os.rename(self._ledger.path, context.folders.released(self.name))
         except OSError:
             remove(self._ledger.path)
-        station.runtime.drop([replica.key for replica in self._replicas.values()])
+        context.runtime.drop([replica.key for replica in self._replicas.values()])

@@ -8,34 +8,36 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from hanse.agent.runtimes.runtime import Command
-from hanse.agent.sandbox.door import Door
-from hanse.agent.sandbox.pump import connect
+from hanse.agent.sandbox.control import ControlSocket
+from hanse.agent.sockets import connect
 from hanse.model.apps import Probe
 
 _SHORTEST_PAUSE = 0.05
 
 
-async def until_ready(probe: Probe, delay: float, command: Command, ports: dict[str, int], door: Door | None) -> None:
+async def until_ready(
+    probe: Probe, delay: float, command: Command, ports: dict[str, int], control: ControlSocket | None
+) -> None:
     """A probe's command runs in the folder and environment of the replica's `command`, and in its sandbox."""
     await asyncio.sleep(delay)
     pause = _SHORTEST_PAUSE
-    while not await passes(probe, command, ports, door):
+    while not await passes(probe, command, ports, control):
         await asyncio.sleep(pause)
         # Other roles wait for this, so the first tries come sooner than the period.
         pause = max(_SHORTEST_PAUSE, min(pause * 2, probe.period))
 
 
-async def passes(probe: Probe, command: Command, ports: dict[str, int], door: Door | None) -> bool:
+async def passes(probe: Probe, command: Command, ports: dict[str, int], control: ControlSocket | None) -> bool:
     """One try."""
     with suppress(OSError, ValueError, OverflowError):
         async with asyncio.timeout(probe.timeout):
-            return await (_succeeds(probe, command, door) if probe.command else _answers(probe, ports, door))
+            return await (_succeeds(probe, command, control) if probe.command else _answers(probe, ports, control))
     return False
 
 
-async def _succeeds(probe: Probe, command: Command, door: Door | None) -> bool:
-    if door:
-        return await door.succeeds(probe.command)
+async def _succeeds(probe: Probe, command: Command, control: ControlSocket | None) -> bool:
+    if control:
+        return await control.succeeds(probe.command)
     process = subprocess.Popen(
         probe.command,
         cwd=command.folder,
@@ -54,10 +56,10 @@ async def _succeeds(probe: Probe, command: Command, door: Door | None) -> bool:
             os.killpg(process.pid, signal.SIGKILL)
 
 
-async def _answers(probe: Probe, ports: dict[str, int], door: Door | None) -> bool:
+async def _answers(probe: Probe, ports: dict[str, int], control: ControlSocket | None) -> bool:
     port = ports.get(probe.port) or int(probe.port)
-    lent = await door.borrow() if door else None
-    if (door and not lent) or not (connection := await connect("127.0.0.1", port, lent)):
+    lent = await control.borrow() if control else None
+    if (control and not lent) or not (connection := await connect("127.0.0.1", port, lent)):
         return False
     reader, writer = await asyncio.open_connection(sock=connection)
     try:

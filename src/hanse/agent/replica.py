@@ -16,7 +16,7 @@ from hanse.agent.launch import Expander
 from hanse.agent.probes import passes, until_ready
 from hanse.agent.refusals import Refusal, disclose
 from hanse.agent.runtimes.runtime import Command, State
-from hanse.agent.sandbox.door import Door
+from hanse.agent.sandbox.control import ControlSocket
 from hanse.model.apps import Probe, Program
 from hanse.model.jobs import Task
 from hanse.model.orders import Evicted, Exited, Held, Probed, Progressed, Report, Start, Started
@@ -52,7 +52,7 @@ class Replica:
         self.ports: dict[str, int] = {}
         self.is_claimed = False  # the runtime has it, or is about to
         self.has_ended = False
-        self.door: Door | None = None  # into its sandbox
+        self.control: ControlSocket | None = None  # into its sandbox
         self._attempt = attempt
         self._domain = domain
         self._folders = folders
@@ -145,7 +145,7 @@ class Replica:
         assert self._started
 
         async def check(probe: Probe) -> bool:
-            return await passes(self._expanded(probe, command), command, self.ports, self.door)
+            return await passes(self._expanded(probe, command), command, self.ports, self.control)
 
         self._unhealthy = await health.watch(self._program, self._started.at, check, self._turn)
         self._stop(self.key, self._grace)
@@ -155,7 +155,7 @@ class Replica:
         assert probe
         assert started
         probe = self._expanded(probe, command)
-        await until_ready(probe, started.at + probe.delay - time.time(), command, self.ports, self.door)
+        await until_ready(probe, started.at + probe.delay - time.time(), command, self.ports, self.control)
         self._started = replace(started, ready=True)
         self._report(self._started)
 

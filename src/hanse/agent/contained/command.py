@@ -55,7 +55,7 @@ class Tables(Record, frozen=True):
     manifest: str = ""
 
 
-class Wires(Record, frozen=True):
+class SidecarSpec(Record, frozen=True):
     """All that a sidecar may reach or be reached for."""
 
     exits: tuple[Exit, ...] = ()
@@ -87,7 +87,7 @@ class ImageCommand(Command, frozen=True):
     subdomain: str = ""  # under which the gang's replicas on this node find each other
     spans_nodes: bool = False
     is_private: bool = False  # only its task may connect to it
-    wires: Wires | None = None  # None: it needs no sidecar
+    sidecar: SidecarSpec | None = msgspec.field(default=None, name="wires")  # None: it needs none
     serves: bool = False  # it is a service's, so it is probed for as long as it runs
 
     @property
@@ -121,7 +121,7 @@ class Network(NamedTuple):
     """A replica's place in the network."""
 
     addresses: Addresses
-    wires: Wires | None
+    sidecar: SidecarSpec | None
     subdomain: str = ""
 
 
@@ -157,9 +157,9 @@ class ImageLauncher(Launcher, ABC):
             program = replace(program, readiness=readiness_of(program))
         network, here = self._network(work, start, ports, addresses), self._here(work)
         supplies = supplies or Supplies()
-        if wires := network.wires:  # as there are with tables, without which DataMesh has nothing to tell
+        if sidecar := network.sidecar:  # as there are with tables, without which DataMesh has nothing to tell
             named = (Exit(f"127.0.0.{n}", s.port, s.local, names=s.names) for n, s in enumerate(supplies.services, 3))
-            wires = replace(wires, exits=(*wires.exits, *named))
+            sidecar = replace(sidecar, exits=(*sidecar.exits, *named))
         env, files = supplies.placed(CERTIFICATES)
         env |= self._inside(work, start, key, ports)
         if work.task.contracts:
@@ -201,7 +201,7 @@ class ImageLauncher(Launcher, ABC):
             subdomain=network.subdomain,
             spans_nodes=len(here) < len(work.places),
             is_private=bool(network.subdomain) or work.task.domains != (work.initiator,),
-            wires=wires,
+            sidecar=sidecar,
             serves=work.task.serves,
         )
 

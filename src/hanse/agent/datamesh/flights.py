@@ -5,8 +5,8 @@ from contextlib import aclosing
 from functools import partial
 
 from hanse.agent.datamesh import services
-from hanse.agent.datamesh.desk import Desk
-from hanse.agent.datamesh.transfers import Order
+from hanse.agent.datamesh.tables import MeshTables
+from hanse.agent.datamesh.transfers import Transfer
 from hanse.dialects.kuscia.mesh_messages import PACKAGE, ContentType, Id, QueryCommand, UpdateCommand
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.net import flight, protobuf
@@ -21,13 +21,13 @@ _COMMANDS: dict[str, type[Id]] = {
 _ACTIONS = {f"Action{path.partition('/')[2]}Request": method for path, method in services.METHODS.items()}
 
 
-def rpcs(desk: Desk) -> dict[str, Rpc]:
+def rpcs(tables: MeshTables) -> dict[str, Rpc]:
     return {
-        f"{flight.SERVICE}/GetSchema": Rpc(flight.Descriptor, partial(_schema, desk)),
-        f"{flight.SERVICE}/GetFlightInfo": Rpc(flight.Descriptor, partial(_info, desk)),
-        f"{flight.SERVICE}/DoGet": Rpc(flight.Ticket, partial(_get, desk), gives_stream=True),
-        f"{flight.SERVICE}/DoPut": Rpc(flight.Data, partial(_put, desk), takes_stream=True, gives_stream=True),
-        f"{flight.SERVICE}/DoAction": Rpc(flight.Action, partial(_act, desk), gives_stream=True),
+        f"{flight.SERVICE}/GetSchema": Rpc(flight.Descriptor, partial(_schema, tables)),
+        f"{flight.SERVICE}/GetFlightInfo": Rpc(flight.Descriptor, partial(_info, tables)),
+        f"{flight.SERVICE}/DoGet": Rpc(flight.Ticket, partial(_get, tables), gives_stream=True),
+        f"{flight.SERVICE}/DoPut": Rpc(flight.Data, partial(_put, tables), takes_stream=True, gives_stream=True),
+        f"{flight.SERVICE}/DoAction": Rpc(flight.Action, partial(_act, tables), gives_stream=True),
     }
 
 
@@ -44,38 +44,40 @@ def _command(spelt: bytes) -> Id:
     return command
 
 
-async def _schema(desk: Desk, descriptor: flight.Descriptor, context: Context) -> flight.Result:
-    table = await desk.table(_command(descriptor.cmd).id)
-    order = Order("schema", columns=table.columns, kind=table.kind)
+async def _schema(tables: MeshTables, descriptor: flight.Descriptor, context: Context) -> flight.Result:
+    table = await tables.table(_command(descriptor.cmd).id)
+    transfer = Transfer("schema", columns=table.columns, kind=table.kind)
     if not table.columns:
-        _, path, layout = await desk.content(table.name)
-        order = Order("schema", path, layout, kind=table.kind)
-    return flight.Result(await desk.transfers.run(table.name, order))
+        _, path, layout = await tables.content(table.name)
+        transfer = Transfer("schema", path, layout, kind=table.kind)
+    return flight.Result(await tables.transfers.run(table.name, transfer))
 
 
-async def _info(desk: Desk, descriptor: flight.Descriptor, context: Context) -> flight.Info:
+async def _info(tables: MeshTables, descriptor: flight.Descriptor, context: Context) -> flight.Info:
     match command := _command(descriptor.cmd):
         case UpdateCommand(domaindata_request=request) if request:
-            await services.create(desk, request)
+            await services.create(tables, request)
         case UpdateCommand():
-            desk.description(command.id)
+            tables.description(command.id)
         case _:
-            await desk.content(command.id)
+            await tables.content(command.id)
     return flight.Info(b"", descriptor, (flight.Endpoint(flight.Ticket(descriptor.cmd), (_HERE,)),), -1, -1)
 
 
-async def _get(desk: Desk, ticket: flight.Ticket, context: Context) -> AsyncIterator[flight.Data]:
+async def _get(tables: MeshTables, ticket: flight.Ticket, context: Context) -> AsyncIterator[flight.Data]:
     if not isinstance(command := _command(ticket.ticket), QueryCommand):
         raise invalid("that ticket is not for reading")
-    table, path, layout = await desk.content(command.id)
+    table, path, layout = await tables.content(command.id)
     raw = command.content_type is ContentType.RAW
-    order = Order("send-bytes" if raw else "send-rows", path, layout, table.columns, command.columns)
-    async with aclosing(desk.transfers.messages(table.name, order)) as messages:
+    transfer = Transfer("send-bytes" if raw else "send-rows", path, layout, table.columns, command.columns)
+    async with aclosing(tables.transfers.messages(table.name, transfer)) as messages:
         async for header, body in messages:
             yield flight.Data(data_header=header, data_body=body)
 
 
-async def _put(desk: Desk, stream: AsyncIterator[flight.Data], context: Context) -> AsyncIterator[flight.Result]:
+async def _put(
+    tables: MeshTables, stream: AsyncIterator[flight.Data], context: Context
+) -> AsyncIterator[flight.Result]:
     first = await anext(stream, flight.Data())
     if not first.flight_descriptor or not isinstance(command := _command(first.flight_descriptor.cmd), UpdateCommand):
         raise invalid("a stream must begin with a descriptor whose command is a ticket for writing")
@@ -88,11 +90,11 @@ async def _put(desk: Desk, stream: AsyncIterator[flight.Data], context: Context)
             data = await anext(stream, None)
 
     name = command.id or (command.domaindata_request.id if command.domaindata_request else "")
-    await desk.store(name, command.content_type is ContentType.RAW, messages())
+    await tables.store(name, command.content_type is ContentType.RAW, messages())
     yield flight.Result()
 
 
-async def _act(desk: Desk, action: flight.Action, context: Context) -> AsyncIterator[flight.Result]:
+async def _act(tables: MeshTables, action: flight.Action, context: Context) -> AsyncIterator[flight.Result]:
     if (method := _ACTIONS.get(action.type)) is None:
         raise invalid(f'DataMesh has no action "{action.type[:100]}"')
-    yield flight.Result(protobuf.encode(await method.respond(desk, protobuf.decode(action.body, method.request))))
+    yield flight.Result(protobuf.encode(await method.respond(tables, protobuf.decode(action.body, method.request))))

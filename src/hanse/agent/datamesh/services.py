@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hanse.agent.datamesh.desk import Desk
+from hanse.agent.datamesh.tables import MeshTables
 from hanse.dialects.kuscia import mesh_messages as mesh
 from hanse.dialects.kuscia import messages
 from hanse.dialects.kuscia.data_methods import FILE_FORMAT, domain_data
@@ -25,39 +25,39 @@ _SUCCESS = Status(0, "success")
 class Method(NamedTuple):
     request: type[Struct]
     response: Callable[..., Struct]
-    handle: Callable[[Desk, Any], Awaitable[Struct | None]]
+    handle: Callable[[MeshTables, Any], Awaitable[Struct | None]]
     failed: int  # Kuscia's code
 
-    async def respond(self, desk: Desk, request: Struct) -> Struct:
+    async def respond(self, tables: MeshTables, request: Struct) -> Struct:
         """Raises HanseError."""
-        data = await self.handle(desk, request)
+        data = await self.handle(tables, request)
         return self.response(_SUCCESS, *([data] if data else []))
 
-    def rpc(self, desk: Desk, token: str = "") -> Rpc:
+    def rpc(self, tables: MeshTables, token: str = "") -> Rpc:
         """As in Kuscia, a refusal is a status in the answer."""
 
         async def answer(request: Struct, context: Context) -> Struct:
             if token and not hmac.compare_digest(context.metadata.get("token", "").encode(), token.encode()):
                 raise HanseError(Problem.UNAUTHENTICATED, "the token is not this task's KUSCIA_API_TOKEN")
             try:
-                return await self.respond(desk, request)
+                return await self.respond(tables, request)
             except HanseError as error:
                 return self.response(Status(self.failed, error.message))
 
         return Rpc(self.request, answer)
 
 
-async def _query(desk: Desk, request: mesh.ById) -> mesh.DomainData:
-    data = domain_data(await desk.table(request.id))
+async def _query(tables: MeshTables, request: mesh.ById) -> mesh.DomainData:
+    data = domain_data(await tables.table(request.id))
     shared = {name: getattr(data, name) for name in mesh.DomainData.__struct_fields__[1:]}
     return mesh.DomainData(data.domaindata_id, **shared)
 
 
-async def create(desk: Desk, request: mesh.PutDomainDataRequest) -> mesh.Id:
+async def create(tables: MeshTables, request: mesh.PutDomainDataRequest) -> mesh.Id:
     """As in Kuscia, an id that exists is updated, and keeps what the request leaves out."""
     if request.partition and (request.partition.type or request.partition.fields):
         raise invalid("partition: a table is always written whole")
-    old = desk.description(request.id) or Description()
+    old = tables.description(request.id) or Description()
     attributes = request.attributes or old.attributes
     columns = tuple(Column(each.name, each.type, each.comment, not each.not_nullable) for each in request.columns)
     description = replace(
@@ -68,29 +68,29 @@ async def create(desk: Desk, request: mesh.PutDomainDataRequest) -> mesh.Id:
         columns=columns or old.columns,
         attributes=attributes | ({FILE_FORMAT: request.file_format.name} if request.file_format else {}),
     )
-    desk.describe(request.id, request.relative_uri, request.datasource_id, description)
+    tables.describe(request.id, request.relative_uri, request.datasource_id, description)
     return mesh.Id(request.id)
 
 
-async def _update(desk: Desk, request: mesh.PutDomainDataRequest) -> None:
-    if desk.description(request.id) is None:
+async def _update(tables: MeshTables, request: mesh.PutDomainDataRequest) -> None:
+    if tables.description(request.id) is None:
         raise HanseError(Problem.NOT_FOUND, f'table "{request.id}" has not been created yet')
-    await create(desk, request)
+    await create(tables, request)
 
 
-async def _delete(desk: Desk, request: mesh.ById) -> None:
-    desk.withdraw(request.id)
+async def _delete(tables: MeshTables, request: mesh.ById) -> None:
+    tables.withdraw(request.id)
 
 
-async def _query_source(desk: Desk, request: mesh.ById) -> mesh.DomainDataSource:
-    facts, folder = await desk.source(request.id)
+async def _query_source(tables: MeshTables, request: mesh.ById) -> mesh.DomainDataSource:
+    facts, folder = await tables.source(request.id)
     kind = "localfs" if folder else _SOURCE_TYPES.get(facts.kind, facts.kind)
     info = DataSourceInfo(localfs=LocalInfo(folder) if folder else None)
     return mesh.DomainDataSource(request.id, facts.title, kind, "Available", info, access_directly=bool(folder))
 
 
-async def _refuse_grants(desk: Desk, request: mesh.ById) -> None:
-    raise HanseError(Problem.FORBIDDEN, f"grants are for the people of {desk.domain}, not for a task; use KusciaAPI")
+async def _refuse_grants(tables: MeshTables, request: mesh.ById) -> None:
+    raise HanseError(Problem.FORBIDDEN, f"grants are for the people of {tables.domain}, not for a task; use KusciaAPI")
 
 
 METHODS = {
@@ -114,12 +114,12 @@ class _TableResponse(mesh.Response, frozen=True):
     data: messages.DomainData | None = None
 
 
-async def _health(desk: Desk, request: messages.Request) -> messages.Health:
+async def _health(tables: MeshTables, request: messages.Request) -> messages.Health:
     return messages.Health(ready=True)
 
 
-async def _query_by_api(desk: Desk, request: messages.QueryDomainDataRequest) -> messages.DomainData:
-    return domain_data(await desk.table(request.data.domaindata_id if request.data else ""))
+async def _query_by_api(tables: MeshTables, request: messages.QueryDomainDataRequest) -> messages.DomainData:
+    return domain_data(await tables.table(request.data.domaindata_id if request.data else ""))
 
 
 _API_METHODS = {
@@ -128,8 +128,8 @@ _API_METHODS = {
 }
 
 
-def rpcs(desk: Desk, token: str) -> dict[str, Rpc]:
+def rpcs(tables: MeshTables, token: str) -> dict[str, Rpc]:
     return {
-        **{f"/{mesh.PACKAGE}.{name}": method.rpc(desk) for name, method in METHODS.items()},
-        **{f"{_API}.{name}": method.rpc(desk, token) for name, method in _API_METHODS.items()},
+        **{f"/{mesh.PACKAGE}.{name}": method.rpc(tables) for name, method in METHODS.items()},
+        **{f"{_API}.{name}": method.rpc(tables, token) for name, method in _API_METHODS.items()},
     }

@@ -17,7 +17,7 @@ REFUSED = 3  # the child's exit status
 _AT_ONCE = 16  # for one attempt
 
 
-class Order(Record, frozen=True):
+class Transfer(Record, frozen=True):
     verb: Literal["schema", "send-rows", "send-bytes", "store-rows", "store-bytes", "make-plain", "unpack"]
     path: str = ""
     layout: Layout = Layout()
@@ -33,9 +33,11 @@ class Transfers:
     def __init__(self) -> None:
         self._room = asyncio.Semaphore(_AT_ONCE)
 
-    async def run(self, name: str, order: Order, messages: AsyncIterator[tuple[bytes, bytes]] | None = None) -> bytes:
+    async def run(
+        self, name: str, transfer: Transfer, messages: AsyncIterator[tuple[bytes, bytes]] | None = None
+    ) -> bytes:
         """`messages` are the headers and bodies of an Arrow stream."""
-        async with self._child(name, order) as (to_child, from_child):
+        async with self._child(name, transfer) as (to_child, from_child):
             with suppress(ConnectionError, RuntimeError):  # it has refused, and says why
                 while messages and (message := await anext(messages, None)):
                     header = message[0] + bytes(-len(message[0]) % 8)
@@ -44,25 +46,27 @@ class Transfers:
             to_child.close()
             return await from_child.read()
 
-    async def messages(self, name: str, order: Order) -> AsyncGenerator[tuple[bytes, bytes], None]:
-        async with self._child(name, order) as (_, from_child):
+    async def messages(self, name: str, transfer: Transfer) -> AsyncGenerator[tuple[bytes, bytes], None]:
+        async with self._child(name, transfer) as (_, from_child):
             with suppress(asyncio.IncompleteReadError):
                 while True:
                     header, body = struct.unpack("<II", await from_child.readexactly(8))
                     yield await from_child.readexactly(header), await from_child.readexactly(body)
 
     @asynccontextmanager
-    async def _child(self, name: str, order: Order) -> AsyncIterator[tuple[asyncio.StreamWriter, asyncio.StreamReader]]:
+    async def _child(
+        self, name: str, transfer: Transfer
+    ) -> AsyncIterator[tuple[asyncio.StreamWriter, asyncio.StreamReader]]:
         async with self._room:
             pipe = asyncio.subprocess.PIPE
-            argv = (sys.executable, "-P", "-m", "hanse.agent.datamesh.transfer")
+            argv = (sys.executable, "-P", "-m", "hanse.agent.datamesh.transfer_child")
             child = await asyncio.create_subprocess_exec(*argv, stdin=pipe, stdout=pipe, stderr=pipe, limit=2**20)
             assert child.stdin
             assert child.stdout
             assert child.stderr
             complaint = asyncio.create_task(child.stderr.read())
             try:
-                child.stdin.write(msgspec.json.encode(order) + b"\n")
+                child.stdin.write(msgspec.json.encode(transfer) + b"\n")
                 yield child.stdin, child.stdout
                 said, status = (await complaint).decode(errors="replace").strip(), await child.wait()
             finally:

@@ -38,7 +38,7 @@ def _container(node: Node, folders: Folders, hub_root: str) -> Choice:
     runtime = ContainerRuntime(node, folders.root / "containers", hub_root)
 
     def launcher(node: Node, folders: Folders, authority: Authority, progress: ProgressServer) -> Launcher:
-        runtime.hatch.progress = progress
+        runtime.sidecars.progress = progress
         return ContainerLauncher(node, folders, authority, progress, runtime.options.image)
 
     return Choice(runtime, launcher)
@@ -63,7 +63,7 @@ def _kubernetes(node: Node, folders: Folders, hub_root: str, resized: Callable[[
 
     def launcher(node: Node, folders: Folders, authority: Authority, progress: ProgressServer) -> Launcher:
         made = PodLauncher(node, folders, authority, progress, runtime.options.image)
-        made.hatch_url, runtime.hatch.progress = runtime.hatch.url, progress
+        made.progress_url, runtime.sidecars.progress = runtime.sidecars.url, progress
         return made
 
     return Choice(runtime, launcher)

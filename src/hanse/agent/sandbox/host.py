@@ -7,17 +7,17 @@ import sys
 from functools import lru_cache
 from typing import NamedTuple
 
-from hanse.agent.sandbox import cgroups, view
+from hanse.agent.sandbox import cgroups, mounts
 from hanse.model.confinement import Enforcement
 
 # User 0 of its own namespace, as in a container: for any other, bubblewrap nests a second namespace that has no say
-# over the network, and the porter could not listen on port 80.
+# over the network, and its init process could not listen on port 80.
 ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
     *("--uid", "0", "--gid", "0", "--cap-drop", "ALL", "--cap-add", "CAP_NET_BIND_SERVICE", "--as-pid-1"),
     *("--hostname", "localhost", "--chdir", "/"),
 )
-KERNEL = (view.Mount("/proc", "proc"), view.Mount("/dev", "dev"))
+KERNEL = (mounts.Mount("/proc", "proc"), mounts.Mount("/dev", "dev"))
 _TRIAL = "import ctypes, socket; socket.create_server(('127.0.0.2', 80))"
 
 
@@ -58,5 +58,13 @@ def _try(program: str) -> Bubblewrap:
             [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True, timeout=60
         ).stdout
 
-    run(*ISOLATION, *view.arguments([*KERNEL, *view.readable(view.system())]), sys.executable, "-I", "-S", "-c", _TRIAL)
+    run(
+        *ISOLATION,
+        *mounts.arguments([*KERNEL, *mounts.readable(mounts.system())]),
+        sys.executable,
+        "-I",
+        "-S",
+        "-c",
+        _TRIAL,
+    )
     return Bubblewrap(program, run("--version").strip())

@@ -21,11 +21,11 @@ from hanse.agent.launch import Launcher, real_path
 from hanse.agent.progress import REPORTER, ProgressServer
 from hanse.agent.refusals import Refusal
 from hanse.agent.runtimes.runtime import Command
-from hanse.agent.sandbox import host, porter, view
-from hanse.agent.sandbox.door import Door, Exit, Plan
-from hanse.agent.sandbox.pump import connect, pump
-from hanse.agent.sandbox.view import Mount
-from hanse.agent.tunnels.links import domain_of
+from hanse.agent.sandbox import host, init
+from hanse.agent.sandbox.control import ControlSocket, Exit, Plan
+from hanse.agent.sandbox.mounts import Mount, arguments, environment, hiding, is_within, making_room, readable, system
+from hanse.agent.sockets import connect, pump
+from hanse.agent.tunnels.tunnels import domain_of
 from hanse.model.apps import Program, Scope
 from hanse.model.confinement import Confinement
 from hanse.model.nodes import Node
@@ -35,7 +35,8 @@ from hanse.model.tables import TaskTables
 from hanse.model.wiring import Addresses, ReplicaAddress
 
 _LOOPBACK = "127.0.0.1"
-_DOOR = "/run/hanse"
+_CONTROL_AT = "/run/hanse"
+_CONTROL_FOLDER = "door"  # running sandboxes have it mounted, so the name stays
 _FIRST_STAND_IN = 10_001  # for ports of other machines. Odd, so that none is the port of a replica here
 _ETC = {
     "passwd": "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
@@ -45,7 +46,7 @@ _ETC = {
 
 
 @dataclass(frozen=True)
-class Grounds:
+class SandboxContext:
     """What all sandboxes on a node share."""
 
     node: Node
@@ -57,15 +58,15 @@ class Grounds:
 
 
 class Sandbox:
-    def __init__(self, attempt: str, grounds: Grounds, tunnel: Callable[[int, socket.socket], None]) -> None:
+    def __init__(self, attempt: str, context: SandboxContext, tunnel: Callable[[int, socket.socket], None]) -> None:
         """`tunnel` takes over a connection to the forwarder of that port."""
-        self.doors: dict[str, Door] = {}  # by key
+        self.controls: dict[str, ControlSocket] = {}  # by key
         self._attempt = attempt
-        self._grounds = grounds
+        self._context = context
         self._tunnel = tunnel
-        self._folder = grounds.folders.root / "sandboxes" / attempt
+        self._folder = context.folders.root / "sandboxes" / attempt
         self._exits: dict[int, list[Exit]] = {}  # by serial, between `wire` and `enclose`
-        self._owners: dict[int, Door] = {}  # by port
+        self._owners: dict[int, ControlSocket] = {}  # by port
         self._listeners: dict[int, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -73,7 +74,7 @@ class Sandbox:
 
     def wire(self, work: Work, start: Start, addresses: Addresses) -> Addresses:
         """The replicas as it finds them in its own network, where each port that it may reach is a local one."""
-        node, stand_ins = self._grounds.node, count(_FIRST_STAND_IN, 2)
+        node, stand_ins = self._context.node, count(_FIRST_STAND_IN, 2)
         exits = self._exits[start.serial] = []
         wired: Addresses = tuple({} for _ in addresses)
         for place in work.places if addresses else ():
@@ -92,75 +93,73 @@ class Sandbox:
 
     def enclose(self, work: Work, start: Start, ports: dict[str, int], inner: Command, policy: Confinement) -> Command:
         """The command that runs `inner` in its sandbox. Raises OSError or Refusal."""
-        bubblewrap, grounds = host.bubblewrap(), self._grounds
+        bubblewrap, context = host.bubblewrap(), self._context
         if bubblewrap.problem:
             raise Refusal(Code.START_FAILED, f"it began in a sandbox, but now {bubblewrap.problem}")
         program = work.task.parties[start.party].program
-        exits = [*self._exits.pop(start.serial), Exit(_LOOPBACK, grounds.progress.port, "host", grounds.progress.port)]
+        exits = [*self._exits.pop(start.serial), Exit(_LOOPBACK, context.progress.port, "host", context.progress.port)]
         exits.append(Exit("127.0.0.2", 80, "reporter"))
         hosts = [f"{_LOOPBACK} localhost", f"127.0.0.2 {' '.join(REPORTER)}"]
         for number, service in enumerate(inner.services, 3):
             exits.append(Exit(f"127.0.0.{number}", service.port, "host", service.local))
             hosts.append(f"127.0.0.{number} {' '.join(service.names)}")
-        elsewhere = any(p.node != grounds.node.id and domain_of(p.node) == grounds.node.domain for p in work.places)
+        elsewhere = any(p.node != context.node.id and domain_of(p.node) == context.node.domain for p in work.places)
         shared = tuple(ports[port.name] for port in program.ports if elsewhere and port.scope is not Scope.LOCAL)
         home = _working_dir(program) or inner.folder
         plan = Plan(inner.argv, inner.env | {"PWD": home}, home, tuple(ports.values()), shared, tuple(exits))
 
         own = self._folder / inner.key
         self._folder.parent.mkdir(mode=0o700, exist_ok=True)
-        for folder in (own / "door", own / "tmp"):
+        for folder in (own / _CONTROL_FOLDER, own / "tmp"):
             folder.mkdir(parents=True, exist_ok=True)
         for name, content in (_ETC | {"hosts": "\n".join([*hosts, ""])}).items():
             (own / name).write_text(content)
-        (own / "door" / porter.PLAN).write_bytes(msgspec.json.encode(plan))
+        (own / _CONTROL_FOLDER / init.PLAN).write_bytes(msgspec.json.encode(plan))
         Path(inner.last_words).touch()
         mounts = self._mounts(work, start, inner, policy)
         self._open(inner.key, plan)
-        argv = (bubblewrap.program, *host.ISOLATION, *view.arguments(mounts))
+        argv = (bubblewrap.program, *host.ISOLATION, *arguments(mounts))
         # With none of the app's variables, or its LD_PRELOAD would run before the sandbox is there.
-        env = {name: value for name, value in grounds.launcher.inherited.items() if name == "LD_LIBRARY_PATH"}
-        starter = (sys.executable, "-I", "-S", "-X", "utf8", porter.__file__, _DOOR)
+        env = {name: value for name, value in context.launcher.inherited.items() if name == "LD_LIBRARY_PATH"}
+        starter = (sys.executable, "-I", "-S", "-X", "utf8", init.__file__, _CONTROL_AT)
         return replace(inner, argv=(*argv, *starter), env=env, is_wrapper=True)
 
     def _mounts(self, work: Work, start: Start, inner: Command, policy: Confinement) -> list[Mount]:
-        grounds, own = self._grounds, self._folder / inner.key
+        context, own = self._context, self._folder / inner.key
         program = work.task.parties[start.party].program
-        environments = [*grounds.launcher.environments(program)]
-        shown = view.readable(
-            [*view.system(), *policy.readable, *(p for e in environments for p in view.environment(e))]
-        )
+        environments = [*context.launcher.environments(program)]
+        shown = readable([*system(), *policy.readable, *(p for e in environments for p in environment(e))])
         declared = list(_declared(program, inner.folder))
         for mount in declared:
-            shown = view.making_room(shown, mount.at)
+            shown = making_room(shown, mount.at)
         shown += [Mount(path, "bind", path) for path in policy.writable]
         # Whoever submits the job names that folder, so it shows nothing by itself.
-        if program.host_dir and not any(view.is_within(posixpath.normpath(program.host_dir), m.at) for m in shown):
+        if program.host_dir and not any(is_within(posixpath.normpath(program.host_dir), m.at) for m in shown):
             raise Refusal(
                 Code.START_FAILED,
                 f'it is to run in the folder "{program.host_dir}", which the sandbox does not show',
                 'pass --folder "" to run in a new one, or list it under sandbox.writable in the policy',
             )
-        scratch, link = grounds.launcher.scratch(inner.key)
-        writable = (inner.folder, inner.last_words, scratch, grounds.folders.shared(job_of(inner.key)))
+        scratch, link = context.launcher.scratch(inner.key)
+        writable = (inner.folder, inner.last_words, scratch, context.folders.shared(job_of(inner.key)))
         return [
             *host.KERNEL,
-            *([Mount(home, "dir")] if (home := grounds.launcher.inherited.get("HOME", "")).startswith("/") else []),
+            *([Mount(home, "dir")] if (home := context.launcher.inherited.get("HOME", "")).startswith("/") else []),
             *(Mount(path, "dev-bind", path) for path in _devices(start.devices.get("nvidia.com/gpu", ()))),
             Mount("/tmp", "bind", str(own / "tmp")),
             *(Mount(f"/etc/{name}", "ro-bind", str(own / name)) for name in (*_ETC, "hosts")),
             *shown,
-            *view.hiding(str(grounds.private), shown),
+            *hiding(str(context.private), shown),
             *declared,
             *(Mount(path, "bind", path) for path in writable),
             *([Mount(link, "bind", scratch)] if link else []),
             *(self._tables() if staging.has_tables(work.task) else ()),
-            Mount(_DOOR, "ro-bind", str(own / "door")),
+            Mount(_CONTROL_AT, "ro-bind", str(own / _CONTROL_FOLDER)),
         ]
 
     def _tables(self) -> Iterator[Mount]:
         """What a later start is shown is a mount point in every sandbox, so no replica can swap it for a link."""
-        folder = self._grounds.folders.tables(self._attempt)
+        folder = self._context.folders.tables(self._attempt)
         yield Mount(str(folder), "bind", str(folder))
         manifest = folder / staging.MANIFEST
         yield Mount(str(manifest), "ro-bind", str(manifest))
@@ -170,19 +169,23 @@ class Sandbox:
                 path = folder / path.relative_to(folder).parts[0] if path.is_relative_to(folder) else path
                 yield Mount(str(path), "ro-bind", str(path))
 
-    def reopen(self, key: str) -> Door | None:
+    def reopen(self, key: str) -> ControlSocket | None:
         """For a replica that outlived the previous agent."""
         with suppress(OSError, msgspec.DecodeError):
-            self._open(key, msgspec.json.decode((self._folder / key / "door" / porter.PLAN).read_bytes(), type=Plan))
-        return self.doors.get(key)
+            self._open(
+                key, msgspec.json.decode((self._folder / key / _CONTROL_FOLDER / init.PLAN).read_bytes(), type=Plan)
+            )
+        return self.controls.get(key)
 
     def _open(self, key: str, plan: Plan) -> None:
-        if key in self.doors:
-            self.doors.pop(key).close()
-        door = self.doors[key] = Door(self._folder / key / "door", plan, lambda *how: self._leave(key, *how))
-        self._owners |= dict.fromkeys(plan.ports, door)
+        if key in self.controls:
+            self.controls.pop(key).close()
+        control = self.controls[key] = ControlSocket(
+            self._folder / key / _CONTROL_FOLDER, plan, lambda *how: self._leave(key, *how)
+        )
+        self._owners |= dict.fromkeys(plan.ports, control)
         for port in set(plan.shared) - set(self._listeners):
-            address = _LOOPBACK if self._grounds.node.host == _LOOPBACK else ""
+            address = _LOOPBACK if self._context.node.host == _LOOPBACK else ""
             listener = socket.create_server((address, port), backlog=1024)
             listener.setblocking(False)
             self._listeners[port] = self._spawn(self._let_in(listener, port), listener)
@@ -194,15 +197,15 @@ class Sandbox:
 
     async def dial(self, port: int) -> socket.socket | None:
         """A connection to a replica's port, if it listens."""
-        door = self._owners.get(port)
-        return await connect(_LOOPBACK, port, lent) if door and (lent := await door.borrow()) else None
+        control = self._owners.get(port)
+        return await connect(_LOOPBACK, port, lent) if control and (lent := await control.borrow()) else None
 
     def _leave(self, key: str, exit: Exit, near: socket.socket) -> None:
         match exit.kind:
             case "tunnel":
                 self._tunnel(exit.to_port, near)
             case "reporter":
-                self._spawn(self._grounds.progress.hear(key, near), near)
+                self._spawn(self._context.progress.hear(key, near), near)
             case "replica":
                 self._spawn(self._join(near, lambda: self.dial(exit.to_port)), near)
             case "host":
@@ -219,7 +222,7 @@ class Sandbox:
 
     async def _join(self, near: socket.socket, dial: Callable[[], Coroutine[None, None, socket.socket | None]]) -> None:
         """The caller's connection is open already, so it is held until the other end listens, as a tunnel's is."""
-        deadline, pause = time.monotonic() + self._grounds.patience, 0.002
+        deadline, pause = time.monotonic() + self._context.patience, 0.002
         while not (far := await dial()) and time.monotonic() < deadline:
             await asyncio.sleep(pause := min(pause * 1.5, 0.1))
         await pump(near, far)
@@ -234,14 +237,14 @@ class Sandbox:
     # Ending
 
     def ended(self, key: str) -> None:
-        if door := self.doors.pop(key, None):
-            door.close()
+        if control := self.controls.pop(key, None):
+            control.close()
             asyncio.get_running_loop().run_in_executor(None, remove, self._folder / key)
 
     async def close(self) -> None:
         """The replicas run on."""
-        while self.doors:
-            self.doors.popitem()[1].close()
+        while self.controls:
+            self.controls.popitem()[1].close()
         for task in self._tasks:
             task.cancel()
         if self._tasks:
@@ -263,7 +266,7 @@ def _declared(program: Program, folder: str) -> Iterator[Mount]:
         yield Mount(home, "bind", folder)
     for config in program.configs:
         path, real = posixpath.normpath(config.path), real_path(config.path, program.working_dir, folder)
-        if posixpath.isabs(path) and not (home and view.is_within(path, home)) and Path(real).is_file():
+        if posixpath.isabs(path) and not (home and is_within(path, home)) and Path(real).is_file():
             yield Mount(path, "bind", real)
 
 

@@ -18,7 +18,7 @@ from hanse.model.errors import invalid
 from hanse.model.resources import CPU, MEMORY
 
 LABEL = "hanse.agent"
-SIDECAR_FOLDER, HATCH_FOLDER = "/hanse/sidecar", "/hanse/hatch"
+SIDECAR_FOLDER, SOCKET_FOLDER = "/hanse/sidecar", "/hanse/hatch"
 
 _GPU = "nvidia.com/gpu"
 _AT_ONCE = 8
@@ -128,10 +128,10 @@ class Engine:
         return arguments
 
     def for_sidecar(
-        self, name: str, host: str, agent: str, image: str, command: ImageCommand, hatch: Path
+        self, name: str, host: str, agent: str, image: str, command: ImageCommand, socket_folder: Path
     ) -> list[str]:
         """It owns the network in which the replica then runs."""
-        mounts = Mount(SIDECAR_FOLDER, f"{command.folder}/sidecar"), Mount(HATCH_FOLDER, str(hatch), True)
+        mounts = Mount(SIDECAR_FOLDER, f"{command.folder}/sidecar"), Mount(SOCKET_FOLDER, str(socket_folder), True)
         arguments = [*self._common(name, agent, mounts), "--network", "none", "--read-only", "--cap-drop", "ALL"]
         arguments += ["--hostname", host]
         arguments += ["--sysctl", "net.ipv4.ip_unprivileged_port_start=0", "--entrypoint", "python3", "--", image]
@@ -140,7 +140,7 @@ class Engine:
     def for_replica(self, name: str, agent: str, command: ImageCommand, network: str, variables: Path) -> list[str]:
         """Writes its variables to a file, since anyone on the machine can read a command line."""
         program, mounts = command.program, list(command.mounts)
-        if command.wires:
+        if command.sidecar:
             mounts.append(Mount("/etc/hosts", f"{command.folder}/hosts", True))
         arguments = [*self._common(name, agent, mounts), "--network", network, "--env-file", str(variables)]
         lines = []

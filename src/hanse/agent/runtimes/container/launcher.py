@@ -17,13 +17,13 @@ from hanse.agent.contained.command import (
     ImageLauncher,
     Mount,
     Network,
-    Wires,
+    SidecarSpec,
     tables_inside,
 )
 from hanse.agent.images import untagged
 from hanse.agent.launch import Expander, Supplies
 from hanse.agent.refusals import Refusal
-from hanse.agent.sandbox.terms import trusts_its_network
+from hanse.agent.sandbox.policy import trusts_its_network
 from hanse.agent.staging import MANIFEST, has_tables
 from hanse.model.apps import Program, Scope
 from hanse.model.orders import Start, Work, job_of
@@ -102,7 +102,7 @@ class ContainerLauncher(ImageLauncher):
                 seen[party][index] = ReplicaAddress(LOOPBACK, local)
         declared = work.task.parties[start.party].program.ports
         entrances = tuple(ports[port.name] for port in declared if port.scope is not Scope.LOCAL)
-        return Network(seen, Wires(tuple(exits), entrances, self._listening_at(work)))
+        return Network(seen, SidecarSpec(tuple(exits), entrances, self._listening_at(work)))
 
     def has_own_network(self, work: Work) -> bool:
         """By the rules of the process runtime's sandbox. Raises Refusal."""

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from hanse.agent.runtimes.kubernetes.tender import Tender
+from hanse.agent.runtimes.kubernetes.supervisor import PodSupervisor
 from hanse.model.reasons import Code, Reason
 from hanse.model.resources import describe_duration
 
@@ -14,7 +14,7 @@ class Gang:
     """The replicas of one attempt on this node."""
 
     def __init__(self, patience: float) -> None:
-        self.tenders: dict[str, Tender] = {}
+        self.supervisors: dict[str, PodSupervisor] = {}
         self._patience = patience
         self._partial_since: float | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -25,7 +25,7 @@ class Gang:
         if not self._is_due:
             self.close()
             self._is_due = True
-            self._timer = asyncio.get_running_loop().call_later(len(self.tenders) / 2000, self._look)
+            self._timer = asyncio.get_running_loop().call_later(len(self.supervisors) / 2000, self._look)
 
     def close(self) -> None:
         if self._timer:
@@ -35,19 +35,21 @@ class Gang:
         self._is_due = False
         # One that failed before it started is not waited for: the job's own rules decide whether the rest go on.
         members = [
-            tender
-            for tender in self.tenders.values()
-            if (state := tender.entry.state).started_at or state.evicted or state.ended_at is None
+            supervisor
+            for supervisor in self.supervisors.values()
+            if (state := supervisor.entry.state).started_at or state.evicted or state.ended_at is None
         ]
         self._open_gates(members)
-        missing = _short_of(members, lambda tender: tender.has_a_place)
-        placed = sum(tender.has_a_place for tender in members)
-        spans_nodes = any(tender.entry.command and tender.entry.command.spans_nodes for tender in members)
+        missing = _short_of(members, lambda supervisor: supervisor.has_a_place)
+        placed = sum(supervisor.has_a_place for supervisor in members)
+        spans_nodes = any(supervisor.entry.command and supervisor.entry.command.spans_nodes for supervisor in members)
         # Pods that merely have not been looked at yet are no sign of a shortage.
         stuck = [
-            t for t in missing if _is_wanted(t) and (held := t.entry.state.held) and held.code is not Code.STARTING
+            each
+            for each in missing
+            if _is_wanted(each) and (held := each.entry.state.held) and held.code is not Code.STARTING
         ]
-        if not stuck or not (placed or spans_nodes) or any(t.entry.state.evicted for t in stuck):
+        if not stuck or not (placed or spans_nodes) or any(each.entry.state.evicted for each in stuck):
             self._partial_since = None
             return
         self._partial_since = self._partial_since or time.monotonic()
@@ -60,38 +62,40 @@ class Gang:
         lead = f"the gang was released, as {part} had a place after {describe_duration(self._patience)}"
         stuck[0].release(held.retold(lead, Code.START_ABORTED))
 
-    def _open_gates(self, members: list[Tender]) -> None:
-        guests = [(tender, tender.guest) for tender in members if tender.guest and _is_wanted(tender)]
-        if not guests:
+    def _open_gates(self, members: list[PodSupervisor]) -> None:
+        sessions = [
+            (supervisor, supervisor.session) for supervisor in members if supervisor.session and _is_wanted(supervisor)
+        ]
+        if not sessions:
             return
         missing = _short_of(
-            members, lambda t: bool(t.entry.state.started_at or (t.address and not t.entry.state.evicted))
+            members, lambda each: bool(each.entry.state.started_at or (each.address and not each.entry.state.evicted))
         )
-        latest = {t.entry.command.names: t.address for t in members if t.entry.command and t.address}
+        latest = {each.entry.command.names: each.address for each in members if each.entry.command and each.address}
         hosts = "".join(f"{address} {' '.join(names)}\n" for names, address in latest.items())
         wait = Reason(Code.STARTING, f"it waits for {len(missing)} more of its pods to have a place")
-        for tender, guest in guests:
-            assert tender.entry.command
-            if not tender.entry.command.subdomain:
-                guest.order(hosts="")
-            elif "hosts" in guest.orders or tender.entry.state.started_at or (tender.address and not missing):
-                tender.gang_wait = None
-                if tender.address:  # which it lacks after a restart of the agent, until the pods have been listed
-                    guest.order(hosts=hosts)
-            elif tender.gang_wait != wait:
-                tender.gang_wait = wait
-                tender.wake()
+        for supervisor, session in sessions:
+            assert supervisor.entry.command
+            if not supervisor.entry.command.subdomain:
+                session.order(hosts="")
+            elif "hosts" in session.orders or supervisor.entry.state.started_at or (supervisor.address and not missing):
+                supervisor.gang_wait = None
+                if supervisor.address:  # which it lacks after a restart of the agent, until the pods have been listed
+                    session.order(hosts=hosts)
+            elif supervisor.gang_wait != wait:
+                supervisor.gang_wait = wait
+                supervisor.wake()
 
 
-def _is_wanted(tender: Tender) -> bool:
-    return tender.entry.state.ended_at is None and tender.entry.grace is None
+def _is_wanted(supervisor: PodSupervisor) -> bool:
+    return supervisor.entry.state.ended_at is None and supervisor.entry.grace is None
 
 
-def _short_of(members: list[Tender], has: Callable[[Tender], bool]) -> list[Tender]:
+def _short_of(members: list[PodSupervisor], has: Callable[[PodSupervisor], bool]) -> list[PodSupervisor]:
     """Those that lack it, in each party that has it for fewer than its minimum."""
-    parties: dict[tuple[int, int], list[Tender]] = defaultdict(list)
-    for tender in members:
-        if command := tender.entry.command:
-            parties[command.party, command.least].append(tender)
+    parties: dict[tuple[int, int], list[PodSupervisor]] = defaultdict(list)
+    for supervisor in members:
+        if command := supervisor.entry.command:
+            parties[command.party, command.least].append(supervisor)
     short = (party for (_, least), party in parties.items() if sum(map(has, party)) < min(least, len(party)))
-    return [tender for party in short for tender in party if not has(tender)]
+    return [supervisor for party in short for supervisor in party if not has(supervisor)]

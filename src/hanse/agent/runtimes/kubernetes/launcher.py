@@ -7,8 +7,8 @@ from hanse.agent.contained.command import (
     Exit,
     ImageLauncher,
     Network,
+    SidecarSpec,
     Tables,
-    Wires,
     hostname_of,
     is_gang,
     short_digest,
@@ -23,7 +23,7 @@ from hanse.model.wiring import Addresses
 
 
 class PodLauncher(ImageLauncher):
-    hatch_url = ""
+    progress_url = ""
 
     def check(self, program: Program) -> None:
         if program.host_dir:
@@ -32,7 +32,7 @@ class PodLauncher(ImageLauncher):
         super().check(program)
 
     def _inside(self, work: Work, start: Start, key: str, ports: dict[str, int]) -> dict[str, str]:
-        url = f"{self.hatch_url}/{key}/{self._progress.token(key)}"
+        url = f"{self.progress_url}/{key}/{self._progress.token(key)}"
         return super()._inside(work, start, key, ports) | {"HANSE_PROGRESS_URL": url}
 
     def _network(self, work: Work, start: Start, ports: dict[str, int], addresses: Addresses) -> Network:
@@ -56,5 +56,5 @@ class PodLauncher(ImageLauncher):
         elif not (self._own_image and (entrances or meets)):
             return Network(seen, None, subdomain)
         tables = tables_inside(self._folders.tables(work.attempt)) if has_tables(work.task) else Tables()
-        wires = Wires((*exits, *self._named_exits(work)), entrances, self._listening_at(work), tables)
-        return Network(seen, wires, subdomain)
+        sidecar = SidecarSpec((*exits, *self._named_exits(work)), entrances, self._listening_at(work), tables)
+        return Network(seen, sidecar, subdomain)

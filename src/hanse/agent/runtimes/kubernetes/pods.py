@@ -27,7 +27,7 @@ _WAIT_FOR_SIDECAR = (
 
 
 @dataclass(frozen=True)
-class Pattern:
+class PodDefaults:
     """What all pods of a node share."""
 
     agent: str  # marks them as this node's
@@ -71,13 +71,13 @@ def group_objects(agent: str, command: ImageCommand, guarded: bool) -> dict[str,
     return found
 
 
-def secret(pattern: Pattern, command: ImageCommand, plan: str) -> Json:
+def secret(defaults: PodDefaults, command: ImageCommand, plan: str) -> Json:
     """Configs and variables may hold what those who can read pods should not."""
     data = {f"env-{n}": value for n, value in enumerate(_literals(command).values())}
     data |= {f"file-{n}": text for n, text in enumerate(command.files.values())}
-    if command.wires:
+    if command.sidecar:
         data |= {"plan.json": plan, "sidecar.py": _sidecar_source()}
-    metadata = {"name": secret_name(pattern.agent, command.key), "labels": _labels(pattern.agent, command)}
+    metadata = {"name": secret_name(defaults.agent, command.key), "labels": _labels(defaults.agent, command)}
     return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
 
 
@@ -92,9 +92,9 @@ def _literals(command: ImageCommand) -> dict[str, str]:
     return command.env | {name: value for name, value in own.items() if not name.startswith("HANSE_")}
 
 
-def pod(pattern: Pattern, command: ImageCommand, limited: Collection[str]) -> Json:
+def pod(defaults: PodDefaults, command: ImageCommand, limited: Collection[str]) -> Json:
     """`limited` names the resources for which a quota demands a limit."""
-    program, name = command.program, secret_name(pattern.agent, command.key)
+    program, name = command.program, secret_name(defaults.agent, command.key)
     template = json.loads(program.pod) if program.pod else _plain_template(command)
     spec: Json = template["spec"]
     main = spec["containers"][0]
@@ -118,11 +118,11 @@ def pod(pattern: Pattern, command: ImageCommand, limited: Collection[str]) -> Js
         if (path := container.get("terminationMessagePath", LAST_WORDS)) != LAST_WORDS:
             container["env"].append({"name": "HANSE_TERMINATION_LOG", "value": path})
     spec["volumes"] = [*spec.get("volumes", ()), *volumes]
-    if command.wires:
-        _add_sidecar(pattern, command, spec)
-    _leave_out_own_labels(spec, pattern.own_labels)
+    if command.sidecar:
+        _add_sidecar(defaults, command, spec)
+    _leave_out_own_labels(spec, defaults.own_labels)
 
-    built = _merged(pattern.template, template)
+    built = _merged(defaults.template, template)
     spec, metadata = built["spec"], built["metadata"]
     for container in (*spec.get("initContainers", ()), *spec["containers"]):
         _complete_limits(container, limited)
@@ -132,8 +132,8 @@ def pod(pattern: Pattern, command: ImageCommand, limited: Collection[str]) -> Js
     spec.setdefault("automountServiceAccountToken", "serviceAccountName" in spec or "serviceAccount" in spec)
     if command.subdomain:
         spec["subdomain"] = command.subdomain
-    metadata["name"] = pod_name(pattern.agent, command)
-    ours = {"app.kubernetes.io/managed-by": "hanse", "hanse/job": label(command.job)} | _labels(pattern.agent, command)
+    metadata["name"] = pod_name(defaults.agent, command)
+    ours = {"app.kubernetes.io/managed-by": "hanse", "hanse/job": label(command.job)} | _labels(defaults.agent, command)
     metadata["labels"] = metadata.get("labels", {}) | ours
     metadata.setdefault("annotations", {})["kubectl.kubernetes.io/default-container"] = main["name"]
     return {"apiVersion": "v1", "kind": "Pod", **built}
@@ -227,7 +227,7 @@ def _volumes(command: ImageCommand, secret: str) -> tuple[list[Json], list[Json]
             {"name": "hanse-files", "mountPath": path, "subPath": key, "readOnly": True}
             for key, path in zip(keys, command.files, strict=True)
         )
-    if command.wires:
+    if command.sidecar:
         items = [{"key": key, "path": key} for key in ("plan.json", "sidecar.py")]
         volumes.append({"name": "hanse-run", "emptyDir": {}})
         volumes.append({"name": "hanse-sidecar", "secret": {"secretName": secret, "items": items}})
@@ -237,8 +237,8 @@ def _volumes(command: ImageCommand, secret: str) -> tuple[list[Json], list[Json]
     return volumes, mounts
 
 
-def _add_sidecar(pattern: Pattern, command: ImageCommand, spec: Json) -> None:
-    assert command.wires
+def _add_sidecar(defaults: PodDefaults, command: ImageCommand, spec: Json) -> None:
+    assert command.sidecar
     own = spec["containers"][0].get("securityContext", {})
     # The same user as the replica, where that is known, so that it can read any output.
     security = {key: own[key] for key in ("runAsUser", "runAsGroup", "runAsNonRoot", "seccompProfile") if key in own}
@@ -247,7 +247,7 @@ def _add_sidecar(pattern: Pattern, command: ImageCommand, spec: Json) -> None:
     def container(name: str, step: str) -> Json:
         return {
             "name": name,
-            "image": pattern.image,
+            "image": defaults.image,
             "imagePullPolicy": "IfNotPresent",
             "command": ["python3", "-I", "-S", f"{_PLAN}/sidecar.py", step, f"{_PLAN}/plan.json"],
             "env": [{"name": "HANSE_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
@@ -259,11 +259,11 @@ def _add_sidecar(pattern: Pattern, command: ImageCommand, spec: Json) -> None:
         }
 
     serving = container(SIDECAR, "serve")
-    if command.wires.exits:  # a kubelet starts containers in order, and waits for this hook
+    if command.sidecar.exits:  # a kubelet starts containers in order, and waits for this hook
         serving["lifecycle"] = {"postStart": {"exec": {"command": ["python3", "-I", "-S", "-c", _WAIT_FOR_SIDECAR]}}}
     spec["initContainers"] = [container(PREPARE, "prepare"), *spec.get("initContainers", ())]
     spec["containers"].insert(0, serving)
-    if aliases := [{"ip": each.address, "hostnames": list(each.names)} for each in command.wires.exits if each.names]:
+    if aliases := [{"ip": each.address, "hostnames": list(each.names)} for each in command.sidecar.exits if each.names]:
         spec["hostAliases"] = [*spec.get("hostAliases", ()), *aliases]
 
 

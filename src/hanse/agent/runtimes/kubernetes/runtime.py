@@ -1,4 +1,4 @@
-"""The Kubernetes runtime: watches one namespace, and hands what it sees to each pod's tender."""
+"""The Kubernetes runtime: watches one namespace, and hands what it sees to each pod's supervisor."""
 
 import asyncio
 import logging
@@ -14,14 +14,14 @@ import msgspec
 
 from hanse.agent.contained.chores import Chores
 from hanse.agent.contained.command import ImageCommand, short_digest
-from hanse.agent.contained.hatch import Hatch
 from hanse.agent.contained.journal import Entry, Journal
+from hanse.agent.contained.sidecar_server import SidecarServer
 from hanse.agent.runtimes.kubernetes import pods
 from hanse.agent.runtimes.kubernetes.api import Api, ApiError, Json
 from hanse.agent.runtimes.kubernetes.capacity import Capacity, capacity_of, room_of
 from hanse.agent.runtimes.kubernetes.gangs import Gang
+from hanse.agent.runtimes.kubernetes.supervisor import PodContext, PodSupervisor, remove
 from hanse.agent.runtimes.kubernetes.template import read_template
-from hanse.agent.runtimes.kubernetes.tender import Namespace, Tender, remove
 from hanse.agent.runtimes.runtime import Command, Recovered, State
 from hanse.model.errors import invalid
 from hanse.model.nodes import Node
@@ -49,18 +49,18 @@ class KubernetesRuntime:
             mark = self._journal.mark(short_digest(hub_root, node.id))
             address = options.address or _address_towards(self._api.server)
             listen = options.listen or (("::" if ":" in address else "0.0.0.0") if options.address else address)
-            self.hatch = Hatch.on_port(folder, listen, options.port, address)
+            self.sidecars = SidecarServer.on_port(folder, listen, options.port, address)
         except BaseException:
             self._journal.close()
             raise
-        pattern = pods.Pattern(mark, options.image, template, set(node.labels))
-        self._namespace = Namespace(
-            self._api, pattern, self.hatch, self._journal, options.network_policy, self._changed
+        defaults = pods.PodDefaults(mark, options.image, template, set(node.labels))
+        self._context = PodContext(
+            self._api, defaults, self.sidecars, self._journal, options.network_policy, self._changed
         )
-        self._selector = f"{pods.AGENT}={pattern.agent}"
+        self._selector = f"{pods.AGENT}={defaults.agent}"
         self._report: Callable[[State], None]
-        self._tenders: dict[str, Tender] = {}  # by key
-        self._by_name: dict[str, Tender] = {}
+        self._supervisors: dict[str, PodSupervisor] = {}  # by key
+        self._by_name: dict[str, PodSupervisor] = {}
         self._gangs: dict[str, Gang] = {}  # by attempt
         self._running: dict[str, asyncio.Task[None]] = {}
         self._pauses: dict[str, tuple[float, Reason]] = {}  # by task
@@ -93,9 +93,9 @@ class KubernetesRuntime:
 
     async def watch(self) -> None:
         try:
-            for key, tender in list(self._tenders.items()):
-                self._run(key, tender)
-            self._chores.spawn(self.hatch.serve())
+            for key, supervisor in list(self._supervisors.items()):
+                self._run(key, supervisor)
+            self._chores.spawn(self.sidecars.serve())
             api, own = self._api, self._selector
             self._chores.spawn(
                 api.follow("pods", self._pods_listed, self._pod_changed, self._troubled, labelSelector=own)
@@ -110,7 +110,7 @@ class KubernetesRuntime:
         await self._chores.close()
         for gang in self._gangs.values():
             gang.close()
-        self.hatch.close()
+        self.sidecars.close()
         self._journal.close()
         await self._api.close()
 
@@ -119,65 +119,65 @@ class KubernetesRuntime:
     def start(self, commands: Sequence[Command]) -> None:
         for command in commands:
             assert isinstance(command, ImageCommand)
-            if command.key not in self._tenders:
+            if command.key not in self._supervisors:
                 self._journal.write(entry := Entry(State(command.key, ready=False), command))
-                tender = self._add(entry, is_new=True)
-                tender.pause = self._pauses.get(_task_of(command.key))
-                self._run(command.key, tender)
+                supervisor = self._add(entry, is_new=True)
+                supervisor.pause = self._pauses.get(_task_of(command.key))
+                self._run(command.key, supervisor)
 
     def stop(self, key: str, grace: float) -> None:
-        if key not in self._tenders:
+        if key not in self._supervisors:
             self._run(key, self._add(Entry(State(key, ready=False)), is_new=True))
-        self._tenders[key].stop(grace)
+        self._supervisors[key].stop(grace)
 
     def drop(self, keys: Sequence[str]) -> None:
         for key in keys:
-            if (tender := self._tenders.get(key)) and not tender.entry.is_dropped:
-                tender.stop(0)
-                tender.entry.is_dropped = True
-                self._journal.try_write(tender.entry)
+            if (supervisor := self._supervisors.get(key)) and not supervisor.entry.is_dropped:
+                supervisor.stop(0)
+                supervisor.entry.is_dropped = True
+                self._journal.try_write(supervisor.entry)
                 if key in self._running:
                     self._chores.spawn(self._forget(key))
 
-    def _add(self, entry: Entry, is_new: bool) -> Tender:
-        key, tender = entry.state.key, Tender(entry, self._namespace, is_new)
-        self._tenders[key] = self._by_name[tender.name] = tender
-        self._gangs.setdefault(key.rpartition(".")[0], Gang(self.options.gang_seconds)).tenders[key] = tender
-        return tender
+    def _add(self, entry: Entry, is_new: bool) -> PodSupervisor:
+        key, supervisor = entry.state.key, PodSupervisor(entry, self._context, is_new)
+        self._supervisors[key] = self._by_name[supervisor.name] = supervisor
+        self._gangs.setdefault(key.rpartition(".")[0], Gang(self.options.gang_seconds)).supervisors[key] = supervisor
+        return supervisor
 
-    def _run(self, key: str, tender: Tender) -> None:
+    def _run(self, key: str, supervisor: PodSupervisor) -> None:
         if key not in self._running:
-            self._running[key] = self._chores.spawn(tender.run())
-            if tender.entry.is_dropped:
+            self._running[key] = self._chores.spawn(supervisor.run())
+            if supervisor.entry.is_dropped:
                 self._chores.spawn(self._forget(key))
 
     async def _forget(self, key: str) -> None:
         await asyncio.wait([self._running[key]])
-        attempt, tender = key.rpartition(".")[0], self._tenders[key]
-        gang, command = self._gangs[attempt], tender.entry.command
-        del gang.tenders[key]
-        if not gang.tenders:
+        attempt, supervisor = key.rpartition(".")[0], self._supervisors[key]
+        gang, command = self._gangs[attempt], supervisor.entry.command
+        del gang.supervisors[key]
+        if not gang.supervisors:
             gang.close()
             del self._gangs[attempt]
         # Each of the attempt's commands names the same objects, and the last one removes them.
-        if command and not any(other.entry.command for other in gang.tenders.values()):
-            objects = pods.group_objects(self._namespace.pattern.agent, command, self._namespace.guarded)
+        if command and not any(other.entry.command for other in gang.supervisors.values()):
+            objects = pods.group_objects(self._context.defaults.agent, command, self._context.guarded)
             for resource, body in objects.items():
                 await remove(self._api, resource, body["metadata"]["name"])
-                self._namespace.groups.discard((resource, body["metadata"]["name"]))
+                self._context.groups.discard((resource, body["metadata"]["name"]))
         self._journal.remove(key)
-        self._by_name.pop(tender.name, None)
+        self._by_name.pop(supervisor.name, None)
         self._paused_for.discard(key)
-        del self._tenders[key], self._running[key]
+        del self._supervisors[key], self._running[key]
 
-    def _changed(self, tender: Tender) -> None:
-        state = tender.entry.state
+    def _changed(self, supervisor: PodSupervisor) -> None:
+        state = supervisor.entry.state
         if state.evicted and state.key not in self._paused_for:
             self._paused_for.add(state.key)
             self._pause(_task_of(state.key), state.evicted)
         if gang := self._gangs.get(state.key.rpartition(".")[0]):
             gang.changed()
-        if not tender.entry.is_dropped:
+        if not supervisor.entry.is_dropped:
             # Later, since a request may be what changed it, and its maker expects no answer before it returns.
             asyncio.get_running_loop().call_soon(self._report, state)
 
@@ -194,19 +194,21 @@ class KubernetesRuntime:
         for pod in found:
             self._pod_changed(pod, True)
         names = {pod["metadata"]["name"] for pod in found}
-        for tender in self._tenders.values():
-            if tender.name not in names:
-                tender.missed()
+        for supervisor in self._supervisors.values():
+            if supervisor.name not in names:
+                supervisor.missed()
         self._chores.spawn(self._sweep())
 
     def _pod_changed(self, pod: Json, exists: bool) -> None:
-        tender = self._by_name.get(name := pod["metadata"]["name"])
-        if tender:
-            address = tender.address
-            tender.saw(pod, exists)
-            if tender.address != address and (gang := self._gangs.get(tender.entry.state.key.rpartition(".")[0])):
+        supervisor = self._by_name.get(name := pod["metadata"]["name"])
+        if supervisor:
+            address = supervisor.address
+            supervisor.saw(pod, exists)
+            if supervisor.address != address and (
+                gang := self._gangs.get(supervisor.entry.state.key.rpartition(".")[0])
+            ):
                 gang.changed()
-        is_over = tender is None or (tender.entry.state.ended_at is not None)
+        is_over = supervisor is None or (supervisor.entry.state.ended_at is not None)
         if exists and is_over and "deletionTimestamp" not in pod["metadata"]:
             self._remove_stray("pods", name)
 
@@ -227,19 +229,19 @@ class KubernetesRuntime:
                         self._remove_stray(resource, each["metadata"]["name"])
 
     def _troubled(self, error: ApiError | None) -> None:
-        namespace = self._namespace
-        if error or not namespace.is_watched:
-            namespace.is_watched, namespace.trouble = error is None, error
-            for tender in self._tenders.values():
-                tender.wake()
+        context = self._context
+        if error or not context.is_watched:
+            context.is_watched, context.trouble = error is None, error
+            for supervisor in self._supervisors.values():
+                supervisor.wake()
 
     def _events_listed(self, events: list[Json]) -> None:
         for event in sorted(events, key=lambda each: each.get("lastTimestamp") or each.get("eventTime") or ""):
             self._event(event, True)
 
     def _event(self, event: Json, exists: bool) -> None:
-        if exists and (tender := self._by_name.get(event["involvedObject"].get("name"))):
-            tender.heard(event)
+        if exists and (supervisor := self._by_name.get(event["involvedObject"].get("name"))):
+            supervisor.heard(event)
 
     # Capacity
 
@@ -263,9 +265,9 @@ class KubernetesRuntime:
         def changed(item: Json, exists: bool) -> None:
             keep(item, exists)
             self._measure(resource)
-            for tender in self._tenders.values() if resource == "resourcequotas" else ():
-                if tender.entry.state.held and tender.entry.state.held.code is Code.CLUSTER_QUOTA:
-                    tender.wake()
+            for supervisor in self._supervisors.values() if resource == "resourcequotas" else ():
+                if supervisor.entry.state.held and supervisor.entry.state.held.code is Code.CLUSTER_QUOTA:
+                    supervisor.wake()
 
         def troubled(error: ApiError | None) -> None:
             if error and error.status == 403:  # reading either is optional
@@ -282,7 +284,7 @@ class KubernetesRuntime:
 
     def _offer(self, capacity: Capacity) -> None:
         if capacity != self._capacity:
-            self._capacity, self._namespace.limited = capacity, capacity.limited
+            self._capacity, self._context.limited = capacity, capacity.limited
             with suppress(OSError):
                 write_atomically(self._folder / "capacity-1.json", msgspec.json.encode(capacity))
             self._resized(capacity)

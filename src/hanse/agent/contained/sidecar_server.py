@@ -1,4 +1,4 @@
-"""The agent's end of its sidecars: the one port that pods dial, for the other replicas, tables and progress."""
+"""The agent's end of its sidecars: the one port or socket that they dial, for other replicas, tables and progress."""
 
 import asyncio
 import datetime
@@ -23,7 +23,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from hanse.agent.contained import sidecar
-from hanse.agent.contained.command import Exit, ImageCommand, Tables, Wires
+from hanse.agent.contained.command import Exit, ImageCommand, SidecarSpec, Tables
 from hanse.agent.contained.sidecar import BEAT, CHUNK, CUT, Fatal, Stream, carry, drained, reset
 from hanse.agent.progress import ProgressServer
 from hanse.agent.staging import MANIFEST
@@ -33,7 +33,8 @@ from hanse.net.files import write_atomically
 
 log = logging.getLogger(__name__)
 
-_KEPT, _SOCKET = "hatch.json", "socket"
+# Running sidecars rely on what these files hold, so they keep the names that they have always had.
+_KEPT, _KEY, _SOCKET_FOLDER, _SOCKET = "hatch.json", "hatch.pem", "hatch", "socket"
 _TLS_HANDSHAKE = b"\x16"
 _GREETING_BYTES = 1024
 _CALLS = 1024  # that may wait for one replica to listen
@@ -63,11 +64,11 @@ class _Greeting(Record, frozen=True):
     call: int = 0
 
 
-class Guest:
-    """One replica whose sidecar may call."""
+class SidecarSession:
+    """What the agent knows of one replica's sidecar, from before its first call until the replica has ended."""
 
-    def __init__(self, wires: Wires, changed: Callable[[], None]) -> None:
-        self.wires = wires
+    def __init__(self, spec: SidecarSpec, changed: Callable[[], None]) -> None:
+        self.spec = spec
         self.has_called = self.is_open = False
         self.verdict: str | None = None  # once it has handed over its outputs: what is wrong with them, if anything
         self.changed = changed
@@ -97,22 +98,22 @@ class Guest:
                 await asyncio.wait_for(self._news.wait(), BEAT)
 
 
-class Hatch:
+class SidecarServer:
     def __init__(self, folder: Path, listener: socket.socket, address: str) -> None:
         """Sidecars are told `address`."""
         self.address = address
         self.port: int = 0 if listener.family == socket.AF_UNIX else listener.getsockname()[1]
-        self.socket_folder = folder / "hatch"
+        self.socket_folder = folder / _SOCKET_FOLDER
         self.progress: ProgressServer
         self._listener = listener
-        self._guests: dict[str, Guest] = {}
+        self._sessions: dict[str, SidecarSession] = {}
         self._numbers = itertools.count(secrets.randbelow(2**40))  # a sidecar may still answer the last agent's calls
         self._strangers: dict[asyncio.Task[Any], None] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         listener.setblocking(False)
         self._secret = _kept(folder).secret
         write_atomically(folder / _KEPT, msgspec.json.encode(_Kept(self.port, self._secret)))
-        if not (key := folder / "hatch.pem").exists():
+        if not (key := folder / _KEY).exists():
             write_atomically(key, _self_signed())
         self._certificate = key.read_text().partition("-----END PRIVATE KEY-----\n")[2]
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -120,7 +121,7 @@ class Hatch:
         self._tls.load_cert_chain(key)
 
     @classmethod
-    def on_port(cls, folder: Path, listen: str, port: int, address: str) -> "Hatch":
+    def on_port(cls, folder: Path, listen: str, port: int, address: str) -> "SidecarServer":
         """With `port` 0, one is picked and kept."""
         port, family = port or _kept(folder).port, socket.AF_INET6 if ":" in listen else socket.AF_INET
         try:
@@ -130,9 +131,9 @@ class Hatch:
             raise HanseError(Problem.UNAVAILABLE, message) from error
 
     @classmethod
-    def on_socket(cls, folder: Path, mounted_at: str) -> "Hatch":
+    def on_socket(cls, folder: Path, mounted_at: str) -> "SidecarServer":
         """Its `socket_folder` is what to mount, so that a sidecar finds the next agent's socket too."""
-        (own := folder / "hatch").mkdir(exist_ok=True)
+        (own := folder / _SOCKET_FOLDER).mkdir(exist_ok=True)
         (own / _SOCKET).unlink(missing_ok=True)
         listener = socket.socket(socket.AF_UNIX)
         with tempfile.TemporaryDirectory(prefix="hanse-", dir="/tmp") as short:  # a socket's path must be short
@@ -150,46 +151,48 @@ class Hatch:
 
     def plan(self, command: ImageCommand, folder: str) -> str:
         """What the replica's sidecar is started with."""
-        assert command.wires
+        assert command.sidecar
         where = {"host": self.address, "port": self.port, "certificate": self._certificate}
-        exits = [(each.address, each.port, bool(each.names)) for each in command.wires.exits]
+        exits = [(each.address, each.port, bool(each.names)) for each in command.sidecar.exits]
         return json.dumps(
             where | {"key": command.key, "token": self._token(command.key), "folder": folder, "exits": exits}
         )
 
-    def welcome(self, key: str, wires: Wires, changed: Callable[[], None]) -> Guest:
-        guest = self._guests[key] = Guest(wires, changed)
-        return guest
+    def welcome(self, key: str, spec: SidecarSpec, changed: Callable[[], None]) -> SidecarSession:
+        session = self._sessions[key] = SidecarSession(spec, changed)
+        return session
 
-    async def _open_entrances(self, key: str, guest: Guest) -> None:
+    async def _open_entrances(self, key: str, session: SidecarSession) -> None:
         """Listens here on the replica's ports, so that it is reached as a process would be.
 
         Not before its sidecar runs: until then the caller's gateway holds the call, and can do so through any restart.
         """
-        if guest.is_open:
+        if session.is_open:
             return
-        guest.is_open = True
-        for host, port in itertools.product(guest.wires.hosts, guest.wires.entrances):
+        session.is_open = True
+        for host, port in itertools.product(session.spec.hosts, session.spec.entrances):
             try:
-                call = partial(self._call, guest, port)
-                guest.servers.append(await asyncio.start_server(call, host, port, backlog=1024, limit=CHUNK))
+                call = partial(self._call, session, port)
+                session.servers.append(await asyncio.start_server(call, host, port, backlog=1024, limit=CHUNK))
             except OSError as error:
                 log.warning("other replicas cannot reach %s: its port %d cannot be opened: %s", key, port, error)
 
-    def _call(self, guest: Guest, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        guest.calls[next(self._numbers)] = port, Stream(reader, writer)
-        if len(guest.calls) > _CALLS:
-            reset(guest.calls.pop(next(iter(guest.calls)))[1])
-        guest.nudge()
+    def _call(
+        self, session: SidecarSession, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        session.calls[next(self._numbers)] = port, Stream(reader, writer)
+        if len(session.calls) > _CALLS:
+            reset(session.calls.pop(next(iter(session.calls)))[1])
+        session.nudge()
 
     def dismiss(self, key: str) -> None:
         """Its token is worthless from now on."""
-        if guest := self._guests.pop(key, None):
-            for server in guest.servers:
+        if session := self._sessions.pop(key, None):
+            for server in session.servers:
                 server.close()
-            for task in guest.tasks:
+            for task in session.tasks:
                 task.cancel()
-            for _, caller in guest.calls.values():
+            for _, caller in session.calls.values():
                 reset(caller)
 
     async def serve(self) -> None:
@@ -211,7 +214,7 @@ class Hatch:
 
     def close(self) -> None:
         self._listener.close()
-        for key in list(self._guests):
+        for key in list(self._sessions):
             self.dismiss(key)
         for task in self._tasks:
             task.cancel()
@@ -240,24 +243,24 @@ class Hatch:
                 await stream.tell(refused=refusal)
                 return
             self._strangers.pop(task, None)
-            guest = self._guests[greeting.key]
-            guest.tasks.add(task)
-            task.add_done_callback(guest.tasks.discard)
-            await self._attend(guest, greeting, stream)
+            session = self._sessions[greeting.key]
+            session.tasks.add(task)
+            task.add_done_callback(session.tasks.discard)
+            await self._attend(session, greeting, stream)
         except (*CUT, RuntimeError, ValueError, msgspec.DecodeError):
             pass
         finally:
             (stream or connection).close()
 
     def _refusal(self, greeting: _Greeting) -> str:
-        guest = self._guests.get(greeting.key)
-        if not hmac.compare_digest(greeting.token.encode(), self._token(greeting.key).encode()) or guest is None:
+        session = self._sessions.get(greeting.key)
+        if not hmac.compare_digest(greeting.token.encode(), self._token(greeting.key).encode()) or session is None:
             return "its token is not that of a running replica"
         if greeting.version != sidecar.VERSION:
             return f"it speaks version {greeting.version}, and the agent version {sidecar.VERSION}"
-        if greeting.wants == "exit" and greeting.exit not in range(len(guest.wires.exits)):
+        if greeting.wants == "exit" and greeting.exit not in range(len(session.spec.exits)):
             return "it has no such replica to reach"
-        if greeting.wants == "answer" and greeting.call not in guest.calls:
+        if greeting.wants == "answer" and greeting.call not in session.calls:
             return "the caller has gone"
         return ""
 
@@ -292,47 +295,47 @@ class Hatch:
         self._spawn(self.progress.hear(key, far)).add_done_callback(lambda _: far.close())
         return Stream(*await asyncio.open_connection(sock=near))
 
-    async def _attend(self, guest: Guest, greeting: _Greeting, stream: Stream) -> None:
-        if not guest.has_called:
-            guest.has_called = True
-            guest.changed()
+    async def _attend(self, session: SidecarSession, greeting: _Greeting, stream: Stream) -> None:
+        if not session.has_called:
+            session.has_called = True
+            session.changed()
         match greeting.wants:
             case "prepare":
                 await stream.tell()
-                await _prepare(guest, stream)
+                await _prepare(session, stream)
             case "orders":
-                await self._open_entrances(greeting.key, guest)
+                await self._open_entrances(greeting.key, session)
                 await stream.tell()
-                await _give_orders(guest, stream)
+                await _give_orders(session, stream)
             case "exit":
                 try:
-                    local = await self._leave(greeting.key, guest.wires.exits[greeting.exit])
+                    local = await self._leave(greeting.key, session.spec.exits[greeting.exit])
                 except OSError:
                     await stream.tell(refused="nothing listens there")
                     return
                 await stream.tell()
-                await carry(stream, local, set(), guest.speaking)
+                await carry(stream, local, set(), session.speaking)
             case "answer":
-                _, caller = guest.calls.pop(greeting.call)
+                _, caller = session.calls.pop(greeting.call)
                 await stream.tell()
-                await carry(stream, caller, set(), guest.speaking)
+                await carry(stream, caller, set(), session.speaking)
             case "finish":
                 await stream.tell()
-                verdict = await _collect(guest.wires.tables, stream)
-                await drained(guest.speaking)
-                guest.verdict = verdict
-                guest.changed()
+                verdict = await _collect(session.spec.tables, stream)
+                await drained(session.speaking)
+                session.verdict = verdict
+                session.changed()
                 await stream.tell()
             case _:
                 await stream.tell(refused="it asks for nothing known")
 
 
-async def _prepare(guest: Guest, stream: Stream) -> None:
-    while "hosts" not in guest.orders:
-        await guest.news(guest.edition)
+async def _prepare(session: SidecarSession, stream: Stream) -> None:
+    while "hosts" not in session.orders:
+        await session.news(session.edition)
         await stream.tell()
-    await stream.tell(hosts=guest.orders["hosts"])
-    for name, path in guest.wires.tables.inputs.items():
+    await stream.tell(hosts=session.orders["hosts"])
+    for name, path in session.spec.tables.inputs.items():
         try:
             file = Path(path).open("rb")  # noqa: SIM115
         except OSError as error:
@@ -341,24 +344,24 @@ async def _prepare(guest: Guest, stream: Stream) -> None:
         with file:
             await stream.tell(file=name)
             await stream.send_file(file)
-    if guest.wires.tables.manifest:
+    if session.spec.tables.manifest:
         await stream.tell(file=MANIFEST)
-        await stream.send(guest.wires.tables.manifest.encode())
+        await stream.send(session.spec.tables.manifest.encode())
         await stream.send(b"")
     await stream.tell(done=True)
 
 
-async def _give_orders(guest: Guest, stream: Stream) -> None:
+async def _give_orders(session: SidecarSession, stream: Stream) -> None:
     told: set[int] = set()
     while True:
-        seen = guest.edition
+        seen = session.edition
         calls: list[dict[str, object]] = [
-            {"call": call, "port": port} for call, (port, _) in guest.calls.items() if call not in told
+            {"call": call, "port": port} for call, (port, _) in session.calls.items() if call not in told
         ]
-        told = set(guest.calls)
-        for message in (*calls, guest.orders):
+        told = set(session.calls)
+        for message in (*calls, session.orders):
             await stream.tell(**message)
-        await guest.news(seen)
+        await session.news(seen)
 
 
 async def _collect(tables: Tables, stream: Stream) -> str:

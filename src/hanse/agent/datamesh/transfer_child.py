@@ -14,7 +14,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hanse.agent.datamesh.transfers import REFUSED, Order
+from hanse.agent.datamesh.transfers import REFUSED, Transfer
 from hanse.model.errors import HanseError, invalid
 from hanse.model.tables import Column
 from hanse.tables.packing import identify
@@ -48,12 +48,12 @@ _TYPES = {
 }
 
 
-def _schema(order: Order, table: OpenTable | None) -> pa.Schema:
-    declared = {column.name: column for column in order.columns}
+def _schema(transfer: Transfer, table: OpenTable | None) -> pa.Schema:
+    declared = {column.name: column for column in transfer.columns}
     if not declared and table:
         declared = {name: Column(name) for name in table.columns}
     fields = []
-    for name in order.wanted or declared:
+    for name in transfer.wanted or declared:
         if name not in declared:
             raise invalid(f'has no column "{name[:80]}"')
         if (kind := _TYPES.get(declared[name].type.lower() or "str")) is None:
@@ -81,9 +81,9 @@ def _typed(text: pa.Array, field: pa.Field, verbatim: bool) -> pa.Array:
         raise invalid(f'has a value in column "{field.name}" that is no {kind}') from None
 
 
-def _rows(order: Order) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    table = open_table(order.path, order.layout)
-    schema = _schema(order, table)
+def _rows(transfer: Transfer) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    table = open_table(transfer.path, transfer.layout)
+    schema = _schema(transfer, table)
     names = [table.column(name) for name in schema.names]
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -147,41 +147,41 @@ def _store_bytes(path: str) -> None:
             file.writelines(block for column in batch.columns for block in column.to_pylist() if block)
 
 
-def _make_plain(order: Order) -> None:
+def _make_plain(transfer: Transfer) -> None:
     """Writes nothing if the file is plain CSV already, or beyond the reader: the app may know better."""
     try:
-        table = open_table(order.path, order.layout)
+        table = open_table(transfer.path, transfer.layout)
     except HanseError:
         return
     found = table.layout
     plain = (found.format, found.separator, found.header_line, found.quoting) == ("csv", ",", 1, "double")
-    if not plain or found.encoding not in ("utf-8", "ascii") or identify(Path(order.path))[1]:
-        write_csv(order.target, table.columns, table.batches())
+    if not plain or found.encoding not in ("utf-8", "ascii") or identify(Path(transfer.path))[1]:
+        write_csv(transfer.target, table.columns, table.batches())
 
 
-def _carry_out(order: Order) -> None:
-    match order.verb:
+def _carry_out(transfer: Transfer) -> None:
+    match transfer.verb:
         case "schema":
-            table = None if order.columns else open_table(order.path, order.layout)
-            sys.stdout.buffer.write(_schema(order, table).with_metadata({"type": order.kind}).serialize())
+            table = None if transfer.columns else open_table(transfer.path, transfer.layout)
+            sys.stdout.buffer.write(_schema(transfer, table).with_metadata({"type": transfer.kind}).serialize())
         case "send-rows":
-            _send(*_rows(order))
+            _send(*_rows(transfer))
         case "send-bytes":
-            _send(_RAW, _bytes(order.path))
+            _send(_RAW, _bytes(transfer.path))
         case "store-rows":
-            _store_rows(order.target)
+            _store_rows(transfer.target)
         case "store-bytes":
-            _store_bytes(order.target)
+            _store_bytes(transfer.target)
         case "make-plain":
-            _make_plain(order)
+            _make_plain(transfer)
         case "unpack":
-            with tarfile.open(order.path, "r:gz") as archive:
-                archive.extractall(order.target, filter="data")
+            with tarfile.open(transfer.path, "r:gz") as archive:
+                archive.extractall(transfer.target, filter="data")
 
 
 def main() -> None:
     try:
-        _carry_out(msgspec.json.decode(sys.stdin.buffer.readline(), type=Order))
+        _carry_out(msgspec.json.decode(sys.stdin.buffer.readline(), type=Transfer))
         sys.stdout.buffer.flush()
         return
     except HanseError as error:

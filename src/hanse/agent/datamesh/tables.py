@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hanse.agent import staging
-from hanse.agent.datamesh.transfers import Order, Transfers
+from hanse.agent.datamesh.transfers import Transfer, Transfers
 from hanse.agent.folders import remove
 from hanse.model.briefings import Briefing, SourceFacts
 from hanse.model.errors import HanseError, Problem, invalid
@@ -29,7 +29,7 @@ _PACKED = "hanse/folder"  # an attribute: the file is a folder, as a tar.gz whos
 _DATABASES = ("postgresql", "mysql")
 
 
-class Desk:
+class MeshTables:
     def __init__(
         self,
         domain: str,
@@ -123,8 +123,8 @@ class Desk:
         """Replaces what was written before, once the whole stream is there."""
         upload, fresh = self._upload(name), self._private / f"fresh-{secrets.token_hex(8)}"
         try:
-            order = Order("store-bytes" if raw else "store-rows", target=str(fresh))
-            said = await self.transfers.run(name, order, messages)
+            transfer = Transfer("store-bytes" if raw else "store-rows", target=str(fresh))
+            said = await self.transfers.run(name, transfer, messages)
             fresh.replace(upload)
         finally:
             fresh.unlink(missing_ok=True)
@@ -161,12 +161,12 @@ class Desk:
     async def _lay_out(self, table: Table, root: Path) -> None:
         staged, place = self._staged[table.name], _place(root, table)
         if _PACKED in table.attributes:
-            await self.transfers.run(table.name, Order("unpack", staged.path or "", target=str(root)))
+            await self.transfers.run(table.name, Transfer("unpack", staged.path or "", target=str(root)))
             return
         place.parent.mkdir(parents=True, exist_ok=True)
         if table.kind == "table" and DIST_DATA not in table.attributes and not os.path.lexists(place):
             await self.transfers.run(
-                table.name, Order("make-plain", staged.path or "", staged.layout, target=str(place))
+                table.name, Transfer("make-plain", staged.path or "", staged.layout, target=str(place))
             )
         if not os.path.lexists(place):
             place.symlink_to(staged.path or "")

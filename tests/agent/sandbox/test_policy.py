@@ -3,7 +3,8 @@
 import pytest
 
 from hanse.agent.refusals import Refusal
-from hanse.agent.sandbox import cgroups, host, terms, view
+from hanse.agent.sandbox import cgroups, host, mounts
+from hanse.agent.sandbox.policy import is_sandboxed
 from hanse.model.apps import Program
 from hanse.model.confinement import Confinement
 from hanse.model.jobs import Party
@@ -22,17 +23,17 @@ SECRETFLOW = work_of(Party("alice", program=Program(("sh",), ("-c", "python -m s
 def test_which_work_is_sandboxed(monkeypatch, jobs, expected):
     monkeypatch.setattr(host, "bubblewrap", lambda: host.Bubblewrap("bwrap", "1"))
     cases = (OWN, "alice"), (JOINT, "alice"), (FOR_ALICE, "bob"), (SECRETFLOW, "alice")
-    assert [terms.is_sandboxed(work, domain, Confinement(jobs)) for work, domain in cases] == expected
+    assert [is_sandboxed(work, domain, Confinement(jobs)) for work, domain in cases] == expected
 
 
 def test_without_bubblewrap_a_joint_job_runs_unless_the_site_requires_it(monkeypatch):
     monkeypatch.setenv("HANSE_BWRAP", "no-such-bwrap")
-    assert not terms.is_sandboxed(JOINT, "alice", Confinement())
-    assert not terms.is_sandboxed(OWN, "alice", Confinement(require=("sandbox",)))
+    assert not is_sandboxed(JOINT, "alice", Confinement())
+    assert not is_sandboxed(OWN, "alice", Confinement(require=("sandbox",)))
     with pytest.raises(Refusal, match="alice requires a sandbox, but "):
-        terms.is_sandboxed(JOINT, "alice", Confinement(require=("sandbox",)))
+        is_sandboxed(JOINT, "alice", Confinement(require=("sandbox",)))
     with pytest.raises(Refusal, match=r"alice requires limits, .*HANSE_CGROUP is off"):
-        terms.is_sandboxed(OWN, "alice", Confinement(require=("limits",)))
+        is_sandboxed(OWN, "alice", Confinement(require=("limits",)))
 
 
 def test_a_bubblewrap_that_the_kernel_refuses_is_quoted(monkeypatch, tmp_path):
@@ -45,9 +46,9 @@ def test_a_bubblewrap_that_the_kernel_refuses_is_quoted(monkeypatch, tmp_path):
 @pytest.mark.parametrize("jobs", ["joint", "none"])
 def test_secretflow_needs_consent_to_run_without_isolation(jobs):
     with pytest.raises(Refusal, match="cannot isolate it") as refused:
-        terms.is_sandboxed(SECRETFLOW, "alice", Confinement(jobs, unisolated=("a/b:2",)))
+        is_sandboxed(SECRETFLOW, "alice", Confinement(jobs, unisolated=("a/b:2",)))
     assert '"a/b:1" under sandbox.unisolated' in refused.value.next
-    assert not terms.is_sandboxed(SECRETFLOW, "alice", Confinement(jobs, unisolated=("a/b",)))
+    assert not is_sandboxed(SECRETFLOW, "alice", Confinement(jobs, unisolated=("a/b",)))
 
 
 @pytest.fixture
@@ -82,8 +83,8 @@ def test_room_is_made_in_a_read_only_folder_only_along_the_path(tmp_path):
     for folder in ("lib/deep", "src/other"):
         (tmp_path / folder).mkdir(parents=True)
     (tmp_path / "lib64").symlink_to("lib")
-    mounts = view.making_room(view.readable([str(tmp_path), f"{tmp_path}/lib"]), f"{tmp_path}/src/app")
-    assert {(mount.at.removeprefix(str(tmp_path)), mount.how) for mount in mounts} == {
+    shown = mounts.making_room(mounts.readable([str(tmp_path), f"{tmp_path}/lib"]), f"{tmp_path}/src/app")
+    assert {(mount.at.removeprefix(str(tmp_path)), mount.how) for mount in shown} == {
         ("/lib", "ro-bind"),
         ("/lib64", "symlink"),
         ("/src/other", "ro-bind"),

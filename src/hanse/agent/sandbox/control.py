@@ -14,12 +14,12 @@ from typing import Literal
 
 import msgspec
 
-from hanse.agent.sandbox import porter
+from hanse.agent.sandbox import init
 from hanse.model.record import Record
 
 log = logging.getLogger(__name__)
 
-_KNOCK_WITHIN = 30  # seconds after the replica or the agent has started
+_CONNECTS_WITHIN = 30  # seconds after the replica or the agent has started
 
 
 class Exit(Record, frozen=True, omit_defaults=False):
@@ -33,7 +33,7 @@ class Exit(Record, frozen=True, omit_defaults=False):
 
 
 class Plan(Record, frozen=True, omit_defaults=False):
-    """Read by the porter, and by the next agent. The app's variables are here so that they apply to it alone."""
+    """Read by its init process, and by the next agent. The app's variables are here so that they apply to it alone."""
 
     argv: tuple[str, ...]
     env: dict[str, str]
@@ -41,77 +41,77 @@ class Plan(Record, frozen=True, omit_defaults=False):
     ports: tuple[int, ...]  # its own
     shared: tuple[int, ...]  # those of them that the domain's other nodes may reach
     exits: tuple[Exit, ...]
-    version: int = porter.VERSION
+    version: int = init.VERSION
 
 
-class Door:
+class ControlSocket:
     def __init__(self, folder: Path, plan: Plan, leave: Callable[[Exit, socket.socket], None]) -> None:
         """`leave` takes over each connection that the replica opens. Raises OSError."""
         self.plan = plan
         self._leave = leave
         self._loop = asyncio.get_running_loop()
-        self._porter: socket.socket | None = None
+        self._init: socket.socket | None = None
         self._listeners: list[socket.socket] = []
         self._borrowers: deque[asyncio.Future[socket.socket | None]] = deque()
         self._numbers = count()
         self._verdicts: dict[int, asyncio.Future[bool]] = {}
-        self._has_knocked = asyncio.Event()
-        self._entrance = _listen(folder)
-        self._loop.add_reader(self._entrance.fileno(), self._admit)
+        self._has_connected = asyncio.Event()
+        self._server = _listen(folder)
+        self._loop.add_reader(self._server.fileno(), self._admit)
 
     def close(self) -> None:
-        self._has_knocked.set()
+        self._has_connected.set()
         self._hang_up()
-        self._discard(self._entrance)
+        self._discard(self._server)
 
     async def borrow(self) -> socket.socket | None:
-        """A new TCP socket of the sandbox's network. None while its porter is not there."""
-        await self._first_knock()
-        if not self._ask(porter.SOCKET):
+        """A new TCP socket of the sandbox's network. None while its init process is not there."""
+        await self._first_connection()
+        if not self._ask(init.SOCKET):
             return None
         self._borrowers.append(self._loop.create_future())
         return await self._borrowers[-1]
 
     async def succeeds(self, argv: tuple[str, ...]) -> bool:
         """Runs a command beside the replica's program. Cancelling this kills it."""
-        await self._first_knock()
+        await self._first_connection()
         number = next(self._numbers)
         self._verdicts[number] = self._loop.create_future()
         try:
-            return self._ask(porter.PROBE + msgspec.json.encode((number, argv))) and await self._verdicts[number]
+            return self._ask(init.PROBE + msgspec.json.encode((number, argv))) and await self._verdicts[number]
         finally:
             if self._verdicts.pop(number).cancelled():
-                self._ask(porter.GIVE_UP + b"%d" % number)
+                self._ask(init.GIVE_UP + b"%d" % number)
 
-    async def _first_knock(self) -> None:
+    async def _first_connection(self) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_KNOCK_WITHIN):
-                await self._has_knocked.wait()
+            async with asyncio.timeout(_CONNECTS_WITHIN):
+                await self._has_connected.wait()
 
     def _ask(self, request: bytes) -> bool:
         with suppress(OSError):
-            return self._porter is not None and self._porter.send(request) > 0
+            return self._init is not None and self._init.send(request) > 0
         return False
 
     def _admit(self) -> None:
         try:
-            caller, _ = self._entrance.accept()
+            caller, _ = self._server.accept()
         except OSError:
             return
-        # The app sees the door too. With a socket that it had lent, it could make the agent block.
-        if not _is_porter(caller):
+        # The app sees this socket too. With a socket that it had lent, it could make the agent block.
+        if not _is_init(caller):
             caller.close()
             return
         self._hang_up()
         caller.setblocking(False)
-        self._porter = caller
-        self._has_knocked.set()
+        self._init = caller
+        self._has_connected.set()
         self._loop.add_reader(caller.fileno(), self._hear)
 
     def _hear(self) -> None:
-        assert self._porter
+        assert self._init
         try:
-            message, descriptors, _, _ = socket.recv_fds(self._porter, 256, 1)
+            message, descriptors, _, _ = socket.recv_fds(self._init, 256, 1)
             lent = socket.socket(fileno=descriptors[0]) if descriptors else None
         except BlockingIOError:
             return
@@ -120,17 +120,17 @@ class Door:
         if lent:
             lent.set_inheritable(False)
             lent.setblocking(False)
-        if message == porter.LISTENER and lent and len(self._listeners) < len(self.plan.exits):
+        if message == init.LISTENER and lent and len(self._listeners) < len(self.plan.exits):
             self._watch(lent, self.plan.exits[len(self._listeners)])
             self._listeners.append(lent)
             if len(self._listeners) == len(self.plan.exits):
-                self._ask(porter.WELCOME)
-        elif message == porter.SOCKET and lent and self._borrowers:
+                self._ask(init.WELCOME)
+        elif message == init.SOCKET and lent and self._borrowers:
             if (borrower := self._borrowers.popleft()).cancelled():
                 lent.close()
             else:
                 borrower.set_result(lent)
-        elif message.startswith(porter.PROBE):
+        elif message.startswith(init.PROBE):
             self._judge(*msgspec.json.decode(message[1:], type=tuple[int, bool]))
         else:
             if lent:
@@ -165,9 +165,9 @@ class Door:
                 pass
             self._discard(listener)
         self._listeners.clear()
-        if self._porter:
-            self._discard(self._porter)
-            self._porter = None
+        if self._init:
+            self._discard(self._init)
+            self._init = None
         while self._borrowers:
             if not (borrower := self._borrowers.popleft()).done():
                 borrower.set_result(None)
@@ -180,22 +180,22 @@ class Door:
 
 
 def _listen(folder: Path) -> socket.socket:
-    (folder / porter.DOOR).unlink(missing_ok=True)
-    entrance = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    (folder / init.CONTROL).unlink(missing_ok=True)
+    server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     short = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)  # a socket's address holds 108 bytes
     try:
-        entrance.bind(f"/proc/self/fd/{short}/{porter.DOOR}")
-        entrance.listen()
+        server.bind(f"/proc/self/fd/{short}/{init.CONTROL}")
+        server.listen()
     except OSError:
-        entrance.close()
+        server.close()
         raise
     finally:
         os.close(short)
-    entrance.setblocking(False)
-    return entrance
+    server.setblocking(False)
+    return server
 
 
-def _is_porter(caller: socket.socket) -> bool:
+def _is_init(caller: socket.socket) -> bool:
     """Process 1 of a namespace directly below this one."""
     with suppress(OSError):
         pid = struct.unpack("3i", caller.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]

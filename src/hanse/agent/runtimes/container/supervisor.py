@@ -19,8 +19,8 @@ from msgspec.structs import replace
 from hanse.agent import health
 from hanse.agent.contained import sidecar
 from hanse.agent.contained.command import ImageCommand, short_digest
-from hanse.agent.contained.hatch import Guest, Hatch
 from hanse.agent.contained.journal import Entry, Journal, keep_position
+from hanse.agent.contained.sidecar_server import SidecarServer, SidecarSession
 from hanse.agent.probes import passes, until_ready
 from hanse.agent.runtimes.container.engine import SIDECAR_FOLDER, Engine, EngineError, qualified
 from hanse.agent.runtimes.keeper.output import Output
@@ -45,13 +45,13 @@ if sys.argv[2]:
 
 
 @dataclass(frozen=True)
-class Yard:
-    """What all minders of a node share."""
+class ContainerContext:
+    """What all supervisors of a node share."""
 
     engine: Engine
     agent: str  # marks its containers
     options: ContainerOptions
-    hatch: Hatch
+    sidecars: SidecarServer
     journal: Journal
     changed: Callable[[State], None]
 
@@ -61,14 +61,14 @@ class _Failed(Exception):
         self.reason = Reason(code, message)
 
 
-class Minder:
-    def __init__(self, entry: Entry, yard: Yard) -> None:
+class ContainerSupervisor:
+    def __init__(self, entry: Entry, context: ContainerContext) -> None:
         self.entry = entry
-        self.name = f"hanse-{short_digest(yard.agent, entry.state.key)}"
-        self.sidecar = f"{self.name}-sidecar"
-        self._yard = yard
-        self._engine = yard.engine
-        self._guest: Guest | None = None
+        self.name = f"hanse-{short_digest(context.agent, entry.state.key)}"
+        self.sidecar_name = f"{self.name}-sidecar"
+        self._context = context
+        self._engine = context.engine
+        self._session: SidecarSession | None = None
         self._news = asyncio.Event()
         self._stopping = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -81,7 +81,7 @@ class Minder:
             if entry.state.stopped_at is None:
                 spoke = bool(entry.command and _size(entry.command.last_words))
                 entry.state = replace(entry.state, stopped_at=time.time(), spoke_first=spoke)
-            self._yard.journal.try_write(entry)
+            self._context.journal.try_write(entry)
             self._stopping.set()
 
     async def run(self) -> None:
@@ -92,17 +92,17 @@ class Minder:
         if self.entry.state.ended_at is None:
             self._output = Output(command.log, limits.LOG_BYTES)
             try:
-                if command.wires:
-                    self._guest = self._yard.hatch.welcome(command.key, command.wires, self._news.set)
-                await self._mind(command)
+                if command.sidecar:
+                    self._session = self._context.sidecars.welcome(command.key, command.sidecar, self._news.set)
+                await self._supervise(command)
             finally:
                 await self._end_tasks()
                 self._output.close()
-                self._yard.hatch.dismiss(command.key)
-        for name in (self.name, *[self.sidecar] * bool(command.wires)):
+                self._context.sidecars.dismiss(command.key)
+        for name in (self.name, *[self.sidecar_name] * bool(command.sidecar)):
             await remove(self._engine, name)
 
-    async def _mind(self, command: ImageCommand) -> None:
+    async def _supervise(self, command: ImageCommand) -> None:
         pause = 0.25
         while self.entry.state.ended_at is None:
             try:
@@ -156,8 +156,8 @@ class Minder:
     # Starting
 
     async def _fetch_images(self, command: ImageCommand) -> None:
-        policy = self._yard.options.pull
-        for image in dict.fromkeys((command.program.image, *[self._yard.options.image] * bool(command.wires))):
+        policy = self._context.options.pull
+        for image in dict.fromkeys((command.program.image, *[self._context.options.image] * bool(command.sidecar))):
             pause = 2.0
             while policy == "always" or await self._engine.inspect("image", image) is None:
                 if policy == "never":
@@ -176,18 +176,18 @@ class Minder:
     async def _start(self, command: ImageCommand, exists: bool) -> None:
         engine, folder = self._engine, Path(command.folder)
         try:
-            if command.wires:
+            if command.sidecar:
                 await self._start_sidecar(command)
             if not exists:
-                network = f"container:{self.sidecar}" if command.wires else "host"
+                network = f"container:{self.sidecar_name}" if command.sidecar else "host"
                 try:
                     await engine.call(
-                        *engine.for_replica(self.name, self._yard.agent, command, network, folder / "env")
+                        *engine.for_replica(self.name, self._context.agent, command, network, folder / "env")
                     )
                 finally:
                     (folder / "env").unlink(missing_ok=True)
             self.entry.uid = self.name
-            self._yard.journal.write(self.entry)
+            self._context.journal.write(self.entry)
             if self.entry.grace is None:
                 await engine.call("start", self.name, cwd=command.folder)
         except EngineError as error:
@@ -198,37 +198,39 @@ class Minder:
             raise _Failed(code, f'its container of image "{command.program.image}" cannot be started: {said}') from None
 
     async def _start_sidecar(self, command: ImageCommand) -> None:
-        assert command.wires
-        assert self._guest
-        yard, folder = self._yard, Path(command.folder)
-        names = "".join(f"{each.address} {' '.join(each.names)}\n" for each in command.wires.exits if each.names)
+        assert command.sidecar
+        assert self._session
+        context, folder = self._context, Path(command.folder)
+        names = "".join(f"{each.address} {' '.join(each.names)}\n" for each in command.sidecar.exits if each.names)
         (folder / "hosts").write_text(f"127.0.0.1 localhost {command.hostname} {self.name}\n{names}")
         (folder / "sidecar").mkdir(exist_ok=True)
         (folder / "sidecar" / "sidecar.py").write_bytes(Path(sidecar.__file__).read_bytes())
-        (folder / "sidecar" / "plan.json").write_text(yard.hatch.plan(command, SIDECAR_FOLDER))
-        if await self._engine.inspect("container", self.sidecar) is None:
-            hatch = yard.hatch.socket_folder
+        (folder / "sidecar" / "plan.json").write_text(context.sidecars.plan(command, SIDECAR_FOLDER))
+        if await self._engine.inspect("container", self.sidecar_name) is None:
+            folder_of_socket = context.sidecars.socket_folder
             await self._engine.call(
-                *self._engine.for_sidecar(self.sidecar, self.name, yard.agent, yard.options.image, command, hatch)
+                *self._engine.for_sidecar(
+                    self.sidecar_name, self.name, context.agent, context.options.image, command, folder_of_socket
+                )
             )
-        await self._engine.call("start", self.sidecar, cwd=str(folder / "sidecar"))
-        if not await self._until_sidecar(lambda guest: guest.has_called):  # it calls once its ports are open
+        await self._engine.call("start", self.sidecar_name, cwd=str(folder / "sidecar"))
+        if not await self._until_sidecar(lambda session: session.has_called):  # it calls once its ports are open
             raise _Failed(Code.START_FAILED, f"its sidecar failed: {await self._sidecar_s_words()}")
 
-    async def _until_sidecar(self, has: Callable[[Guest], bool]) -> bool:
+    async def _until_sidecar(self, has: Callable[[SidecarSession], bool]) -> bool:
         """False if it ends first, or takes too long."""
-        assert self._guest
-        ending = self._spawn(self._engine.wait("wait", self.sidecar))
+        assert self._session
+        ending = self._spawn(self._engine.wait("wait", self.sidecar_name))
         ending.add_done_callback(lambda _: self._news.set())
         with suppress(TimeoutError):
             async with asyncio.timeout(_SIDECAR_PATIENCE):
-                while not has(self._guest) and not ending.done():
+                while not has(self._session) and not ending.done():
                     await self._news.wait()
                     self._news.clear()
-        return has(self._guest)
+        return has(self._session)
 
     async def _sidecar_s_words(self) -> str:
-        async with self._engine.running("logs", "--tail", "1", self.sidecar, stderr=subprocess.STDOUT) as process:
+        async with self._engine.running("logs", "--tail", "1", self.sidecar_name, stderr=subprocess.STDOUT) as process:
             return (await process.communicate())[0].decode(errors="replace").strip() or "it said nothing"
 
     # Running
@@ -260,9 +262,9 @@ class Minder:
     def _from_outside(self, command: ImageCommand, probe: Probe) -> tuple[Probe, Command]:
         if probe.command:
             probe = replace(probe, command=(self._engine.program, "exec", self.name, *probe.command))
-        elif command.wires:
+        elif command.sidecar:
             knock = "python3", "-I", "-S", "-c", _KNOCK, str(command.ports.get(probe.port, probe.port)), probe.http_path
-            probe = replace(probe, command=(self._engine.program, "exec", self.sidecar, *knock))
+            probe = replace(probe, command=(self._engine.program, "exec", self.sidecar_name, *knock))
         return probe, Command(command.key, (), dict(os.environ), "/", "", "")
 
     async def _watch_health(self, command: ImageCommand) -> None:
@@ -303,9 +305,9 @@ class Minder:
     async def _conclude(self, command: ImageCommand, facts: dict[str, Any]) -> None:
         await self._copy_log(command)
         state, code = self.entry.state, facts["ExitCode"]
-        if self._guest and code == 0 and state.stopped_at is None:  # its last bytes may still be on their way
-            self._guest.order(finish=[])
-            await self._until_sidecar(lambda guest: guest.verdict is not None)
+        if self._session and code == 0 and state.stopped_at is None:  # its last bytes may still be on their way
+            self._session.order(finish=[])
+            await self._until_sidecar(lambda session: session.verdict is not None)
         started_at = state.started_at or _seconds(facts["StartedAt"])
         # Podman notes a start only after the fact, so a short run can seem to end before it began.
         ended_at = max(_seconds(facts.get("FinishedAt")), started_at)
@@ -327,9 +329,9 @@ class Minder:
 
     def _update(self, **fields: Any) -> None:
         self.entry.state = replace(self.entry.state, **fields)
-        self._yard.journal.try_write(self.entry)
+        self._context.journal.try_write(self.entry)
         if not self.entry.is_dropped:
-            self._yard.changed(self.entry.state)
+            self._context.changed(self.entry.state)
 
 
 async def remove(engine: Engine, name: str) -> None:

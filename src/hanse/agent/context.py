@@ -5,17 +5,17 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hanse.agent import bounds, staging
+from hanse.agent import order_checks, staging
 from hanse.agent.authority import Authority
-from hanse.agent.datamesh import mesh
+from hanse.agent.datamesh.server import DataMesh, MeshContext
 from hanse.agent.folders import Folders, make, remove
 from hanse.agent.launch import Launcher
 from hanse.agent.ports import Ports
 from hanse.agent.refusals import Refusal, disk_full, refusing
 from hanse.agent.replica import prefix_of
 from hanse.agent.runtimes.runtime import Runtime
-from hanse.agent.sandbox.sandbox import Grounds
-from hanse.agent.tunnels.links import domain_of
+from hanse.agent.sandbox.sandbox import SandboxContext
+from hanse.agent.tunnels.tunnels import domain_of
 from hanse.agent.tunnels.ways import Ways
 from hanse.model.nodes import Node
 from hanse.model.orders import Report, Work, job_of
@@ -27,7 +27,7 @@ _SPARE_BYTES = 64 * 2**20  # or a twentieth of a small disk: what running replic
 
 
 @dataclass(frozen=True)
-class Station:
+class NodeContext:
     node: Node
     identity: Identity
     authority: Authority
@@ -38,16 +38,16 @@ class Station:
     report: Callable[[Report], None]
     patience: float
     ways: Ways
-    grounds: Grounds | None  # None: the runtime confines its replicas itself
+    sandboxing: SandboxContext | None  # None: the runtime confines its replicas itself
 
     @property
-    def post(self) -> mesh.Post:
-        return mesh.Post(self.node.domain, self.authority, self.folders, self.ports, self.grounds is not None)
+    def for_datamesh(self) -> MeshContext:
+        return MeshContext(self.node.domain, self.authority, self.folders, self.ports, self.sandboxing is not None)
 
     async def admit(self, work: Work) -> None:
         with refusing(Code.NOT_ALLOWED):
             await self.authority.admit(work)
-        bounds.check_places(work)
+        order_checks.check_places(work)
         for party in sorted({place.party for place in work.places if place.node == self.node.id}):
             try:
                 self.launcher.check(work.task.parties[party].program)
@@ -68,12 +68,12 @@ class Station:
                 with refusing(Code.NOT_ALLOWED):
                     self.authority.check_root(domain_of(node), route.root)
 
-    async def publish(self, attempt: str, work: Work, served: mesh.Mesh | None) -> None:
+    async def publish(self, attempt: str, work: Work, served: DataMesh | None) -> None:
         if served:
-            await asyncio.to_thread(served.desk.collect)
+            await asyncio.to_thread(served.tables.collect)
         if outputs := staging.written_outputs(self.node.domain, work.task, self.folders.tables(attempt)):
             if served:
-                outputs = [(served.desk.as_published(output), path) for output, path in outputs]
+                outputs = [(served.tables.as_published(output), path) for output, path in outputs]
             with refusing(Code.OUTPUT, public="its outputs cannot be stored"):
                 await self.authority.publish(work, outputs)
 

@@ -1,7 +1,7 @@
 """Process 1 of a sandbox: starts the replica's program, and lends the agent sockets of the sandbox's network.
 
 It runs as a script, with the standard library alone. A socket belongs to the network in which it was made, whoever
-holds it, so no byte is copied here. Each message on the door is one packet, whose first byte gives its kind.
+holds it, so no byte is copied here. Each message on the control socket is one packet; its first byte is its kind.
 """
 
 import ctypes
@@ -18,7 +18,7 @@ from typing import Any
 
 VERSION = 1
 PLAN = "plan.json"
-DOOR = "agent"
+CONTROL = "agent"
 LISTENER = b"l"  # to the agent, with a descriptor: once for each exit of the plan, in order
 WELCOME = b"w"  # the agent has them all
 SOCKET = b"s"  # asks for a socket; answers with one
@@ -29,18 +29,18 @@ PACKET = 2**17
 _PR_SET_DUMPABLE = 4
 _CAPABILITY_VERSION_3 = 0x20080522
 _WELCOME_WITHIN = 30
-_KNOCK_EVERY = 0.1  # while the agent restarts
+_RECONNECT_EVERY = 0.1  # while the agent restarts
 
 
-class Porter:
+class Init:
     def __init__(self, folder: str) -> None:
         with open(f"{folder}/{PLAN}", "rb") as file:  # noqa: PTH123
             self._plan: dict[str, Any] = json.load(file)
-        self._path = f"{folder}/{DOOR}"
+        self._path = f"{folder}/{CONTROL}"
         self._plan["env"]["HANSE_TREE"] = os.environ.get("HANSE_TREE", "")
         self._listeners = [socket.create_server((e["address"], e["port"]), backlog=1024) for e in self._plan["exits"]]
         self._selector = selectors.DefaultSelector()
-        self._door: socket.socket | None = None
+        self._control: socket.socket | None = None
         self._probes: dict[int, subprocess.Popen[bytes]] = {}
         self._stopping = False
 
@@ -54,8 +54,8 @@ class Porter:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # which process 1 ignores
         signal.signal(signal.SIGTERM, self._stop)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
-        self._knock()
-        self._selector.select(_WELCOME_WITHIN if self._door else 0)  # or a quick program's connections would be lost
+        self._connect()
+        self._selector.select(_WELCOME_WITHIN if self._control else 0)  # or a quick program's connections would be lost
         if self._stopping:
             return {"code": -signal.SIGTERM}
         self._selector.register(woken, selectors.EVENT_READ, lambda: os.read(woken, 4096))
@@ -70,9 +70,9 @@ class Porter:
             # After a stop the others keep their grace: a shell dies at once, while its child writes a checkpoint.
             if program.returncode is not None and not (self._stopping and others):
                 return {"code": program.returncode}
-            if self._door is None:
-                self._knock()
-            for key, _ in self._selector.select(None if self._door else _KNOCK_EVERY):
+            if self._control is None:
+                self._connect()
+            for key, _ in self._selector.select(None if self._control else _RECONNECT_EVERY):
                 key.data()
 
     def _stop(self, *_: object) -> None:
@@ -96,33 +96,33 @@ class Porter:
             for number in [number for number, probe in self._probes.items() if probe.pid == pid]:
                 self._end_probe(number, status == 0)
 
-    def _knock(self) -> None:
-        door = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    def _connect(self) -> None:
+        control = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         try:
-            door.connect(self._path)
+            control.connect(self._path)
             for listener in self._listeners:
-                socket.send_fds(door, [LISTENER], [listener.fileno()])
+                socket.send_fds(control, [LISTENER], [listener.fileno()])
         except OSError:
-            door.close()
+            control.close()
         else:
-            self._door = door
-            self._selector.register(door, selectors.EVENT_READ, self._obey)
+            self._control = control
+            self._selector.register(control, selectors.EVENT_READ, self._obey)
 
     def _obey(self) -> None:
-        assert self._door
+        assert self._control
         with suppress(OSError):
-            if request := self._door.recv(PACKET):
+            if request := self._control.recv(PACKET):
                 if request == SOCKET:
                     with socket.socket() as lent:
-                        socket.send_fds(self._door, [SOCKET], [lent.fileno()])
+                        socket.send_fds(self._control, [SOCKET], [lent.fileno()])
                 elif request.startswith(PROBE):
                     self._start_probe(*json.loads(request[1:]))
                 elif request.startswith(GIVE_UP):
                     self._end_probe(int(request[1:]), False)
                 return
-        self._selector.unregister(self._door)
-        self._door.close()
-        self._door = None
+        self._selector.unregister(self._control)
+        self._control.close()
+        self._control = None
         for number in list(self._probes):  # the next agent counts from the start
             self._end_probe(number, False)
 
@@ -140,9 +140,9 @@ class Porter:
             self._answer(number, passed)
 
     def _answer(self, number: int, passed: bool) -> None:
-        if self._door:
+        if self._control:
             with suppress(OSError):
-                self._door.send(PROBE + json.dumps([number, passed]).encode())
+                self._control.send(PROBE + json.dumps([number, passed]).encode())
 
 
 def _give_up_privileges() -> None:
@@ -154,7 +154,7 @@ def _give_up_privileges() -> None:
 
 
 def main(folder: str) -> None:
-    ending = Porter(folder).run()
+    ending = Init(folder).run()
     if pipe := os.environ.get("HANSE_ENDING"):  # bubblewrap's own status cannot tell a signal from an exit
         os.write(int(pipe), json.dumps(ending).encode())
     code = ending.get("code", 127)

@@ -16,12 +16,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from hanse.agent.contained.command import RUN, ImageCommand
-from hanse.agent.contained.hatch import Guest, Hatch
 from hanse.agent.contained.journal import Entry, Journal
-from hanse.agent.runtimes.kubernetes import pods, readings
+from hanse.agent.contained.sidecar_server import SidecarServer, SidecarSession
+from hanse.agent.runtimes.kubernetes import pod_status, pods
 from hanse.agent.runtimes.kubernetes.api import Api, ApiError, Json, pauses
 from hanse.agent.runtimes.kubernetes.logs import PodLog
-from hanse.agent.runtimes.kubernetes.readings import seconds, state_of
+from hanse.agent.runtimes.kubernetes.pod_status import seconds, state_of
 from hanse.model.reasons import Code, Reason
 
 log = logging.getLogger(__name__)
@@ -33,31 +33,31 @@ _EVENTS = 40
 
 
 @dataclass
-class Namespace:
-    """What all tenders of a node share."""
+class PodContext:
+    """What all supervisors of a node share."""
 
     api: Api
-    pattern: pods.Pattern
-    hatch: Hatch
+    defaults: pods.PodDefaults
+    sidecars: SidecarServer
     journal: Journal
     guarded: bool  # whether it makes NetworkPolicies
-    changed: "Callable[[Tender], None]"
+    changed: "Callable[[PodSupervisor], None]"
     is_watched: bool = False
     trouble: ApiError | None = None  # why not
     limited: frozenset[str] = frozenset()
     groups: set[tuple[str, str]] = field(default_factory=set)  # the attempts' own objects that are known to exist
 
 
-class Tender:
-    def __init__(self, entry: Entry, namespace: Namespace, is_new: bool) -> None:
+class PodSupervisor:
+    def __init__(self, entry: Entry, context: PodContext, is_new: bool) -> None:
         self.entry = entry
-        self.name = pods.pod_name(namespace.pattern.agent, entry.command) if entry.command else ""
+        self.name = pods.pod_name(context.defaults.agent, entry.command) if entry.command else ""
         self.pod: Json | None = None
-        self.guest: Guest | None = None
+        self.session: SidecarSession | None = None
         self.pause: tuple[float, Reason] | None = None  # its pod is not made before then
         self.gang_wait: Reason | None = None
-        self._namespace = namespace
-        self._api = namespace.api
+        self._context = context
+        self._api = context.api
         self._may_exist = self._has_secret = bool(entry.command) and not is_new
         self._is_gone = self._in_doubt = self._is_owner = False
         self._deleted_with: int | None = None
@@ -110,7 +110,7 @@ class Tender:
     def has_a_place(self) -> bool:
         state = self.entry.state
         is_clear = state.held is None or state.held.code is Code.STARTING
-        return state.started_at is not None or (self.pod is not None and readings.is_placed(self.pod) and is_clear)
+        return state.started_at is not None or (self.pod is not None and pod_status.is_placed(self.pod) and is_clear)
 
     # Its course
 
@@ -123,23 +123,23 @@ class Tender:
         if self.entry.state.ended_at is None:
             self._log = PodLog(self._api, self.name, command)
             try:
-                if command.wires:
-                    self.guest = self._namespace.hatch.welcome(command.key, command.wires, self.wake)
-                    self._namespace.changed(self)
-                await self._tend(command)
+                if command.sidecar:
+                    self.session = self._context.sidecars.welcome(command.key, command.sidecar, self.wake)
+                    self._context.changed(self)
+                await self._supervise(command)
             except Exception:
                 log.exception("cannot look after the pod of %s", command.key)
                 reason = Reason(Code.INTERNAL, "the agent failed on its pod", next="see the log of its site")
                 self._update(ended_at=time.time(), failure=reason)
             finally:
                 self._log.close()
-                self._namespace.hatch.dismiss(command.key)
+                self._context.sidecars.dismiss(command.key)
         if self._may_exist and not self._is_gone:
             await remove(self._api, "pods", self.name, 1)
         if self._has_secret:
-            await remove(self._api, "secrets", pods.secret_name(self._namespace.pattern.agent, command.key))
+            await remove(self._api, "secrets", pods.secret_name(self._context.defaults.agent, command.key))
 
-    async def _tend(self, command: ImageCommand) -> None:
+    async def _supervise(self, command: ImageCommand) -> None:
         back_off = pauses()
         while self.entry.state.ended_at is None:
             self._woken.clear()
@@ -147,7 +147,7 @@ class Tender:
                 wait = await self._step(command)
                 back_off = pauses()
             except ApiError as error:
-                reason, wait = readings.of_refusal(error, self._doing), max(next(back_off), error.retry_after)
+                reason, wait = pod_status.of_refusal(error, self._doing), max(next(back_off), error.retry_after)
                 if reason.code is Code.ADMISSION and self.pod is None and not self._may_exist:
                     self._update(ended_at=time.time(), failure=reason)
                 elif self.entry.state.started_at is None:
@@ -158,16 +158,16 @@ class Tender:
 
     async def _step(self, command: ImageCommand) -> float | None:
         """Returns how long it may wait for news."""
-        namespace, is_stopping = self._namespace, self.entry.grace is not None
+        context, is_stopping = self._context, self.entry.grace is not None
         if self._in_doubt or (self.pod is None and self._may_exist and is_stopping):
             await self._look()
         if self.pod is not None or self._is_gone:
             return await self._judge(command, self.pod or {"metadata": {"name": self.name}, "spec": {}})
         if is_stopping:
             self._update(ended_at=time.time())
-        elif not namespace.is_watched:
-            if namespace.trouble and self.entry.state.started_at is None:
-                self._update(held=readings.of_refusal(namespace.trouble, "watch pods"))
+        elif not context.is_watched:
+            if context.trouble and self.entry.state.started_at is None:
+                self._update(held=pod_status.of_refusal(context.trouble, "watch pods"))
         elif self.pause and (left := self.pause[0] - time.time()) > 0:
             self._update(held=self.pause[1])
             return left
@@ -191,18 +191,18 @@ class Tender:
 
     async def _create(self, command: ImageCommand) -> None:
         """Its name is fixed, so that a request whose answer was lost can be made again."""
-        namespace, pattern = self._namespace, self._namespace.pattern
-        for resource, body in pods.group_objects(pattern.agent, command, namespace.guarded).items():
-            if (known := (resource, body["metadata"]["name"])) not in namespace.groups:
+        context, defaults = self._context, self._context.defaults
+        for resource, body in pods.group_objects(defaults.agent, command, context.guarded).items():
+            if (known := (resource, body["metadata"]["name"])) not in context.groups:
                 self._doing = f"create its {body['kind']}"
                 await self._api.create(resource, body)
-                namespace.groups.add(known)
+                context.groups.add(known)
         self._doing, self._has_secret = "create its Secret", True
-        plan = namespace.hatch.plan(command, RUN) if command.wires else ""
-        await self._api.create("secrets", pods.secret(pattern, command, plan))
+        plan = context.sidecars.plan(command, RUN) if command.sidecar else ""
+        await self._api.create("secrets", pods.secret(defaults, command, plan))
         self._doing, might, self._may_exist = "create its pod", self._may_exist, True
         try:
-            made = await self._api.call("POST", self._api.path("pods"), pods.pod(pattern, command, namespace.limited))
+            made = await self._api.call("POST", self._api.path("pods"), pods.pod(defaults, command, context.limited))
         except ApiError as error:
             self._may_exist = might or self.pod is not None or error.status in (0, 409) or error.status >= 500
             self._in_doubt = self._may_exist and self.pod is None  # a quota refuses a repeat before its name does
@@ -213,20 +213,20 @@ class Tender:
         entry, events = self.entry, list(self._events.values())
         if not entry.uid:
             entry.uid = pod["metadata"]["uid"]
-            self._namespace.journal.try_write(entry)
-        mains = readings.main_statuses(pod, self._mains)
-        if starts := list(filter(None, map(readings.started_at, mains))):
+            self._context.journal.try_write(entry)
+        mains = pod_status.main_statuses(pod, self._mains)
+        if starts := list(filter(None, map(pod_status.started_at, mains))):
             ready = (entry.state.ready and not command.serves) or all(each.get("ready") for each in mains)
             self._update(started_at=entry.state.started_at or min(starts), held=None, ready=ready)
-        for status in readings.statuses(pod):
-            if status["name"] in self._logged and readings.started_at(status) and not self._is_gone:
+        for status in pod_status.statuses(pod):
+            if status["name"] in self._logged and pod_status.started_at(status) and not self._is_gone:
                 self._log.follow(status["name"])
 
         endings = [state_of(each, "terminated") for each in mains]
         finished_at = max(seconds(each.get("finishedAt")) for each in endings) if all(endings) else math.inf
         culprit = next((each for each in mains if state_of(each, "terminated").get("exitCode")), None)
-        owes_files = self.guest is not None and self.guest.verdict is None and culprit is None
-        taken = readings.removal(pod, events)
+        owes_files = self.session is not None and self.session.verdict is None and culprit is None
+        taken = pod_status.removal(pod, events)
         if self._is_gone and not taken:
             taken = Reason(Code.EVICTED, f"the cluster took pod {self.name} away (it was deleted)"), 0
         is_lost = any(each.get("reason") == "ContainerStatusUnknown" for each in endings)
@@ -242,11 +242,11 @@ class Tender:
         if not by_itself and (entry.grace is not None or entry.state.evicted):
             return await self._see_off(pod, culprit, is_dead or all(endings))
         if all(endings) and not owes_files:
-            problem = self.guest.verdict if self.guest and culprit is None else ""
-            failure = Reason(Code.OUTPUT, problem) if problem else readings.failure(pod, culprit)
-            await self._end(pod, culprit or mains[0], failure or readings.failed_probe(events))
-        elif (fault := readings.first_fault(pod)) or is_dead:
-            failure = readings.failure(pod, None) or readings.failure(pod, fault)
+            problem = self.session.verdict if self.session and culprit is None else ""
+            failure = Reason(Code.OUTPUT, problem) if problem else pod_status.failure(pod, culprit)
+            await self._end(pod, culprit or mains[0], failure or pod_status.failed_probe(events))
+        elif (fault := pod_status.first_fault(pod)) or is_dead:
+            failure = pod_status.failure(pod, None) or pod_status.failure(pod, fault)
             lost = Reason(Code.REPLICA_LOST, f"pod {self.name} ended, and the cluster does not say how")
             await self._end(pod, fault, failure or (None if fault else lost))
         elif all(endings):
@@ -258,18 +258,18 @@ class Tender:
 
     async def _collect(self, pod: Json, status: Json) -> float | None:
         """Outputs may take any time to arrive, as long as the sidecar is connected."""
-        assert self.guest
-        self.guest.order(finish=list(self.guest.wires.tables.outputs))
+        assert self.session
+        self.session.order(finish=list(self.session.spec.tables.outputs))
         now = time.monotonic()
-        self._alone_since = None if self.guest.tasks else self._alone_since or now
+        self._alone_since = None if self.session.tasks else self._alone_since or now
         if self._alone_since is None or now - self._alone_since < _SIDECAR_RETURNS_WITHIN:
             return _SIDECAR_CALLS_WITHIN
         await self._end(pod, status, self._out_of_reach(Code.REPLICA_LOST).retold("its outputs were lost"))
         return None
 
     def _out_of_reach(self, code: Code) -> Reason:
-        hatch = self._namespace.hatch
-        message = f"the sidecar of pod {self.name} cannot reach the agent at {hatch.address} port {hatch.port}"
+        sidecars = self._context.sidecars
+        message = f"the sidecar of pod {self.name} cannot reach the agent at {sidecars.address} port {sidecars.port}"
         return Reason(code, message, next="give the node an `address` at which pods reach it")
 
     async def _own_secret(self, pod: Json, command: ImageCommand) -> None:
@@ -277,20 +277,20 @@ class Tender:
         if not self._is_owner:
             self._is_owner = True
             owner = {"apiVersion": "v1", "kind": "Pod", "name": self.name, "uid": pod["metadata"]["uid"]}
-            path = self._api.path("secrets", pods.secret_name(self._namespace.pattern.agent, command.key))
+            path = self._api.path("secrets", pods.secret_name(self._context.defaults.agent, command.key))
             with suppress(ApiError):
                 await self._api.call("PATCH", path, {"metadata": {"ownerReferences": [owner]}})
 
     def _explain_wait(self, pod: Json, events: list[Json]) -> float | None:
-        reason, wait = readings.obstacle(pod, events), None
-        (preparing,) = readings.main_statuses(pod, [pods.PREPARE])
-        if reason is None and state_of(preparing, "running") and self.guest:
-            since = max(readings.started_at(preparing), self._namespace.journal.opened_at)
-            if self.guest.has_called:
+        reason, wait = pod_status.obstacle(pod, events), None
+        (preparing,) = pod_status.main_statuses(pod, [pods.PREPARE])
+        if reason is None and state_of(preparing, "running") and self.session:
+            since = max(pod_status.started_at(preparing), self._context.journal.opened_at)
+            if self.session.has_called:
                 reason = self.gang_wait
             elif (wait := since + _SIDECAR_CALLS_WITHIN - time.time()) <= 0:
                 reason, wait = self._out_of_reach(Code.POD_SETUP), None
-        doing = "start" if readings.is_placed(pod) else "be placed"
+        doing = "start" if pod_status.is_placed(pod) else "be placed"
         self._update(held=reason or Reason(Code.STARTING, f"it waits for pod {self.name} to {doing}"))
         return wait
 
@@ -298,8 +298,8 @@ class Tender:
         """It was told to stop, or is being taken away."""
         deadline = seconds(pod["metadata"].get("deletionTimestamp"))
         left = deadline + _GIVEN_UP_AFTER - time.time() if deadline else None
-        if has_ended or (left is not None and (left <= 0 or not readings.is_placed(pod))):
-            await self._end(pod, culprit or readings.main_statuses(pod, self._mains)[0], None)
+        if has_ended or (left is not None and (left <= 0 or not pod_status.is_placed(pod))):
+            await self._end(pod, culprit or pod_status.main_statuses(pod, self._mains)[0], None)
             return None
         # Zero would only make the cluster forget the pod, without waiting for it to end.
         grace = None if self.entry.grace is None else max(1, math.ceil(self.entry.grace))
@@ -316,8 +316,8 @@ class Tender:
         self._doing = "save its log"
         if self._is_gone or "deletionTimestamp" in pod["metadata"]:
             await self._log.linger()
-        for each in () if self._is_gone else readings.statuses(pod):
-            if each["name"] in self._logged and readings.started_at(each):
+        for each in () if self._is_gone else pod_status.statuses(pod):
+            if each["name"] in self._logged and pod_status.started_at(each):
                 await self._log.complete(each["name"])
         state, ended = self.entry.state, state_of(status or {}, "terminated")
         told_by_cluster = failure or state.evicted or (state.started_at is None and state.stopped_at)
@@ -338,8 +338,8 @@ class Tender:
         self.entry.state = after = replace(before, **fields)
         if after != before or "stopped_at" in fields:
             if replace(before, held=after.held) != after or "stopped_at" in fields:
-                self._namespace.journal.try_write(self.entry)
-            self._namespace.changed(self)
+                self._context.journal.try_write(self.entry)
+            self._context.changed(self)
 
 
 async def remove(api: Api, resource: str, name: str, grace: int | None = None) -> None:

@@ -14,7 +14,7 @@ from hanse.agent import staging
 from hanse.agent.authority import Authority
 from hanse.agent.datamesh import addresses, flights, services
 from hanse.agent.datamesh.credentials import Credentials, issue
-from hanse.agent.datamesh.desk import Desk
+from hanse.agent.datamesh.tables import MeshTables
 from hanse.agent.folders import Folders, remove
 from hanse.agent.launch import Supplies
 from hanse.agent.ports import Ports, listen
@@ -44,8 +44,8 @@ class _Kept(Record, frozen=True, omit_defaults=False):
 
 
 @dataclass(frozen=True)
-class Post:
-    """Where it stands."""
+class MeshContext:
+    """What all DataMesh servers of a node share."""
 
     domain: str
     authority: Authority
@@ -67,49 +67,51 @@ def _own(work: Work, domain: str) -> list[Party]:
     return [party for party in work.task.parties if party.domain == domain]
 
 
-class Mesh:
-    def __init__(self, work: Work, post: Post, kept: _Kept) -> None:
-        self._attempt, self._post, self._kept = work.attempt, post, kept
-        folders = post.private(work.attempt), post.folders.tables(work.attempt)
-        ask = partial(post.authority.describe, work.attempt)
-        self.desk = Desk(post.domain, work.task, kept.briefing, kept.staged, folders, post.shares_files, ask)
+class DataMesh:
+    def __init__(self, work: Work, context: MeshContext, kept: _Kept) -> None:
+        self._attempt, self._context, self._kept = work.attempt, context, kept
+        folders = context.private(work.attempt), context.folders.tables(work.attempt)
+        ask = partial(context.authority.describe, work.attempt)
+        self.tables = MeshTables(
+            context.domain, work.task, kept.briefing, kept.staged, folders, context.shares_files, ask
+        )
         self._stop = asyncio.Event()
         self._server: asyncio.Task[None] | None = None
 
     @classmethod
-    async def open(cls, work: Work, post: Post) -> "Mesh":
+    async def open(cls, work: Work, context: MeshContext) -> "DataMesh":
         """Once the attempt's tables are staged. Raises HanseError or OSError."""
-        briefing = await post.authority.brief(work)
-        asks = any(_DOMAIN_KEY in config.template for p in _own(work, post.domain) for config in p.program.configs)
-        credentials = await asyncio.to_thread(issue, post.domain, work.attempt, asks)
+        briefing = await context.authority.brief(work)
+        asks = any(_DOMAIN_KEY in config.template for p in _own(work, context.domain) for config in p.program.configs)
+        credentials = await asyncio.to_thread(issue, context.domain, work.attempt, asks)
         staged: tuple[StagedInput, ...] = ()
         if staging.has_tables(work.task):
-            manifest = post.folders.tables(work.attempt) / staging.MANIFEST
+            manifest = context.folders.tables(work.attempt) / staging.MANIFEST
             staged = msgspec.json.decode(manifest.read_bytes(), type=TaskTables).inputs
-        private = post.private(work.attempt)
+        private = context.private(work.attempt)
         private.parent.mkdir(mode=0o700, exist_ok=True)
         private.mkdir(exist_ok=True)
-        kept = _Kept(post.ports.reserve(work.attempt), credentials, briefing, staged)
+        kept = _Kept(context.ports.reserve(work.attempt), credentials, briefing, staged)
         try:
             (private / "server.pem").write_text(credentials.mesh)
             (private / "mesh.json").write_bytes(msgspec.json.encode(kept))
-            (mesh := cls(work, post, kept))._serve()
+            (mesh := cls(work, context, kept))._serve()
         except BaseException:
-            post.ports.free(kept.port, work.attempt)
+            context.ports.free(kept.port, work.attempt)
             raise
         return mesh
 
     @classmethod
-    def reopen(cls, work: Work, post: Post) -> "Mesh | None":
+    def reopen(cls, work: Work, context: MeshContext) -> "DataMesh | None":
         """None if the previous agent had opened none."""
         try:
-            kept = msgspec.json.decode((post.private(work.attempt) / "mesh.json").read_bytes(), type=_Kept)
-            mesh = cls(work, post, kept)
+            kept = msgspec.json.decode((context.private(work.attempt) / "mesh.json").read_bytes(), type=_Kept)
+            mesh = cls(work, context, kept)
         except (OSError, msgspec.DecodeError):
             return None
         try:
             mesh._serve()
-            post.ports.hold(kept.port, work.attempt)
+            context.ports.hold(kept.port, work.attempt)
         except OSError as error:  # its outputs can still be published
             log.warning("attempt %s has lost its DataMesh on port %d: %s", work.attempt, kept.port, error)
         return mesh
@@ -119,9 +121,9 @@ class Mesh:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.verify_mode = ssl.CERT_REQUIRED
         tls.load_verify_locations(cadata=credentials.files["TRUSTED_CA_FILE"])
-        tls.load_cert_chain(self._post.private(self._attempt) / "server.pem")
+        tls.load_cert_chain(self._context.private(self._attempt) / "server.pem")
         tls.set_alpn_protocols(["h2"])
-        methods = services.rpcs(self.desk, credentials.token) | flights.rpcs(self.desk)
+        methods = services.rpcs(self.tables, credentials.token) | flights.rpcs(self.tables)
         self._server = asyncio.create_task(rpc.serve(methods, listen(self._kept.port), self._stop, tls, _MESSAGE_BYTES))
 
     def supply(self, work: Work, party: int, has_names: bool) -> tuple[Work, Supplies]:
@@ -133,7 +135,7 @@ class Mesh:
         address = addresses.DATAMESH
         if not has_names:
             program = addresses.with_datamesh(program, address := f"127.0.0.1:{kept.port}")
-        if not (has_names and self._post.shares_files):  # a pod has that name only if it has a sidecar
+        if not (has_names and self._context.shares_files):  # a pod has that name only if it has a sidecar
             program = addresses.with_reporter(program)
         parties = tuple(replace(p, program=program) if n == party else p for n, p in enumerate(work.task.parties))
         secrets = {"KUSCIA_API_TOKEN": kept.credentials.token, _DOMAIN_KEY: kept.credentials.domain_key}
@@ -149,9 +151,9 @@ class Mesh:
         self._stop.set()
         if self._server:
             await asyncio.wait([self._server])
-        self._post.ports.free(self._kept.port, self._attempt)
+        self._context.ports.free(self._kept.port, self._attempt)
 
 
-async def discard(attempt: str, post: Post) -> None:
-    if post.private(attempt).exists():
-        await asyncio.to_thread(remove, post.private(attempt))
+async def discard(attempt: str, context: MeshContext) -> None:
+    if context.private(attempt).exists():
+        await asyncio.to_thread(remove, context.private(attempt))

@@ -52,7 +52,7 @@ def domain_of(node: str) -> str:
     return node.partition("/")[0]
 
 
-class Links:
+class Tunnels:
     def __init__(
         self,
         attempt: str,
