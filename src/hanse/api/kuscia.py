@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from starlette.routing import Route
 
 from hanse.api import kuscia_resources
 from hanse.api.requests import json_response, read_body, service_of, status_of
+from hanse.api.tokens import stream_while_valid, token_of
 from hanse.dialects.kuscia import protojson
 from hanse.dialects.kuscia.messages import Health, Message, Status
 from hanse.dialects.kuscia.methods import NOT_VALID, UNEXPECTED, Method
@@ -68,21 +70,17 @@ def rpcs(
 
     def rpc(method: Method[Any]) -> Rpc:
         def handle(request: Message, context: Context) -> Any:
-            service = authenticate(_token(context.metadata), None)
+            metadata = ((key.encode(), value.encode()) for key, value in context.metadata.items())
+            check = partial(authenticate, token_of(metadata, "metadata"), None)
             warnings = [f"{path}: unknown field, ignored" for path in context.unknown_fields]
-            return (method.stream if method.streams else method.answer)(service, request, warnings)
+            if method.streams:
+                return stream_while_valid(check, method.stream(check(), request, warnings))
+            return method.answer(check(), request, warnings)
 
         return Rpc(method.request, handle, gives_stream=method.streams)
 
     served = {f"/{PACKAGE}.{method.rpc}": rpc(method) for method in methods.values()}
     return served | {f"/{PACKAGE}.{HEALTH.rpc}": Rpc(HEALTH.request, health)}
-
-
-def _token(metadata: Mapping[str, str]) -> str:
-    scheme, _, bearer = metadata.get("authorization", "").partition(" ")
-    if token := (metadata.get("token") or (bearer if scheme.lower() == "bearer" else "")).strip():
-        return token
-    raise HanseError(Problem.UNAUTHENTICATED, 'no token: send the metadata "token: …" or "authorization: Bearer …"')
 
 
 ROUTES = [*routes(METHODS), *kuscia_resources.ROUTES]

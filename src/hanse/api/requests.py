@@ -43,21 +43,21 @@ def job_name(request: Request) -> str:
     return qualified(namespace, request.path_params["name"])
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, limit: int = limits.BODY_BYTES) -> bytes:
     """Refuses a body as soon as it is known to be past the limit, whether or not its length was declared."""
     declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > limits.BODY_BYTES:
-        raise _too_large()
+    if declared.isdecimal() and (len(declared) > 20 or int(declared) > limit):
+        raise _too_large(limit)
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > limits.BODY_BYTES:
-            raise _too_large()
+        if len(body) > limit:
+            raise _too_large(limit)
     return bytes(body)
 
 
-def _too_large() -> HanseError:
-    return HanseError(Problem.TOO_LARGE, f"the request body is too large: the limit is {limits.BODY_BYTES >> 20} MiB")
+def _too_large(limit: int) -> HanseError:
+    return HanseError(Problem.TOO_LARGE, f"the request body is too large: the limit is {limit >> 20} MiB")
 
 
 async def read_json(request: Request, shape: type[T]) -> T:

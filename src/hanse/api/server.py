@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any, cast
 
 import uvicorn
 from starlette.datastructures import QueryParams
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, Router
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from websockets.exceptions import InvalidState
 
 from hanse import __version__
 from hanse.api import definitions, jobs, metrics, services, submissions
-from hanse.api.requests import PREFIX, SERVICE, error_body, error_response, json_response
+from hanse.api.refusals import answer_or_refuse
+from hanse.api.requests import PREFIX, SERVICE, json_response
 from hanse.api.sorting import Sorter
+from hanse.api.tokens import serve_while_valid, token_of
 from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem, invalid
-from hanse.model.reasons import one_line
 from hanse.net import rpc
 from hanse.net.https import Https
 
@@ -40,8 +40,6 @@ HEALTH_PATHS = frozenset({f"{PREFIX}/health", "/healthZ"})
 _IDLE_SECONDS = 86_400
 _LAST_ANSWERS_SECONDS = 0.25
 _UNCERTIFIED = "hanse.uncertified"
-
-_log = logging.getLogger(__name__)
 
 
 async def _health(request: Request) -> Response:
@@ -90,42 +88,21 @@ class _Gate:
         self._router = router
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "http":
+            await answer_or_refuse(self._route, scope, receive, send)
+        else:
+            await self._router(scope, receive, send)
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self  # makes the router raise HTTPException instead of answering in plain text
+        if scope["path"] in HEALTH_PATHS:
             await self._router(scope, receive, send)
             return
-        scope["app"] = self  # makes the router raise HTTPException instead of answering in plain text
-        answering = False
-
-        async def answer(message: Message) -> None:
-            nonlocal answering
-            answering = True
-            await send(message)
-
-        try:
-            if scope.get("state", {}).get(_UNCERTIFIED) and scope["path"] not in HEALTH_PATHS:
-                raise HanseError(Problem.FORBIDDEN, "this server uses mutual TLS: send a client certificate")
-            if scope["path"] not in HEALTH_PATHS:
-                scope[SERVICE] = self._authenticate(_token(scope), _domain(scope))
-            await self._router(scope, receive, answer)
-        except ClientDisconnect:
-            return
-        except Exception as error:
-            if answering:
-                raise  # cuts the stream, so that the client does not take it for complete
-            await _refusal(error, scope)(scope, receive, send)
-
-
-def _token(scope: Scope) -> str:
-    for name, value in scope["headers"]:
-        if name == b"authorization" and value[:7].lower() == b"bearer ":
-            value = value[7:]
-        elif name != b"token":
-            continue
-        if not value.isascii():
-            raise HanseError(Problem.UNAUTHENTICATED, "the token is not valid")
-        if token := value.strip():
-            return str(token.decode())
-    raise HanseError(Problem.UNAUTHENTICATED, 'no token: send the header "Token: …" or "Authorization: Bearer …"')
+        if scope.get("state", {}).get(_UNCERTIFIED):
+            raise HanseError(Problem.FORBIDDEN, "this server uses mutual TLS: send a client certificate")
+        authenticate = partial(self._authenticate, token_of(scope["headers"]), _domain(scope))
+        scope[SERVICE] = authenticate()
+        await serve_while_valid(authenticate, self._router, scope, receive, send)
 
 
 def _domain(scope: Scope) -> str | None:
@@ -135,21 +112,6 @@ def _domain(scope: Scope) -> str | None:
     if domain == "":  # an unset shell variable must not widen a call to every domain
         raise invalid("?domain= is empty")
     return domain
-
-
-def _refusal(error: Exception, scope: Scope) -> Response:
-    asked = one_line(f"{scope['method']} {scope['path']}")
-    match error:
-        case HanseError():
-            return error_response(error)
-        case HTTPException(status_code=404):
-            return error_response(HanseError(Problem.NOT_FOUND, f"there is no route {asked}"))
-        case HTTPException():
-            return json_response(error_body(invalid(f"{error.detail}: {asked}")), error.status_code, error.headers)
-        case _:
-            _log.error("%s failed", asked, exc_info=error)
-            message = f"{asked} met a bug in hanse ({type(error).__name__}); the server's log has the details"
-            return json_response({"error": {"code": "Internal", "message": message}}, 500)
 
 
 async def serve(

@@ -10,6 +10,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hanse.api.requests import PREFIX, NoQuery, error_response, json_response, read_query, service_of
+from hanse.api.tokens import token_of
 from hanse.console.sessions import MARK, Keys
 from hanse.model.errors import HanseError, Problem
 
@@ -89,8 +90,7 @@ def _token(request: Request) -> str:
     read_query(request, NoQuery)
     if _KEY in request.scope:
         raise HanseError(Problem.FORBIDDEN, "a session cannot open another; use the token itself")
-    headers = request.headers
-    return headers.get("token", "").strip() or headers.get("authorization", "")[len("bearer ") :].strip()
+    return token_of(request.scope["headers"])
 
 
 async def _who(request: Request) -> Response:

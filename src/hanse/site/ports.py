@@ -9,8 +9,8 @@ from typing import NamedTuple
 from starlette.routing import BaseRoute, Router, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from hanse.api.refusals import answer_or_refuse
 from hanse.api.server import serve
-from hanse.site.ingress.app import guarded
 from hanse.site.ingress.proxy import Proxy
 
 
@@ -31,7 +31,8 @@ class Ports(NamedTuple):
         if scope["type"] != "http" or source not in self.neighbours:
             await own(scope, receive, send)
             return
-        await guarded(Proxy(f"ingress of {source}", [partial(_dial, self.neighbours[source])]), scope, receive, send)
+        neighbour = Proxy(f"ingress of {source}", [partial(_dial, self.neighbours[source])])
+        await answer_or_refuse(neighbour, scope, receive, send)
 
 
 async def _dial(port: int) -> socket.socket:

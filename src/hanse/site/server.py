@@ -123,7 +123,7 @@ class Site:
         self._examiner = Examiner(settings, root.issue(SITE_NAME), self, self.partners, self.exchange)
         self.partners.on_cut += [self._remote.cut, *(agent.cut for agent in self._agents)]
         self.ingress = Ingress(
-            domain, self.exchange, lambda token: self._authenticate(token, None).caller, self._guards_ingress
+            domain, self.exchange, lambda token: self._authenticate(token, None), self._guards_ingress
         )
         self._services = Services(self._uplink, self._agents, self._remote.channels)
         self.ingress.directories.append(self._services.find)

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from functools import partial
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -13,8 +14,10 @@ from starlette.responses import JSONResponse
 from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem
 from hanse.model.people import Role
+from hanse.site.audit import Audit
 from hanse.site.ingress.app import Destination, Ingress
 from hanse.site.ingress.proxy import BODY_BYTES, Proxy
+from hanse.site.people.session import Session
 from tests.site.linked import Hub, Network
 
 pytestmark = pytest.mark.anyio
@@ -25,10 +28,10 @@ def anyio_backend():
     return "asyncio", {"use_uvloop": True}
 
 
-def identify(token):
+def sign_in(audit, token):
     if token not in ("submitter", "viewer"):
         raise HanseError(Problem.UNAUTHENTICATED, "the token is not valid")
-    return Caller("alice", person="ada", role=Role(token))
+    return Session(lambda: Caller("alice", person="ada", role=Role(token)), None, audit)
 
 
 def replica(network, name):
@@ -56,7 +59,7 @@ async def rig(tmp_path):
     async with Network.open(tmp_path) as network, httpx.AsyncClient(trust_env=False, timeout=60, verify=False) as http:
         hub, rig = Hub(network), SimpleNamespace(network=network, needs_token=True)
         rig.alice, rig.bob = [
-            Ingress(name, (await hub.site(name)).exchange, identify, lambda: rig.needs_token)
+            Ingress(name, (await hub.site(name)).exchange, partial(sign_in, Audit(tmp_path)), lambda: rig.needs_token)
             for name in ("alice", "bob")
         ]
         url = network.serve(rig.alice)
@@ -119,7 +122,7 @@ async def test_refusals_name_their_cause(rig):
         ("none.alice.svc", b"", 404, "alice has no service 'none'"),
         ("model.carol.svc", b"", 404, "no domain 'carol'"),
         ("idle.alice.svc", b"", 503, "it has no ready replica"),
-        ("idle.alice.svc", bytes(BODY_BYTES + 1), 413, "takes 32 MiB"),
+        ("idle.alice.svc", bytes(BODY_BYTES + 1), 413, "the limit is 32 MiB"),
     ):
         answer = await rig.ask(host, content=content)
         assert (answer.status_code, words in answer.text) == (status, True), answer.text

@@ -1,25 +1,26 @@
 """A domain's ingress: a request with `Host: <service>.<domain>.svc` reaches that service, here or at a partner."""
 
 import asyncio
-import logging
 import re
 from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import unquote
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hanse.api.requests import error_response, json_response
+from hanse.api.refusals import answer_or_refuse
+from hanse.api.requests import read_body
+from hanse.api.tokens import no_token, serve_while_valid, token_in
 from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.people import Role
 from hanse.model.record import Record
-from hanse.site.ingress.proxy import BODY_BYTES, Headers, check_head, end_to_end, read_whole, target_of
+from hanse.site.ingress.proxy import BODY_BYTES, Headers, check_head, end_to_end, target_of
 from hanse.site.partners.exchange import Exchange, Topic
-
-log = logging.getLogger(__name__)
+from hanse.site.people.session import Session
 
 CALLER = "hanse.caller"  # the key in the ASGI scope; None for a request from a partner
 ANYONE = "@ingress"  # the person, where the ingress asks for no token
@@ -53,14 +54,14 @@ _PASS_ON = Topic("ingress", _Request, _Response)
 
 class Ingress:
     def __init__(
-        self, domain: str, exchange: Exchange, identify: Callable[[str], Caller], needs_token: Callable[[], bool]
+        self, domain: str, exchange: Exchange, sign_in: Callable[[str], Session], needs_token: Callable[[], bool]
     ) -> None:
-        """`identify(token)` raises HanseError."""
+        """`sign_in(token)` raises HanseError."""
         # Asked in turn, for each request, which service has a name.
         self.directories: list[Callable[[str], Awaitable[Destination | None]]] = []
         self._domain = domain
         self._exchange = exchange
-        self._identify = identify
+        self._sign_in = sign_in
         self._needs_token = needs_token
         self._fixed: dict[str, Destination] = {}
         exchange.handle(_PASS_ON, self._from_partner)
@@ -72,10 +73,13 @@ class Ingress:
         if scope["type"] != "http":
             await send({"type": "websocket.close"})
             return
-        await guarded(self._route, scope, receive, send)
+        await answer_or_refuse(self._enter, scope, receive, send)
 
-    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
-        caller, headers = self._admit(scope["headers"])
+    async def _enter(self, scope: Scope, receive: Receive, send: Send) -> None:
+        admit = partial(self._admit, scope["headers"])
+        await serve_while_valid(admit, partial(self._route, *admit()), scope, receive, send)
+
+    async def _route(self, caller: Caller, headers: Headers, scope: Scope, receive: Receive, send: Send) -> None:
         host = Request(scope).headers.get("host", "").lower()
         if not (named := _HOST.fullmatch(host)):
             raise invalid(f"the Host header must be SERVICE.{self._domain}.svc, and is {host[:100]!r}")
@@ -84,7 +88,8 @@ class Ingress:
             destination = await self._find(service, domain)
             await destination.app({**scope, "headers": _from(domain, headers), CALLER: caller}, receive, send)
             return
-        request = _Request(service, scope["method"], target_of(scope), headers, await read_whole(scope, receive))
+        body = await read_body(Request(scope, receive), BODY_BYTES)
+        request = _Request(service, scope["method"], target_of(scope), headers, body)
         reply = await self._exchange.ask(domain, _PASS_ON, request, _PARTNER_SECONDS)
         if not 200 <= reply.status < 600 or not check_head(reply.headers):
             raise HanseError(Problem.UNAVAILABLE, f"the answer of {service} at {domain} is not valid HTTP")
@@ -94,24 +99,22 @@ class Ingress:
 
     def _admit(self, headers: Headers) -> tuple[Caller, Headers]:
         """Gives the headers without the site's token, which no app or partner may see."""
-        caller, refusal, kept = None, None, []
+        session, refusal, kept = None, None, []
         for name, value in headers:
-            bearer = name == b"authorization" and value[:7].lower() == b"bearer "
-            if bearer or name == b"token":
+            if token := token_in(name, value):
                 try:
-                    caller = self._identify(value[7 * bearer :].strip().decode(errors="replace"))
+                    session = self._sign_in(token)
                     continue
                 except HanseError as error:
                     refusal = refusal or error
-            if name != b"token":
+            if name != b"token":  # a bearer token that the site does not know may be the app's own
                 kept.append((name, value))
         if not self._needs_token():
-            return Caller(self._domain, person=caller.person if caller else ANYONE, role=Role.ADMIN), kept
-        if caller is None:
-            advice = 'no token: send the header "Token: …" or "Authorization: Bearer …"'
-            raise refusal or HanseError(Problem.UNAUTHENTICATED, advice)
-        caller.require(Role.SUBMITTER, "ingress.request")
-        return caller, kept
+            return Caller(self._domain, person=session.caller.person if session else ANYONE, role=Role.ADMIN), kept
+        if session is None:
+            raise refusal or no_token()
+        session.require(Role.SUBMITTER, "ingress.request")
+        return session.caller, kept
 
     async def _find(self, service: str, source: str) -> Destination:
         found = self._fixed.get(service)
@@ -156,32 +159,5 @@ class Ingress:
         return _Response(head["status"], list(head.get("headers", ())), bytes(body))
 
 
-async def guarded(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
-    """Turns what `app` raises into an answer."""
-    answering = False
-
-    async def answer(message: Message) -> None:
-        nonlocal answering
-        answering = True
-        await send(message)
-
-    try:
-        await app(scope, receive, answer)
-    except ClientDisconnect:
-        return
-    except Exception as error:
-        if answering:
-            raise  # cuts the stream, so that the client does not take it for complete
-        await _refusal(error)(scope, receive, send)
-
-
 def _from(domain: str, headers: Headers) -> Headers:
     return [*(pair for pair in headers if pair[0] != _SOURCE), (_SOURCE, domain.encode())]
-
-
-def _refusal(error: Exception) -> Response:
-    if isinstance(error, HanseError):
-        return error_response(error)
-    log.error("a request to the ingress failed", exc_info=error)
-    message = f"the ingress met a bug in hanse ({type(error).__name__}); the site's log has the details"
-    return json_response({"error": {"code": "Internal", "message": message}}, 500)

@@ -11,6 +11,7 @@ import h11
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
+from hanse.api.requests import read_body
 from hanse.model.errors import HanseError, Problem, invalid
 
 Headers = list[tuple[bytes, bytes]]
@@ -43,7 +44,7 @@ class Proxy:
         self._turn = turn
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = _encoded(scope, await read_whole(scope, receive))
+        request = _encoded(scope, await read_body(Request(scope, receive), BODY_BYTES))
         passing = asyncio.create_task(self._pass_on(scope["method"], request, send))
         leaving = asyncio.ensure_future(receive())  # after the body, only the caller's going is left to hear of
         try:
@@ -127,16 +128,3 @@ def end_to_end(headers: Headers) -> Headers:
 
 def check_head(headers: Headers) -> bool:
     return all(_NAME.fullmatch(name) and _VALUE.fullmatch(value) for name, value in headers)
-
-
-async def read_whole(scope: Scope, receive: Receive) -> bytes:
-    request, body = Request(scope, receive), bytearray()
-    declared = request.headers.get("content-length", "")
-    if not (declared.isdecimal() and (len(declared) > 12 or int(declared) > BODY_BYTES)):
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > BODY_BYTES:
-                break
-        else:
-            return bytes(body)
-    raise HanseError(Problem.TOO_LARGE, f"the request body is too large: the ingress takes {BODY_BYTES >> 20} MiB")

@@ -36,7 +36,7 @@ class Session:
         self._audit = audit
 
     async def call(self, call: Call[R]) -> R:
-        caller, needed = self._identify(), role_for(call)  # asked again, so that a revoked token ends its streams
+        caller, needed = self._identify(), role_for(call)  # asked again, as one request may make many calls
         if needed is Role.VIEWER:
             answer = await self._answer(call, caller)
             self._identify()  # it may have been revoked while the call waited for a change
