@@ -11,7 +11,7 @@ from hanse.model import limits
 from hanse.model.calls import Verb
 from hanse.model.definitions import Schedule
 from hanse.model.errors import HanseError
-from hanse.model.jobs import JobSpec, Party, Task
+from hanse.model.jobs import JobSpec, Party, Rollout, Task
 from hanse.model.nodes import Node
 from hanse.model.orders import Exited, Launch, Started
 from hanse.model.views import Approval
@@ -216,3 +216,32 @@ def test_a_domain_with_too_much_unfinished_is_refused_and_keeps_what_was_accepte
     hub.submit("c")
     hub.commit()
     assert hub.names() == ["a", "b", "other", "c"]
+
+
+@pytest.mark.parametrize(("hours", "expected"), [(1, [1]), (48, [1, -46])])
+def test_a_clock_that_is_set_back_repeats_no_turn_and_one_that_was_wrong_stalls_none(hub, hours, expected):
+    hourly(hub)
+    hub.commit(after=3600)
+    hub.now -= hours * 3600
+    hub.restart()
+    hub.commit()
+    hub.commit(after=3600)
+    assert hub.names() == [turn(hours) for hours in expected]
+
+
+def test_of_two_creations_of_a_service_one_succeeds(hub):
+    def submit(name, since=None):
+        tasks = (Task("group-0", (Party("alice", serves_as="s"),)),)
+        revision = JobSpec(name, "alice", tasks, service=Rollout("s", since=since))
+        hub.ledger.submit(name, revision, {"alice": Approval.APPROVED}, "", hub.now)
+
+    submit("first")
+    with pytest.raises(HanseError, match='service "s" already exists'):
+        submit("rival")
+    submit("update", since=hub.now)
+    hub.commit()
+    hub.delete("first")
+    hub.delete("update")
+    submit("anew")  # while the replicas of the last are still stopping
+    hub.commit()
+    assert hub.names() == ["anew"]

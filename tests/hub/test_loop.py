@@ -8,6 +8,7 @@ import pytest
 
 from hanse.core import reports
 from hanse.core.events import Linked, Reported
+from hanse.hub import wall_clock
 from hanse.hub.domains import Domains
 from hanse.hub.job_calls import JobCalls
 from hanse.hub.ledger import Ledger, Timing
@@ -77,3 +78,15 @@ async def test_a_restarted_job_is_delivered_though_its_caller_has_gone():
     await asyncio.sleep(0)
     restarting.cancel()
     await asyncio.wait_for(asked.wait(), 10)
+
+
+async def test_a_clock_that_is_set_back_takes_the_stored_timers_with_it(monkeypatch):
+    loop, reloads = await hub_with(waiting=["bob"]), []
+    loop.on_reload = lambda: reloads.append(True)
+    since = loop.ledger.store.job("waiting").state.tasks[0].status.since
+    monkeypatch.setattr(wall_clock, "time", SimpleNamespace(time=lambda: time.time() - 3600, monotonic=time.monotonic))
+    for _ in range(2):
+        await loop.change(lambda now: None)
+    assert loop.ledger.store.job("waiting").state.tasks[0].status.since == pytest.approx(since - 3600, abs=60)
+    assert loop.ledger.world.now < since
+    assert len(reloads) == 1

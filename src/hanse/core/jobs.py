@@ -190,7 +190,8 @@ def _queue_ready(world: World, job: Job, tasks: list[TaskOf]) -> None:
 
 def _finish(world: World, job: Job, tasks: list[TaskOf]) -> None:
     run = job.state.run
-    at = max(run.opened_at, *(task.state.outcome.at for task in tasks if task.state.outcome))
+    # Even if the clock was set back meanwhile, it does not end before it began.
+    at = max(run.opened_at, run.started_at or 0, *(task.state.outcome.at for task in tasks if task.state.outcome))
     failed = _first_failure(tasks)
     cut_short = run.halt and any(
         isinstance(task.state.status, Ended) and task.state.status.reason == run.halt.reason for task in tasks
@@ -211,7 +212,7 @@ def _finish(world: World, job: Job, tasks: list[TaskOf]) -> None:
         record(job, at, outcome.phase.lower(), outcome.reason)
         ttl = rollout.KEPT_SECONDS if outcome.reason.code is Code.REPLACED else ttl
     if job.state.deleted_at is None:
-        job.state.expires_at = at + (world.default_ttl if ttl is None else ttl)
+        job.state.expires_at = min(at, world.now) + (world.default_ttl if ttl is None else ttl)
     else:
         forget(world, job)
 

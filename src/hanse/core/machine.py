@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from hanse.core import attempts, commands, jobs, reports, rollout, seating, setbacks
+from hanse.core import attempts, clock, commands, jobs, reports, rollout, seating, setbacks
 from hanse.core.events import (
     Abandoned,
     Commanded,
@@ -60,9 +60,17 @@ class Machine:
         self._alarms: list[tuple[float, str]] = []  # a heap; an entry counts only if `_wakes` agrees
 
     def restore(
-        self, nodes: Iterable[NodeState], unfinished: Iterable[Job], now: float, peers: Iterable[str] = ()
+        self,
+        nodes: Iterable[NodeState],
+        unfinished: Iterable[Job],
+        now: float,
+        peers: Iterable[str] = (),
+        set_back: float = 0,
     ) -> None:
-        """After a restart. Every node and peer has its whole time-out, from now, to come back."""
+        """After a restart, or after the clock was set back by so many seconds.
+
+        Every node and peer has its whole time-out, from now, to come back.
+        """
         world = self.world
         world.now, world.roll_call_ends = now, now + _ROLL_CALL
         world.peers = dict.fromkeys(peers, now)
@@ -72,6 +80,8 @@ class Machine:
             self._offer(node.node.id)
         for job in unfinished:
             world.jobs[job.id] = job
+            if clock.follow(job, now, set_back):
+                world.effects.jobs[job.id] = job
             for task in tasks_of(job):
                 self._restore_claim(task)
             self._index(job, since=0)

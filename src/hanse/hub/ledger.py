@@ -22,7 +22,7 @@ from hanse.hub.meters import Meters
 from hanse.hub.peering.directory import Directory
 from hanse.hub.peering.outbox import Outbox
 from hanse.hub.registry import Kept, Registry, key_of
-from hanse.hub.revisions import Revisions
+from hanse.hub.revisions import Revisions, require_one_creation
 from hanse.model import limits
 from hanse.model.definitions import Definition
 from hanse.model.errors import HanseError, Problem
@@ -69,7 +69,7 @@ class Ledger:
             self._strikes[culprit] += 1
         return [Abandoned(id) for id, strikes in self._strikes.items() if strikes >= _STRIKES]
 
-    def reload(self, now: float) -> None:
+    def reload(self, now: float, set_back: float = 0) -> None:
         """Forgets all that is not durable. Every node then counts as unlinked."""
         store = self.store
         self.registry = Registry(kept for _, kept in self._definitions.items())
@@ -78,7 +78,8 @@ class Ledger:
         for kind in ("flavor", "queue", "queuealias"):
             for kept in self.registry.all(kind):
                 self._tell_scheduler(kept.definition, now)
-        self.machine.restore((node for _, node in self._nodes.items()), store.unfinished(), now, self.peers.names)
+        nodes = (node for _, node in self._nodes.items())
+        self.machine.restore(nodes, store.unfinished(), now, self.peers.names, set_back)
         self._phases = {job.id: phase_of(job) for job in self.world.jobs.values()}
         self._load = Load(self.world.jobs.values())
         self._revision = self.feed.revision
@@ -149,6 +150,7 @@ class Ledger:
     # Changing. Nothing is durable before `commit`.
 
     def submit(self, id: str, spec: JobSpec, approvals: dict[str, Approval], draft: str, now: float) -> Job:
+        require_one_creation(self.world, spec)
         span = self.peers.span_of(spec)
         return self._add(id, Submitted(id, self._revision + 1, spec, approvals, draft, span), now)
 

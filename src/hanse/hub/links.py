@@ -13,6 +13,7 @@ from hanse.hub.relay import Relay
 from hanse.model.calls import Call, FindSite, OfferNode, OpenRelay
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import check_name
+from hanse.model.nodes import Node
 from hanse.model.orders import Forget, Holding, Order, Report, Started
 from hanse.net.channel import LINK_PATH, SITE, Channel, Message
 from hanse.net.enrolment import hear_application
@@ -122,8 +123,12 @@ class Links:
                 raise HanseError(Problem.FORBIDDEN, f"agent {node_id} may only offer its own node")
             check_name("the node's name", call.node.name, 63)
             _replace(self._agents, node_id, channel)
-            await loop.change(lambda now: loop.ledger.apply(Linked(call.node, root), now))
+            await loop.change(lambda now: link(call.node, now))
             return None
+
+        def link(node: Node, now: float) -> None:
+            if not channel.closed:  # else a reload has dropped it, and no Unlinked would follow
+                loop.ledger.apply(Linked(node, root), now)
 
         def on_message(message: Message) -> None:
             nonlocal listed

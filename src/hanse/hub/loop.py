@@ -9,9 +9,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
+from hanse.core.clock import TOLERANCE
 from hanse.core.events import Effects, Event
 from hanse.hub import timetable
 from hanse.hub.ledger import Ledger
+from hanse.hub.wall_clock import WallClock
 from hanse.model.errors import HanseError, Problem
 from hanse.model.orders import Order
 
@@ -32,6 +34,7 @@ class Loop:
         self.on_reload: Callable[[], None] = lambda: None
         self._domains = domains
         self._loop = asyncio.get_running_loop()
+        self._clock = WallClock()
         self._batch: list[_Change] = []
         self._alarm: asyncio.TimerHandle | None = None
         self._lingering: asyncio.TimerHandle | None = None
@@ -81,8 +84,11 @@ class Loop:
         self._batch.append((change, future))
 
     def _flush(self) -> None:
-        batch, self._batch, self._lingering, now = self._batch, [], None, time.time()
+        batch, self._batch, self._lingering = self._batch, [], None
+        now, set_back = self._clock.read()
         try:
+            if set_back > TOLERANCE:
+                self._follow_the_clock(now, set_back)
             answers = [_attempt(change, now) for change, _ in batch]
             if self._timetable_at <= now:
                 self._timetable_at = timetable.run(self.ledger, self._domains, now)
@@ -97,6 +103,14 @@ class Loop:
         for (_, future), answer in zip(batch, answers, strict=True):
             if future is not None and not future.done():
                 (future.set_exception if isinstance(answer, HanseError) else future.set_result)(answer)
+
+    def _follow_the_clock(self, now: float, set_back: float) -> None:
+        """Starts afresh, as a restart would, since every timer in memory is by the old clock."""
+        log.warning("the clock was set back by %.0f s", set_back)
+        self._alarm_at = math.inf
+        self.ledger.reload(now, set_back)
+        self.review_timetable()
+        self.on_reload()
 
     def _recover(self, error: Exception, now: float) -> HanseError:
         """Goes back to what is durable, exactly as a restart would."""

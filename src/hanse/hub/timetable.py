@@ -18,6 +18,9 @@ from hanse.model.errors import HanseError
 from hanse.model.resources import describe_duration
 from hanse.model.views import Approval
 
+# After the clock is set back, no turn is taken twice. But a step beyond this many seconds corrects a wrong clock.
+_LONGEST_REPEAT = 3 * 3600
+
 
 def run(ledger: Ledger, domains: Collection[str], now: float) -> float:
     """Returns when to run again. Run it also when a schedule changes, or one of its jobs finishes."""
@@ -57,6 +60,8 @@ def _delete(ledger: Ledger, job: Job, schedule: Schedule, note: str, now: float)
 
 def _take_turn(ledger: Ledger, kept: Kept, schedule: Schedule, domains: Collection[str], now: float) -> Kept:
     """Of several missed turns, only the latest is taken."""
+    if (kept.turn or kept.created_at) > now + _LONGEST_REPEAT:
+        return replace(kept, turn=now)
     latest = next(turns(schedule, math.floor(now) + 1, backwards=True), None)
     if latest is None or (turn := latest.timestamp()) <= (kept.turn or kept.created_at):
         return kept
