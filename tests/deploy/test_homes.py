@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from hanse.cli.client.http import self_contained
 from hanse.cli.main import main
 from hanse.home.server_files import SiteFile
 from hanse.net.joining import Join
@@ -53,6 +52,12 @@ def test_a_home_serves_one_command(refusal, tmp_path, owner, command):
     assert f"is the home of `hanse {owner}`" in refusal(command)
 
 
+def test_up_does_not_write_over_a_client_file_that_somebody_was_given(refusal, tmp_path):
+    (path := tmp_path / "client.json").write_text(content := '{"url": "https://hub", "token": "the only copy"}')
+    assert "which would be lost" in refusal("up")
+    assert path.read_text() == content
+
+
 @pytest.mark.parametrize(("content", "words"), [('{"version": 2, "new": 1}', "newer hanse"), ("{", "is damaged")])
 def test_a_file_that_cannot_be_understood_is_left_alone(refusal, tmp_path, content, words):
     (tmp_path / "hub.json").write_text(content)
@@ -77,11 +82,3 @@ def test_the_only_address_of_a_hub_or_site_is_not_forgotten(refusal, tmp_path, r
     (path := tmp_path / f"{role}.json").write_text(content := json.dumps({"version": 1, "domain": "alice", **kept}))
     assert f"{option} cannot be empty" in refusal(role, option, "")
     assert path.read_text() == content
-
-
-def test_a_copied_client_file_takes_its_authority_along_but_never_the_server_s_key(tmp_path):
-    certificate = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
-    (tmp_path / "server.pem").write_text("the server's key\n" + certificate)
-    entry = {"url": "https://site", "token": "t", "ca": "server.pem"}
-    (tmp_path / "client.json").write_text(json.dumps({"domains": {"alice": entry}}))
-    assert json.loads(self_contained(tmp_path / "client.json"))["domains"]["alice"] == {**entry, "ca": certificate}

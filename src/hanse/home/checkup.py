@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from hanse.api.checkup import disk, ways_to
-from hanse.home.layout import site_dir
+from hanse.home.layout import server_of, site_dir
 from hanse.home.server_files import AgentFile, SiteFile
 from hanse.model.confinement import Confinement
 from hanse.model.errors import HanseError
@@ -17,9 +17,9 @@ from hanse.site.checkup import PARTS, machine
 
 
 def check_without_server(home: Path) -> list[Section]:
-    if (home / "site.json").exists():
+    if server_of(home) == "site":
         return _check_site(home)
-    if (home / "hub.json").exists():
+    if server_of(home) == "hub":
         return [Section("this machine", tuple(disk(home, {"store": "hub"})))]
     folder = next(path for path in (home, *home.parents) if path.is_dir())
     parts = {"tables": "domains/*/data", "jobs and their logs": "domains/*/nodes", "servers' logs": "logs"}

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from hanse import __version__
+from hanse.home.json_files import read_json, write_json
 from hanse.home.layout import home_dir
 from hanse.model.errors import HanseError, Problem, invalid
-from hanse.net.files import write_atomically
 
 _VERSION = 1
 
@@ -25,29 +24,19 @@ class Contexts(msgspec.Struct):
 
     @classmethod
     def read(cls) -> "Contexts":
-        path = config_dir() / "contexts.json"
         try:
-            stored = msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
-            if (version := msgspec.convert(stored, _Versioned).version) > _VERSION:
-                raise invalid(f"{path} has format {version}, from a newer hanse than this {__version__}")
-            return msgspec.convert(stored, cls)
+            return read_json(config_dir() / "contexts.json", cls, _VERSION)
         except (FileNotFoundError, NotADirectoryError):
             return cls()
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise invalid(f"{path} is damaged: {error}") from None
 
     def write(self) -> None:
-        write_atomically(config_dir() / "contexts.json", msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+        write_json(config_dir() / "contexts.json", self)
 
     def named(self, name: str) -> Context:
         if name not in self.contexts:
             known = ", ".join(self.contexts) or "none; see `hanse context add`"
             raise HanseError(Problem.NOT_FOUND, f"there is no context {name[:63]!r} (known: {known})")
         return self.contexts[name]
-
-
-class _Versioned(msgspec.Struct):
-    version: int
 
 
 def config_dir() -> Path:

@@ -5,46 +5,24 @@ import socket
 import ssl
 import time
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import ClassVar
 
-import msgspec
+from msgspec.structs import replace
 
-from hanse import __version__
-from hanse.home.nodes import image_named
-from hanse.model.errors import invalid
-from hanse.model.resources import parse_duration, parse_quantity
+from hanse.home.client_file import CLIENT_FILE, ClientFile, Entry
+from hanse.home.json_files import read_json
+from hanse.home.remembered import Remembered
+from hanse.model.errors import HanseError, invalid
 from hanse.model.settings import CERTIFICATE_SECONDS, Tls
 from hanse.net import https
-from hanse.net.addresses import EVERYWHERE, bind, check_url, host_of, join_address, port_of, split_address
-from hanse.net.files import write_atomically
+from hanse.net.addresses import EVERYWHERE, bind, host_of, join_address, port_of, split_address
 from hanse.net.keys import Identity, hash_token, new_token
-from hanse.net.proxies import check_proxy, is_loopback
+from hanse.net.proxies import is_loopback
 
-_VERSION = 1
-_ROLES = ("up", "hub", "site", "agent")
 _LONGEST_CERTIFICATE = 825 * 86_400  # macOS refuses a server's that lasts longer
-T = TypeVar("T")
 
 
-class _Versioned(msgspec.Struct):
-    version: int
-
-
-def read_versioned(path: Path, kind: type[T], newest: int) -> T:
-    content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-    try:
-        if (version := msgspec.json.decode(content, type=_Versioned).version) > newest:
-            raise invalid(f"{path} has format {version}, from a newer hanse than this {__version__}")
-        return msgspec.json.decode(content, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise invalid(f"{path} is damaged: {error}") from error
-
-
-class ServerFile(msgspec.Struct, forbid_unknown_fields=True):
-    """A field has the name of the option that sets it."""
-
-    role: ClassVar[str]
-    version: int = _VERSION
+class ServerFile(Remembered):
     listen: str = ""
     urls: tuple[str, ...] = ()
     tls: str = "auto"
@@ -55,24 +33,7 @@ class ServerFile(msgspec.Struct, forbid_unknown_fields=True):
     proxy: str = ""
     token_hash: str = ""
 
-    @classmethod
-    def read(cls, home: Path) -> Self:
-        path = home / f"{cls.role}.json"
-        if not path.exists():
-            require_unclaimed(home, cls.role)
-            return cls()
-        return read_versioned(path, cls, _VERSION)
-
-    def write(self, home: Path) -> None:
-        _write_json(home / f"{self.role}.json", self)
-
-    def follow(self, options: dict[str, Any]) -> None:
-        """An option that is given replaces the one remembered. An empty one brings its default back."""
-        for name, value in options.items():
-            if value == "" and name != "ingress":  # there it means none
-                setattr(self, name, getattr(type(self)(), name))
-            elif value is not None and value != ():
-                setattr(self, name, _parse(name, value))
+    def check(self) -> None:
         if self.tls_key and not self.tls_cert:
             raise invalid("--tls-key needs --tls-cert")
         if self.tls == "off" and (self.tls_cert or self.client_ca):
@@ -117,37 +78,31 @@ class ServerFile(msgspec.Struct, forbid_unknown_fields=True):
         https.Https(tls)
         return tls
 
-    def publish(self, home: Path, tls: Tls | None, *, domain: str = "", ingress: str = "") -> None:
+    def publish(self, home: Path, tls: Tls | None, *, domain: str = "", ingress: str = "", token: str = "") -> None:
         """Writes this file, and `client.json` for the hub or for the site of `domain`.
 
-        Only `client.json` has the token itself. If its owner has taken it away, it stays away.
+        Only `client.json` has the token itself. If its owner has taken it away, it stays away until one is given.
         """
-        path, kept = home / "client.json", dict[str, Any]()
-        with contextlib.suppress(OSError, LookupError, TypeError, ValueError, msgspec.DecodeError):
-            document = msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
-            kept = dict(document["domains"][domain] if domain else document)
-        token = str(kept.get("token", ""))
+        kept = Entry()
+        with contextlib.suppress(OSError, HanseError):
+            earlier = read_json(home / CLIENT_FILE, ClientFile, 1)
+            kept = earlier.domains.get(domain, kept) if domain else earlier
         if not self.token_hash:
             token = new_token()
             self.token_hash = hash_token(token)
-        if token:
+        if token := token or kept.token:
             # The operator's certificate names the public host, and its own also names loopback.
             url = self.public_urls()[0] if self.tls_cert else self.own_url("127.0.0.1")
-            theirs = {key: kept[key] for key in ("certificate", "key") if self.client_ca and key in kept}
-            entry = {
-                "url": url,
-                "grpc": join_address(host_of(url), port_of(url)),
-                "token": token,
-                **client_files(home, tls),
-                **theirs,
-                **({"ingress": ingress} if ingress else {}),
-            }
-            _write_json(path, {"version": 1, **({"domains": {domain: entry}} if domain else {**entry, "domains": {}})})
+            entry = entry_for(home, url, token, tls, ingress)
+            if self.client_ca:  # only the owner can have put them there
+                entry = replace(entry, certificate=kept.certificate, key=kept.key)
+            file = ClientFile(domains={domain: entry}) if domain else ClientFile.of(entry, {})
+            file.write(home / CLIENT_FILE)
         self.write(home)
 
 
 class HubFile(ServerFile):
-    role: ClassVar[str] = "hub"
+    server: ClassVar[str] = "hub"
     listen: str = "127.0.0.1:7443"
     lost_after: float = 30
     keep_finished: float = 30 * 86_400
@@ -156,7 +111,7 @@ class HubFile(ServerFile):
 
 
 class SiteFile(ServerFile):
-    role: ClassVar[str] = "site"
+    server: ClassVar[str] = "site"
     listen: str = "127.0.0.1:7444"
     gateway: str = ""
     gateway_listen: str = ""
@@ -176,7 +131,7 @@ class SiteFile(ServerFile):
 
 
 class AgentFile(ServerFile):
-    role: ClassVar[str] = "agent"
+    server: ClassVar[str] = "agent"
     gateway: str = ""
     address: str = ""
     cpu: int | None = None  # None: this machine's
@@ -206,48 +161,12 @@ class AgentFile(ServerFile):
         return identity
 
 
-def require_unclaimed(home: Path, role: str) -> None:
-    """Two servers in one home would write over each other's `client.json`."""
-    for other in _ROLES:
-        if (home / f"{other}.json").exists():
-            raise invalid(f"{home} is the home of `hanse {other}`; give `hanse {role}` its own with --home")
-
-
-def client_files(home: Path, tls: Tls | None) -> dict[str, str]:
-    """What `client.json` says of a server's TLS. Paths are from the home folder, so that it can be copied."""
+def entry_for(home: Path, url: str, token: str, tls: Tls | None, ingress: str = "") -> Entry:
+    """What `client.json` says of a server. Paths are from the home folder, so that it can be copied."""
+    entry = Entry(url, join_address(host_of(url), port_of(url)), token, ingress)
     if tls is None:
-        return {}
+        return entry
     folder = Path(tls.folder).relative_to(home)
-    files = {"ca": tls.certificate or str(folder / https.AUTHORITY)}
     if tls.mutual and not tls.client_ca:
-        files |= {"certificate": str(folder / https.CLIENT_CERTIFICATE), "key": str(folder / https.CLIENT_KEY)}
-    return files
-
-
-def _write_json(path: Path, content: object) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(content)) + b"\n")
-
-
-def _parse(name: str, value: Any) -> object:
-    option = f"--{name.replace('_', '-')}"
-    match name:
-        case "listen" | "ingress" | "gateway_listen" if value:
-            return join_address(*split_address(value))
-        case "urls" | "hubs":
-            return tuple(dict.fromkeys(check_url(option.removesuffix("s"), url) for url in value if url))
-        case "gateway" | "site":
-            return check_url(option, value)
-        case "tls_cert" | "tls_key" | "client_ca":
-            return str(Path(value).expanduser().absolute())
-        case "proxy":
-            return check_proxy(value)
-        case "cpu" | "memory":
-            return parse_quantity(name, value)
-        case "nodes":
-            return tuple(filter(None, value))
-        case "images":
-            return dict(map(image_named, filter(None, value)))
-        case "lost_after" | "keep_finished" | "keep_deleted" | "certificate_lifetime":
-            return parse_duration(option, value)
-        case _:
-            return value
+        entry = replace(entry, certificate=str(folder / https.CLIENT_CERTIFICATE), key=str(folder / https.CLIENT_KEY))
+    return replace(entry, ca=tls.certificate or str(folder / https.AUTHORITY))

@@ -1,27 +1,26 @@
 """What `hanse up` runs in a home: its options, ports and tokens, kept in `up.json` from one start to the next."""
 
 from pathlib import Path
+from typing import ClassVar, Self
 
-import msgspec
-
-from hanse.home.layout import site_dir
+from hanse.home.client_file import CLIENT_FILE, ClientFile, Entry
+from hanse.home.layout import server_of, site_dir
 from hanse.home.nodes import parse_node, with_gateway
-from hanse.home.server_files import client_files, read_versioned, require_unclaimed
+from hanse.home.remembered import Remembered
+from hanse.home.server_files import entry_for
 from hanse.model.errors import invalid
 from hanse.model.names import check_name
 from hanse.model.nodes import Node
 from hanse.model.settings import HubSettings, Policy, SiteSettings, Tls
 from hanse.net import https
-from hanse.net.files import write_atomically
 from hanse.net.keys import HUB, Root, hash_token, new_token
 
-_VERSION = 1
 KUSCIAS_PORTS = (8082, 8083)
-DOORS = ("kuscia/http", "kuscia/grpc")  # their names in `ports`
+KUSCIA_PORT_NAMES = ("kuscia/http", "kuscia/grpc")  # among `ports`
 
 
-class Plan(msgspec.Struct, forbid_unknown_fields=True):
-    version: int = _VERSION
+class UpFile(Remembered):
+    server: ClassVar[str] = "up"
     domains: tuple[str, ...] = ("alice", "bob")
     cpu: int | None = None  # None: this machine's
     memory: int | None = None
@@ -41,12 +40,11 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
     enrolment_tokens: dict[str, str] = {}
 
     @classmethod
-    def read(cls, home: Path) -> "Plan":
-        path = home / "up.json"
-        if not path.exists():
-            require_unclaimed(home, "up")
-            return cls()
-        return read_versioned(path, cls, _VERSION)
+    def read(cls, home: Path) -> Self:
+        if server_of(home) is None and (home / CLIENT_FILE).exists():  # its token may be the only copy
+            advice = f"give `hanse up` another folder with --home, or move {CLIENT_FILE} away"
+            raise invalid(f"{home} has the {CLIENT_FILE} of other servers, which would be lost; {advice}")
+        return super().read(home)
 
     def check(self) -> None:
         if self.kuscia and self.tls != "off":
@@ -74,18 +72,16 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
         if tls := self._tls(home):
             https.prepare(tls)
         sites = {domain: self._entry(home, domain) for domain in self.domains}
-        client = {"version": 1, **self._entry(home, "hub"), "domains": sites}
+        kuscia = None
         if self.kuscia:
-            http, grpc = (f"127.0.0.1:{self.ports[name]}" for name in DOORS)
-            client["kuscia"] = {"url": f"https://{http}", "grpc": grpc}
-        for name, content in (("up.json", self), ("client.json", client)):
-            write_atomically(home / name, msgspec.json.format(msgspec.json.encode(content)) + b"\n")
+            http, grpc = (f"127.0.0.1:{self.ports[name]}" for name in KUSCIA_PORT_NAMES)
+            kuscia = Entry(f"https://{http}", grpc)
+        super().write(home)
+        ClientFile.of(self._entry(home, "hub"), sites, kuscia).write(home / CLIENT_FILE)
 
-    def _entry(self, home: Path, name: str) -> dict[str, str]:
-        entry = {"url": self.url(name), "grpc": self.url(name).partition("://")[2], "token": self.tokens[name]}
-        if port := self.ports.get(ingress_of(name)):
-            entry["ingress"] = f"http://127.0.0.1:{port}"
-        return entry | client_files(home, self._tls(home))
+    def _entry(self, home: Path, name: str) -> Entry:
+        ingress = f"http://127.0.0.1:{port}" if (port := self.ports.get(ingress_of(name))) else ""
+        return entry_for(home, self.url(name), self.tokens[name], self._tls(home), ingress)
 
     def _tls(self, home: Path) -> Tls | None:
         return None if self.tls == "off" else Tls(str(home / "tls"), mutual=self.tls == "mutual")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack, cast
 
 import msgspec
 
-from hanse.cli.client.http import segment
+from hanse.api.paths import segment
 from hanse.model.calls import Applied, JobPage
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.graphs import Step

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, Unpack, cast
 
 import msgspec
 
-from hanse.cli.client.http import locate
+from hanse.api.paths import locate
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import split
 from hanse.model.views import FINAL, JobView, Phase, Why, in_one_line

@@ -4,7 +4,7 @@ import os
 import ssl
 from typing import TypedDict, Unpack
 
-from hanse.cli.client.http import Endpoints
+from hanse.home.client_file import ClientFile
 from hanse.home.contexts import resolve
 from hanse.home.layout import home_dir
 from hanse.model.errors import invalid
@@ -38,9 +38,11 @@ def find_server(domain: str | None, **place: Unpack[Place]) -> tuple[Server, str
     if stray := place.keys() & {"ca", "certificate", "key"}:
         raise invalid(f"{min(stray)} goes with a url; a home's client.json names its own")
     context = resolve(os.fspath(place["home"]) if "home" in place else None, place.get("context"))
-    client = Endpoints.read(home_dir(context.home)).site(domain or context.domain)
-    url, token, tls = client.address()
-    return Server(url, place.get("token", token), tls or False, client.domain or None), client.domain or None
+    home = home_dir(context.home)
+    file = ClientFile.read(home)
+    domain = file.acting(domain or context.domain) or None
+    entry = file.domains.get(domain or "", file)  # at a hub's own home, the hub stands in for every site
+    return Server(entry.url, place.get("token", entry.token), entry.tls(home) or False, domain), domain
 
 
 def _tls(place: Place) -> ssl.SSLContext | bool:

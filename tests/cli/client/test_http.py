@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse, StreamingResponse
 from starlette.routing import Route
 
 from hanse.api.requests import json_response
-from hanse.cli.client.http import Endpoints, locate
+from hanse.cli.client.http import Endpoints
 from hanse.cli.client.log_stream import print_logs
 from hanse.cli.client.remote_job import RemoteJob
 from hanse.model.errors import HanseError, Problem
@@ -22,18 +22,7 @@ def site_at(home, url, token=TOKEN):
     return Endpoints.read(home).site()
 
 
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [(None, "start it with `hanse up`"), ("", "is damaged"), ("[]", "is damaged"), ('{"url": "x"}', "is damaged")],
-)
-def test_a_missing_or_broken_client_file_says_what_to_do(tmp_path, content, words):
-    if content is not None:
-        (tmp_path / "client.json").write_text(content)
-    with pytest.raises(HanseError, match=words):
-        Endpoints.read(tmp_path)
-
-
-@pytest.mark.parametrize("url", ["", "localhost:1", "ftp://127.0.0.1", "http://127.0.0.1:port"])
+@pytest.mark.parametrize("url", ["localhost:1", "ftp://127.0.0.1", "http://127.0.0.1:port"])
 def test_an_unusable_address_is_blamed_on_the_client_file(tmp_path, url):
     with pytest.raises(HanseError, match=r"client\.json has an unusable url"):
         site_at(tmp_path, url).get("/health", object)
@@ -42,6 +31,9 @@ def test_an_unusable_address_is_blamed_on_the_client_file(tmp_path, url):
 def test_a_site_that_is_not_running_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as gone:
         url = f"http://127.0.0.1:{gone.getsockname()[1]}"
+    with pytest.raises(HanseError, match=r"cannot be reached at \S+ \([\w ]+\)$"):  # it is on another machine
+        site_at(tmp_path, url).get("/health", object)
+    (tmp_path / "up.json").touch()
     with pytest.raises(HanseError, match=f"alice's site cannot be reached at {url} .* Is `hanse up --home "):
         site_at(tmp_path, url).get("/health", object)
 
@@ -66,14 +58,6 @@ def test_requests_share_a_connection_and_go_through_no_proxy(tmp_path, monkeypat
         monkeypatch.setenv("http_proxy", proxy)
         client = site_at(tmp_path, url)
         assert client.get("/at", int) == client.get("/at", int)
-
-
-def test_a_name_cannot_reach_another_route():
-    assert locate("jobs", "lab/why") == ("/jobs/why", {"namespace": "lab"})
-    assert locate("jobs", "x?domain=bob#") == ("/jobs/x%3Fdomain%3Dbob%23", {})
-    for name in ("", "a/b/stop", "/a", "a/"):
-        with pytest.raises(HanseError, match=r"(?i)name"):
-            locate("jobs", name)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from hanse.cli.client.http import Client, Endpoints, locate
+from hanse.api.paths import locate
+from hanse.cli.client.http import Client, Endpoints
 from hanse.cli.display.terminal import tell
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import qualified, split

@@ -1,17 +1,19 @@
 """`hanse token`, `hanse grant` and `hanse policy`: who may do what at a site."""
 
-import json
-import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
-from hanse.cli.client.http import Client, segment
+from hanse.api.paths import segment
+from hanse.cli.client.http import Client
 from hanse.cli.display.output import output_option, print_json, print_yaml
 from hanse.cli.display.terminal import plain, print_table, tell
 from hanse.cli.options import chosen_domain, chosen_home, pass_client, place_options
+from hanse.home.client_file import ClientFile, Entry
+from hanse.home.layout import server_of
 from hanse.model.errors import invalid
 from hanse.model.grants import Grant, GrantView
 from hanse.model.people import IssuedToken, PersonView, Role
@@ -56,30 +58,23 @@ def create(
     asked = {"role": role, "seconds": seconds, "replace": replace}
     if client_file and (client_file.exists() or not client_file.parent.is_dir()):
         raise invalid(f"{client_file} must be a new file in a folder that exists")
+    entry = _for_another_person(client) if client_file else Entry()  # a fault here must not cost a token
     issued = client.call("PUT", f"/tokens/{segment(person)}", IssuedToken, json=asked)
     if client_file:
-        _write_client_file(client_file, client, issued.token)
+        ClientFile(domains={client.domain: msgspec.structs.replace(entry, token=issued.token)}).write(client_file)
         click.echo(plain(f"{issued.name} has the role {issued.role} at {client.domain}; give them {client_file}"))
         return
     click.echo(issued.token)
     tell(f"{issued.name} has the role {issued.role} at {client.domain}; the token is shown only this once")
 
 
-def _write_client_file(path: Path, client: Client, secret: str) -> None:
-    """It leaves out the admin's client certificate, which is not theirs to share."""
-    from hanse.net.files import write_atomically
+def _for_another_person(client: Client) -> Entry:
+    """It leaves out the admin's token and client certificate, which are not theirs to share."""
+    from hanse.home.server_files import SiteFile
 
     home = client.endpoints.home
-    own = json.loads((home / "client.json").read_text("utf-8-sig"))["domains"][client.domain]
-    entry = {"url": own["url"], "token": secret}
-    if (home / "site.json").exists():
-        from hanse.home.server_files import SiteFile
-
-        entry["url"] = SiteFile.read(home).public_urls()[0]
-    if ca := own.get("ca"):
-        text = ca if ca.startswith("-----") else (home / ca).read_text("ascii", "ignore")
-        entry["ca"] = "\n".join(re.findall("-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", text, re.DOTALL))
-    write_atomically(path, json.dumps({"version": 1, "domains": {client.domain: entry}}, indent=2).encode() + b"\n")
+    url = SiteFile.read(home).public_urls()[0] if server_of(home) == "site" else client.url
+    return Entry(url, ca=client.server.authority(home))
 
 
 @token.command("list")

@@ -14,7 +14,6 @@ from hanse.cli.options import chosen_home, home_option
 from hanse.cli.servers.foreground import (
     join_option,
     node_options,
-    occupying,
     proxy_option,
     reach_any,
     read_join,
@@ -22,6 +21,7 @@ from hanse.cli.servers.foreground import (
     say_ready,
 )
 from hanse.home.layout import site_dir
+from hanse.home.lock import occupying
 from hanse.home.nodes import parse_node, with_gateway
 from hanse.home.server_files import AgentFile
 from hanse.model.errors import invalid

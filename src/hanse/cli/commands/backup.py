@@ -8,6 +8,7 @@ import click
 from hanse.cli.commands.hub import store_option
 from hanse.cli.display.terminal import tell, warn
 from hanse.cli.options import chosen_home, home_option
+from hanse.home.layout import server_of, start_command
 from hanse.home.server_files import HubFile
 from hanse.model.resources import MEMORY, describe_amount
 
@@ -25,7 +26,7 @@ def backup(file: Path, without_tables: bool) -> None:
     from hanse.store.postgres import Postgres
 
     home = chosen_home()
-    url = HubFile.read(home).store if (home / "hub.json").exists() else ""
+    url = HubFile.read(home).store if server_of(home) == "hub" else ""
     save(home, file, Postgres(url) if url else None, with_tables=not without_tables, warn=warn)
     click.echo(f"backed up {home} to {file} ({describe_amount(MEMORY, file.stat().st_size)})")
 
@@ -44,7 +45,7 @@ def restore(file: Path, store: str | None, carry_on: bool) -> None:
     from hanse.store.postgres import Postgres
 
     def adjust(folder: Path) -> None:
-        if (folder / "hub.json").exists():
+        if server_of(folder) == "hub":
             settings = HubFile.read(folder)
             if settings.store:
                 settings.token_hash = take_identity(folder, settings.token_hash)
@@ -55,7 +56,7 @@ def restore(file: Path, store: str | None, carry_on: bool) -> None:
     with contextlib.closing(Postgres(store)) if store else contextlib.nullcontext() as database:
         label, suspended = restore(file, home, database, adjust, suspend=not carry_on)
     click.echo(f"restored the backup of {label.made_at.astimezone():%Y-%m-%d %H:%M:%S}")
-    tell(f"start it with `hanse {label.role} --home {home}`")
+    tell(f"start it with `{start_command(home, label.role)}`")
     if suspended:
         tell(f"{suspended} unfinished job{' is' if suspended == 1 else 's are'} suspended; `hanse resume` runs one")
     if not label.with_tables and label.role != "hub":

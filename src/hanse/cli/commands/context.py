@@ -5,13 +5,12 @@ from pathlib import Path
 
 import click
 
-from hanse.cli.client.http import Endpoints, self_contained
 from hanse.cli.display.terminal import print_table, tell, warn
+from hanse.home.client_file import CLIENT_FILE, ClientFile
 from hanse.home.contexts import Context, Contexts, config_dir
 from hanse.home.layout import home_dir
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import check_name
-from hanse.net.files import write_atomically
 
 
 @click.group()
@@ -28,17 +27,13 @@ def add(name: str, place: Path, domain: str | None) -> None:
     contexts = Contexts.read()
     if check_name("the context's name", name, 63) in contexts.contexts:
         raise HanseError(Problem.EXISTS, f'context "{name}" already exists; delete it first')
-    home = home_dir(place) if place.is_dir() else _own_folder(name)
-    if not place.is_dir():
-        write_atomically(home / "client.json", self_contained(place))
-    try:
-        Endpoints.read(home).site(domain)
-    except HanseError as error:
-        _drop_copy(name)
-        if place.is_dir():
-            raise
-        fault = error.message.partition("; `hanse ")[0]  # that advice is for a server's own home
-        raise HanseError(error.problem, fault.replace(str(home / "client.json"), str(place))) from None
+    if place.is_dir():
+        home = home_dir(place)
+        ClientFile.read(home).acting(domain)
+    else:
+        home, file = _own_folder(name), ClientFile.read_file(place)
+        file.acting(domain)
+        file.self_contained(place.parent).write(home / CLIENT_FILE)
     contexts.contexts[name] = Context(str(home), domain)
     contexts.write()
     click.echo(f"context {name} added; `hanse context use {name}` makes it the default")
@@ -78,13 +73,9 @@ def delete(name: str) -> None:
     del contexts.contexts[name]
     contexts.current = None if contexts.current == name else contexts.current
     contexts.write()
-    _drop_copy(name)
+    (_own_folder(name) / CLIENT_FILE).unlink(missing_ok=True)
     click.echo(f"context {name} deleted")
 
 
 def _own_folder(name: str) -> Path:
     return (config_dir() / "contexts" / name).absolute()
-
-
-def _drop_copy(name: str) -> None:
-    (_own_folder(name) / "client.json").unlink(missing_ok=True)

@@ -25,7 +25,7 @@ _PASSWORD_BYTES = 4096
 
 
 def _path(name: str, collection: str = "tables") -> str:
-    from hanse.cli.client.http import segment
+    from hanse.api.paths import segment
 
     return f"/{collection}/{segment(name)}"
 

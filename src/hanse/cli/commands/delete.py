@@ -2,7 +2,8 @@
 
 import click
 
-from hanse.cli.client.http import Client, locate, locate_node
+from hanse.api.paths import locate
+from hanse.cli.client.http import Client, locate_node
 from hanse.cli.client.remote_job import RemoteJob
 from hanse.cli.commands import kuscia_kinds
 from hanse.cli.commands.completion import complete_kind, complete_name

@@ -9,6 +9,7 @@ from hanse.cli.client.http import Endpoints, Refused
 from hanse.cli.display.output import output_option, print_json, print_yaml
 from hanse.cli.display.terminal import plain
 from hanse.cli.options import chosen_domain, chosen_home, place_options
+from hanse.home.layout import server_of
 from hanse.model.errors import HanseError, Problem
 from hanse.model.findings import Checkup, Health, Section, broken
 
@@ -40,7 +41,7 @@ def doctor(name: str, output: str | None) -> None:
 
 def _examine(home: Path, name: str) -> Checkup:
     """The server knows best, since its proxy and its rights may differ from this shell's."""
-    if (home / "agent.json").exists():
+    if server_of(home) == "agent":
         from hanse.home.checkup import check_agent
 
         if name:

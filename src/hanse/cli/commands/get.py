@@ -7,7 +7,8 @@ from typing import Any
 import click
 import msgspec
 
-from hanse.cli.client.http import Client, locate, locate_node
+from hanse.api.paths import locate
+from hanse.cli.client.http import Client, locate_node
 from hanse.cli.client.remote_job import RemoteJob
 from hanse.cli.client.watching import watch_jobs, watch_others
 from hanse.cli.commands import kuscia_kinds

@@ -8,7 +8,8 @@ import click
 
 from hanse.cli.display.terminal import tell
 from hanse.cli.options import chosen_home, home_option, timing_options
-from hanse.cli.servers.foreground import occupying, proxy_option, run_server, say_ready, tls_options
+from hanse.cli.servers.foreground import proxy_option, run_server, say_ready, tls_options
+from hanse.home.lock import occupying
 from hanse.home.server_files import HubFile
 from hanse.model.errors import invalid
 from hanse.model.settings import HubSettings
@@ -46,8 +47,6 @@ def hub(**options: Any) -> None:
     if earlier_store and not file.store:
         advice = "move it with `hanse backup` and `hanse restore`"
         raise invalid(f"the hub in {home} keeps its jobs in PostgreSQL, and would start without them; {advice}")
-    if file.lost_after < 1:
-        raise invalid("--lost-after must be at least 1s")
     choose_proxy(file.proxy)
     with occupying(home, "hub"), file.bind() as sock, contextlib.ExitStack() as stack:
         tls, store = file.tls_settings(home), None

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from hanse.cli.client.http import Client, segment
+from hanse.api.paths import segment
+from hanse.cli.client.http import Client
 from hanse.cli.commands.kinds import KUSCIAS
 from hanse.cli.commands.verbs import for_each
 from hanse.cli.display.columns import Columns, Json

@@ -2,7 +2,8 @@
 
 import click
 
-from hanse.cli.client.http import Client, Endpoints, locate_node, segment
+from hanse.api.paths import segment
+from hanse.cli.client.http import Client, Endpoints, locate_node
 from hanse.cli.display.terminal import tell
 from hanse.cli.options import chosen_home, pass_client, place_options
 from hanse.model.errors import invalid

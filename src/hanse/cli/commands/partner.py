@@ -2,7 +2,8 @@
 
 import click
 
-from hanse.cli.client.http import Client, segment
+from hanse.api.paths import segment
+from hanse.cli.client.http import Client
 from hanse.cli.display.output import output_option, print_json, print_yaml
 from hanse.cli.display.terminal import print_table, tell
 from hanse.cli.options import pass_client, place_options

@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from hanse.cli.client.http import Client, Endpoints, segment
+from hanse.api.paths import segment
+from hanse.cli.client.http import Client, Endpoints
 from hanse.cli.display.output import output_option, print_json, print_yaml
 from hanse.cli.display.terminal import print_table, tell
 from hanse.cli.options import chosen_home, place_options

@@ -1,7 +1,6 @@
 """`hanse up`: a hub and its sites on this machine."""
 
 import contextlib
-import re
 import signal
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from hanse.cli.options import chosen_home, home_option, timing_options
 
 if TYPE_CHECKING:
     from hanse.cli.servers.supervisor import Supervisor
-    from hanse.home.up_file import Plan
+    from hanse.home.up_file import UpFile
 
 
 @click.command()
@@ -66,67 +65,36 @@ def up(port: int | None, **options: Any) -> None:
     running when it stops carry on, and the next start takes them up.
     """
     from hanse.cli.servers.supervisor import Supervisor
-    from hanse.home.up_file import Plan
+    from hanse.home.up_file import UpFile
 
     home = chosen_home()
-    plan = Plan.read(home)
-    _follow(plan, options)
-    plan.check()
+    file = UpFile.read(home)
+    file.follow(options)
     with contextlib.closing(Supervisor(home, _tell)) as supervisor, contextlib.ExitStack() as extras:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, lambda *_: supervisor.stop())
-        if supervisor.start(plan, port):
-            sites = "".join(f", {domain} {plan.url(domain)}" for domain in plan.domains)
-            if plan.kuscia:
-                extras.enter_context(_as_kuscia(home, plan, supervisor))
-            click.echo(f"ready: hub {plan.url('hub')}{sites}; tokens are in {home / 'client.json'}")
-            _tell(f"console: {plan.url(plan.domains[0])}/console/ (`hanse console` prints a link that signs you in)")
+        if supervisor.start(file, port):
+            sites = "".join(f", {domain} {file.url(domain)}" for domain in file.domains)
+            if file.kuscia:
+                extras.enter_context(_as_kuscia(home, file, supervisor))
+            click.echo(f"ready: hub {file.url('hub')}{sites}; tokens are in {home / 'client.json'}")
+            _tell(f"console: {file.url(file.domains[0])}/console/ (`hanse console` prints a link that signs you in)")
             supervisor.keep_running()
     _mention_replicas(home)
 
 
 @contextlib.contextmanager
-def _as_kuscia(home: Path, plan: "Plan", supervisor: "Supervisor") -> Iterator[None]:
-    from hanse.cli.servers.kuscia_port import certificates_dir, open_door
+def _as_kuscia(home: Path, file: "UpFile", supervisor: "Supervisor") -> Iterator[None]:
+    from hanse.cli.servers.kuscia_port import certificates_dir, serving_kuscia
     from hanse.cli.servers.kuscia_samples import add_samples
-    from hanse.home.up_file import DOORS
+    from hanse.home.up_file import KUSCIA_PORT_NAMES
 
-    add_samples(home, plan.domains)
-    with open_door(home, supervisor.doors()):
-        http, grpc = (plan.ports[name] for name in DOORS)
+    add_samples(home, file.domains)
+    with serving_kuscia(home, supervisor.kuscia_sockets()):
+        http, grpc = (file.ports[name] for name in KUSCIA_PORT_NAMES)
         _tell(f"KusciaAPI: https://localhost:{http}, gRPC on {grpc}; export CTR_CERTS_ROOT={certificates_dir(home)}")
         yield
-
-
-def _follow(plan: "Plan", options: dict[str, Any]) -> None:
-    from hanse.home.nodes import image_named
-    from hanse.model.errors import invalid
-    from hanse.model.resources import parse_duration, parse_quantity
-
-    for name, value in options.items():
-        if value is None or value == ():
-            continue
-        match name:
-            case "domains":
-                value = tuple(filter(None, map(str.strip, value.split(","))))
-            case "cpu" | "memory":
-                value = parse_quantity(name, value)
-            case "kuscia_ports":
-                if not re.fullmatch(r"\d{1,5},\d{1,5}", value, re.ASCII):
-                    raise invalid("--kuscia-ports takes two numbers, such as 8082,8083")
-                value = tuple(map(int, value.split(",")))
-            case "nodes":
-                value = tuple(filter(None, value))
-            case "images":
-                value = dict(map(image_named, filter(None, value)))
-            case "lost_after" | "keep_finished" | "keep_deleted":
-                value = parse_duration(f"--{name.replace('_', '-')}", value)
-            case _:
-                pass
-        setattr(plan, name, value)
-    if plan.lost_after < 1:
-        raise invalid("--lost-after must be at least 1s")
 
 
 def _tell(text: str) -> None:

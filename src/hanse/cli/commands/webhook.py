@@ -4,7 +4,8 @@ from typing import Any, get_args
 
 import click
 
-from hanse.cli.client.http import Client, segment
+from hanse.api.paths import segment
+from hanse.cli.client.http import Client
 from hanse.cli.display.output import output_option, print_json, print_yaml
 from hanse.cli.display.terminal import print_table, tell
 from hanse.cli.options import pass_client, place_options

@@ -4,8 +4,7 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Iterator
-from pathlib import Path
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import click
@@ -100,19 +99,6 @@ def reach_any(urls: tuple[str, ...], attempt: Callable[[str], Awaitable[T]]) -> 
             await asyncio.sleep(0.5)
 
     return asyncio.run(reach())
-
-
-@contextlib.contextmanager
-def occupying(home: Path, role: str) -> Iterator[None]:
-    """Holds the home's lock, and says in `run/ROLE.pid` which process does."""
-    from hanse.cli.servers.supervisor import lock_home, write_pid
-
-    with lock_home(home, role):
-        write_pid(home / "run" / f"{role}.pid", os.getpid())
-        try:
-            yield
-        finally:
-            (home / "run" / f"{role}.pid").unlink(missing_ok=True)
 
 
 def run_server(main: Callable[["asyncio.Event"], Awaitable[None]]) -> None:

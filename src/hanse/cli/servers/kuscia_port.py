@@ -23,6 +23,7 @@ from hanse.dialects.kuscia.messages import Message
 from hanse.dialects.kuscia.methods import Method, with_warnings
 from hanse.dialects.kuscia.services import METHODS, PACKAGE
 from hanse.dialects.kuscia.watch import error_event
+from hanse.home.client_file import ClientFile, Entry
 from hanse.model.calls import Call, Caller, Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.reasons import one_line
@@ -42,24 +43,10 @@ _CHANNEL_OPTIONS = [
 ]
 
 
-class _Server(msgspec.Struct, frozen=True):
-    grpc: str
-    token: str
-
-
-class _Servers(_Server, frozen=True):
-    domains: dict[str, _Server]
-
-
-def _servers(home: Path) -> _Servers:
-    """Read for each call, since a token can be reset at any time."""
-    return msgspec.json.decode((home / "client.json").read_bytes().removeprefix(b"\xef\xbb\xbf"), type=_Servers)
-
-
 class _Guest:
     """The operator's token reaches the hub and every site. A domain's token reaches that domain's site."""
 
-    def __init__(self, servers: _Servers, token: str, channels: dict[str, grpc.aio.Channel]) -> None:
+    def __init__(self, servers: ClientFile, token: str, channels: dict[str, grpc.aio.Channel]) -> None:
         holders = [(None, servers), *servers.domains.items()]
         found = [name for name, each in holders if hmac.compare_digest(each.token.encode(), token.encode())]
         if not found:
@@ -79,7 +66,7 @@ class _Guest:
         start = (channel.unary_stream if method.streams else channel.unary_unary)(f"/{PACKAGE}.{method.rpc}")
         return start(protobuf.encode(request), metadata=[("token", server.token)])
 
-    def _server(self, method: Method[Any], request: Any) -> _Server:
+    def _server(self, method: Method[Any], request: Any) -> Entry:
         """A call that names no domain and is a site's to answer goes to the first."""
         sites = self._servers.domains
         if self.caller.domain:
@@ -132,7 +119,7 @@ def certificates_dir(home: Path) -> Path:
 def _write_files(home: Path) -> Tls:
     folder = certificates_dir(home)
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    write_atomically(folder / "token", _servers(home).token.encode())
+    write_atomically(folder / "token", ClientFile.read(home).token.encode())
     pairs = [(folder / f"kusciaapi-{end}.key", folder / f"kusciaapi-{end}.crt") for end in ("server", "client")]
     authority = folder / "ca.crt"
     if not all(path.exists() for path in (authority, *pairs[0], *pairs[1])):
@@ -152,14 +139,14 @@ def _write_files(home: Path) -> Tls:
 
 
 @contextlib.contextmanager
-def open_door(home: Path, sockets: Sequence[socket.socket]) -> Iterator[None]:
+def serving_kuscia(home: Path, sockets: Sequence[socket.socket]) -> Iterator[None]:
     """Serves HTTP and gRPC on each socket, with mutual TLS, from a thread."""
     https, loop, stop = Https(_write_files(home)), uvloop.new_event_loop(), asyncio.Event()
     methods = {path: _Passed(*(getattr(method, f.name) for f in fields(method))) for path, method in METHODS.items()}
     channels: dict[str, grpc.aio.Channel] = {}
 
     def authenticate(token: str, domain: str | None) -> Service:
-        return _Guest(_servers(home), token, channels)
+        return _Guest(ClientFile.read(home), token, channels)  # for each call: a token can be reset at any time
 
     async def run() -> None:
         app, rpcs = build_app(authenticate, kuscia.routes(methods)), kuscia.rpcs(authenticate, methods)

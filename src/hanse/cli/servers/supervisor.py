@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import random
 import selectors
@@ -12,14 +11,13 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 
-from hanse.home.up_file import DOORS, KUSCIAS_PORTS, Plan, ingress_of
-from hanse.model.errors import HanseError, Problem, invalid
+from hanse.home.lock import lock_home, write_pid
+from hanse.home.up_file import KUSCIA_PORT_NAMES, KUSCIAS_PORTS, UpFile, ingress_of
+from hanse.model.errors import HanseError, Problem
 from hanse.model.record import Record
-from hanse.net.files import write_atomically
 
 _PORTS = range(10_000, 15_000)  # below the replicas' and every usual range of outgoing ports
 _READY_SECONDS = 120
@@ -53,31 +51,31 @@ class Supervisor:
         self._stopping = False
         self._lock = lock_home(home, "up")
 
-    def start(self, plan: Plan, port: int | None) -> bool:
+    def start(self, file: UpFile, port: int | None) -> bool:
         """Returns once all are ready: True, or False if it was stopped first."""
         home = self._home
-        for offset, name in enumerate(("hub", *plan.domains)):
-            wanted = [*([port + offset] if port else []), *filter(None, [plan.ports.get(name)])]
-            spare = [number for number in random.sample(_PORTS, 200) if number not in plan.ports.values()]
+        for offset, name in enumerate(("hub", *file.domains)):
+            wanted = [*([port + offset] if port else []), *filter(None, [file.ports.get(name)])]
+            spare = [number for number in random.sample(_PORTS, 200) if number not in file.ports.values()]
             # Only the hub's port was asked for by number. A site's is looked up in client.json.
             self._sockets[name] = self._listen(name, [port] if port and not offset else wanted + spare, wanted[:1])
-            plan.ports[name] = self._sockets[name].getsockname()[1]
-        for name in map(ingress_of, plan.domains):
-            kept = [plan.ports[name]] if plan.ports.get(name) else []
-            if plan.kuscia and plan.kuscia_ports == KUSCIAS_PORTS and name == ingress_of(plan.domains[0]):
+            file.ports[name] = self._sockets[name].getsockname()[1]
+        for name in map(ingress_of, file.domains):
+            kept = [file.ports[name]] if file.ports.get(name) else []
+            if file.kuscia and file.kuscia_ports == KUSCIAS_PORTS and name == ingress_of(file.domains[0]):
                 kept = [80, *kept]
-            spare = [number for number in random.sample(_PORTS, 200) if number not in plan.ports.values()]
+            spare = [number for number in random.sample(_PORTS, 200) if number not in file.ports.values()]
             self._sockets[name] = self._listen(name, kept + spare, kept)
-            plan.ports[name] = self._sockets[name].getsockname()[1]
-        for name, asked in zip(DOORS if plan.kuscia else (), plan.kuscia_ports, strict=False):
-            free = [*filter(None, [plan.ports.get(name)]), *random.sample(_PORTS, 200)]
+            file.ports[name] = self._sockets[name].getsockname()[1]
+        for name, asked in zip(KUSCIA_PORT_NAMES if file.kuscia else (), file.kuscia_ports, strict=False):
+            free = [*filter(None, [file.ports.get(name)]), *random.sample(_PORTS, 200)]
             self._sockets[name] = self._listen(name, [asked] if asked else free, [])
-            plan.ports[name] = self._sockets[name].getsockname()[1]
-        plan.write(home)
-        self._children = [_Child("hub", "hub", plan.hub_settings(home), self._sockets["hub"])]
-        for domain in plan.domains:
+            file.ports[name] = self._sockets[name].getsockname()[1]
+        file.write(home)
+        self._children = [_Child("hub", "hub", file.hub_settings(home), self._sockets["hub"])]
+        for domain in file.domains:
             sockets = self._sockets[domain], self._sockets[ingress_of(domain)]
-            self._children.append(_Child(domain, "site", plan.site_settings(home, domain), *sockets))
+            self._children.append(_Child(domain, "site", file.site_settings(home, domain), *sockets))
         deadline = time.monotonic() + _READY_SECONDS
         while not self._stopping and (late := [child for child in self._children if child.said != b"ready\n"]):
             if time.monotonic() > deadline:
@@ -88,9 +86,9 @@ class Supervisor:
                 raise HanseError(Problem.UNAVAILABLE, f"{child.title} cannot start: {why}")
         return not self._stopping
 
-    def doors(self) -> list[socket.socket]:
+    def kuscia_sockets(self) -> list[socket.socket]:
         """The sockets of `--kuscia`, which no child serves."""
-        return [self._sockets[name].dup() for name in DOORS]
+        return [self._sockets[name].dup() for name in KUSCIA_PORT_NAMES]
 
     def keep_running(self) -> None:
         while not self._stopping:
@@ -135,7 +133,7 @@ class Supervisor:
                 if problems and expected:
                     self._tell(f"{problems[0]}; it gets {port}")
                 return sock
-        option = "--kuscia-ports 0,0" if name in DOORS else "--port 0"
+        option = "--kuscia-ports 0,0" if name in KUSCIA_PORT_NAMES else "--port 0"
         raise HanseError(Problem.UNAVAILABLE, f"{problems[0]}; {option} picks free ports")
 
     def _turn(self, longest: float | None) -> list[tuple[_Child, str]]:
@@ -208,35 +206,5 @@ class Supervisor:
         return self._home / "run" / f"{child.name}.pid"
 
 
-def write_pid(path: Path, pid: int) -> None:
-    try:
-        write_atomically(path, b"%d\n" % pid)
-    except OSError:  # On a full disk the old file can still be written over, and a stale id must not stay in it.
-        with contextlib.suppress(OSError), path.open("r+b") as file:
-            file.write(b"%d\n" % pid)
-            file.truncate()
-
-
 def _fate(status: int) -> str:
     return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-
-
-def lock_home(home: Path, command: str) -> BinaryIO:
-    """The children hold it too, so a new start waits for those of a supervisor that was killed."""
-    try:
-        home.mkdir(parents=True, exist_ok=True, mode=0o700)
-        for folder in ("run", "domains"):
-            (home / folder).mkdir(exist_ok=True, mode=0o700)
-        lock = (home / "run" / "lock").open("ab")
-    except OSError as error:
-        raise invalid(f"{home} cannot be used as a home folder: {error.strerror}") from error
-    deadline = time.monotonic() + 3
-    while True:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return lock
-        except BlockingIOError:
-            if time.monotonic() > deadline:
-                lock.close()
-                raise HanseError(Problem.CONFLICT, f"hanse {command} is already running in {home}") from None
-            time.sleep(0.05)

@@ -10,20 +10,20 @@ from pathlib import Path
 from hanse.agent.leftovers import end_all
 from hanse.cli.servers.supervisor import Supervisor
 from hanse.home.layout import node_dirs
-from hanse.home.up_file import Plan
+from hanse.home.up_file import UpFile
 
 
 @contextlib.contextmanager
 def temporary_cluster(domains: Sequence[str]) -> Iterator[Path]:
     """Gives its home folder. Nothing of it is left afterwards, neither a file nor a process."""
-    plan = Plan(domains=tuple(domains))
-    plan.check()
+    file = UpFile(domains=tuple(domains))
+    file.check()
     with contextlib.ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hanse-")))
         stack.callback(_end_replicas, home)
         supervisor = Supervisor(home, lambda text: print(text, file=sys.stderr))
         stack.callback(supervisor.close)
-        supervisor.start(plan, None)
+        supervisor.start(file, None)
         watch = threading.Thread(target=supervisor.keep_running, daemon=True)
         watch.start()
         stack.callback(watch.join)
