@@ -10,7 +10,7 @@ import pytest
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
-from hanse.dialects.kuscia.services import METHODS
+from hanse.dialects.kuscia.methods.index import METHODS
 from hanse.site.sql import intra
 from tests.cluster import Cluster, until
 from tests.e2e.access_table import ADMIN, ANYONE, KEYS, KUSCIA_FIELDS, NAME, OPERATOR, ROWS, SQL_ROWS, SUBMITTER, VIEWER

@@ -14,9 +14,9 @@ from hanse.api import kuscia_resources
 from hanse.api.requests import json_response, read_body, service_of, status_of
 from hanse.api.tokens import stream_while_valid, token_of
 from hanse.dialects.kuscia import protojson
-from hanse.dialects.kuscia.messages import Health, Message, Status
-from hanse.dialects.kuscia.methods import NOT_VALID, UNEXPECTED, Method
-from hanse.dialects.kuscia.services import HEALTH, METHODS, PACKAGE
+from hanse.dialects.kuscia.messages.base import Health, Message, Status
+from hanse.dialects.kuscia.methods.index import HEALTH, METHODS, PACKAGE
+from hanse.dialects.kuscia.methods.method import NOT_VALID, UNEXPECTED, Method
 from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem
 from hanse.net.rpc import Context, Rpc

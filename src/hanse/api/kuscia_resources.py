@@ -10,11 +10,11 @@ from hanse.api.requests import PREFIX, NoQuery, json_response, read_query, servi
 from hanse.model.errors import HanseError, Problem
 
 if TYPE_CHECKING:
-    from hanse.dialects.kuscia.resource_views import Resource
+    from hanse.dialects.kuscia.manifests.listings import Resource
 
 
 def _resource(request: Request) -> "Resource":
-    from hanse.dialects.kuscia.resource_views import RESOURCES
+    from hanse.dialects.kuscia.manifests.listings import RESOURCES
 
     read_query(request, NoQuery)
     if (kind := request.path_params["kind"]) not in RESOURCES:

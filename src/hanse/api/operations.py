@@ -11,7 +11,7 @@ from hanse.api.openapi import Operation, listing
 from hanse.api.requests import InNamespace
 from hanse.api.submissions import Applying
 from hanse.apps.psi.request import PsiRequest
-from hanse.dialects.kuscia.resource_views import RESOURCES
+from hanse.dialects.kuscia.manifests.listings import RESOURCES
 from hanse.model.calls import Applied, JobPage, Verb
 from hanse.model.findings import Checkup
 from hanse.model.graphs import Graph

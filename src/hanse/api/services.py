@@ -29,7 +29,7 @@ async def _get(request: Request) -> Response:
 
 
 async def _manifest(request: Request) -> Response:
-    from hanse.dialects.kuscia.deployment import show
+    from hanse.dialects.kuscia.manifests.deployment import show
 
     return json_response(show(await _named(request)))
 

@@ -27,7 +27,7 @@ _DIALECTS = (
     "volcano.manifests",
     "kueue.manifests",
     "kubeflow.manifests",
-    "kuscia.manifests",
+    "kuscia.manifests.kinds",
 )
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hanse.dialects.kuscia.as_manifest import translate_request
+from hanse.dialects.kuscia.methods.as_manifest import translate_request
 from hanse.model.errors import HanseError
 
 

@@ -3,9 +3,11 @@ import re
 
 import pytest
 
-from hanse.dialects.kuscia import messages, protojson
-from hanse.dialects.kuscia.app_messages import CreateAppImageRequest
-from hanse.dialects.kuscia.messages import ApproveJobRequest, CreateJobRequest, EventType
+from hanse.dialects.kuscia import protojson
+from hanse.dialects.kuscia.messages import jobs as messages
+from hanse.dialects.kuscia.messages.apps import CreateAppImageRequest
+from hanse.dialects.kuscia.messages.jobs import ApproveJobRequest, CreateJobRequest, EventType
+from hanse.dialects.kuscia.messages.tables import DomainData
 from hanse.model.errors import HanseError
 
 
@@ -77,7 +79,7 @@ def test_an_answer_has_every_field_and_quotes_64_bit_numbers():
         "resources": None,
         "bandwidth_limits": [{"destination_id": "bob", "limit_kbps": "5"}],
     }
-    assert protojson.write(messages.DomainData())["file_format"] == "UNKNOWN"
+    assert protojson.write(DomainData())["file_format"] == "UNKNOWN"
 
 
 def test_a_watch_event_is_spelt_as_go_spells_it():

@@ -5,7 +5,7 @@ import importlib
 import pytest
 from google.protobuf.descriptor import FieldDescriptor
 
-from hanse.dialects.kuscia.services import HEALTH, METHODS, PACKAGE
+from hanse.dialects.kuscia.methods.index import HEALTH, METHODS, PACKAGE
 from hanse.net import protobuf
 
 FILES = "certificate domain domain_route domaindata domaindatagrant domaindatasource health job serving"

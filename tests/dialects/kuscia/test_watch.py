@@ -1,7 +1,7 @@
 import asyncio
 
-from hanse.dialects.kuscia import watch
-from hanse.dialects.kuscia.messages import EventType, WatchJobRequest
+from hanse.dialects.kuscia.messages.jobs import EventType, WatchJobRequest
+from hanse.dialects.kuscia.methods import watch
 from hanse.model.calls import Changes
 from hanse.model.errors import HanseError, Problem
 

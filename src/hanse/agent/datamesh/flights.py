@@ -7,7 +7,7 @@ from functools import partial
 from hanse.agent.datamesh import services
 from hanse.agent.datamesh.tables import MeshTables
 from hanse.agent.datamesh.transfers import Transfer
-from hanse.dialects.kuscia.mesh_messages import PACKAGE, ContentType, Id, QueryCommand, UpdateCommand
+from hanse.dialects.kuscia.messages.mesh import PACKAGE, ContentType, Id, QueryCommand, UpdateCommand
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.net import flight, protobuf
 from hanse.net.rpc import Context, Rpc

@@ -8,11 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hanse.agent.datamesh.tables import MeshTables
-from hanse.dialects.kuscia import mesh_messages as mesh
-from hanse.dialects.kuscia import messages
-from hanse.dialects.kuscia.data_methods import FILE_FORMAT, domain_data
-from hanse.dialects.kuscia.messages import Status
-from hanse.dialects.kuscia.source_messages import DataSourceInfo, LocalInfo
+from hanse.dialects.kuscia.messages import mesh
+from hanse.dialects.kuscia.messages import tables as messages
+from hanse.dialects.kuscia.messages.base import Health, Request, Status
+from hanse.dialects.kuscia.messages.sources import DataSourceInfo, LocalInfo
+from hanse.dialects.kuscia.methods.tables import FILE_FORMAT, domain_data
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.tables import Column, Description
 from hanse.net.rpc import Context, Rpc
@@ -107,15 +107,15 @@ METHODS = {
 
 
 class _HealthResponse(mesh.Response, frozen=True):
-    data: messages.Health | None = None
+    data: Health | None = None
 
 
 class _TableResponse(mesh.Response, frozen=True):
     data: messages.DomainData | None = None
 
 
-async def _health(tables: MeshTables, request: messages.Request) -> messages.Health:
-    return messages.Health(ready=True)
+async def _health(tables: MeshTables, request: Request) -> Health:
+    return Health(ready=True)
 
 
 async def _query_by_api(tables: MeshTables, request: messages.QueryDomainDataRequest) -> messages.DomainData:
@@ -123,7 +123,7 @@ async def _query_by_api(tables: MeshTables, request: messages.QueryDomainDataReq
 
 
 _API_METHODS = {
-    "HealthService/healthZ": Method(messages.Request, _HealthResponse, _health, 11101),
+    "HealthService/healthZ": Method(Request, _HealthResponse, _health, 11101),
     "DomainDataService/QueryDomainData": Method(messages.QueryDomainDataRequest, _TableResponse, _query_by_api, 11502),
 }
 

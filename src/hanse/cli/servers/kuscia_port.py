@@ -19,10 +19,10 @@ from msgspec.structs import replace
 
 from hanse.api import kuscia
 from hanse.api.server import build_app, serve
-from hanse.dialects.kuscia.messages import Message
-from hanse.dialects.kuscia.methods import Method, with_warnings
-from hanse.dialects.kuscia.services import METHODS, PACKAGE
-from hanse.dialects.kuscia.watch import error_event
+from hanse.dialects.kuscia.messages.base import Message
+from hanse.dialects.kuscia.methods.index import METHODS, PACKAGE
+from hanse.dialects.kuscia.methods.method import Method, with_warnings
+from hanse.dialects.kuscia.methods.watch import error_event
 from hanse.home.client_file import ClientFile, Entry
 from hanse.model.calls import Call, Caller, Service
 from hanse.model.errors import HanseError, Problem, invalid

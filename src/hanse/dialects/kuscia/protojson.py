@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from hanse.dialects.kuscia.messages import Message
+from hanse.dialects.kuscia.messages.base import Message
 from hanse.model.errors import HanseError, invalid
 
 M = TypeVar("M", bound=Message)

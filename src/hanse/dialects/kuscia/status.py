@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from hanse.dialects import kinds
-from hanse.dialects.kuscia import messages
 from hanse.dialects.kuscia.endpoints import endpoint_name, served_ports
+from hanse.dialects.kuscia.messages import jobs as messages
 from hanse.model.calls import JobDetail
 from hanse.model.jobs import Party, Task
 from hanse.model.reasons import Code, Reason

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from hanse.dialects.kuscia.messages import Message, Request
+from hanse.dialects.kuscia.messages.base import Message, Request
 from hanse.net.protobuf import Int32, Int64, UInt64
 
 

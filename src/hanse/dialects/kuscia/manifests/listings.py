@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from hanse.dialects.kinds import Json, present, timestamp
-from hanse.dialects.kuscia import data_methods, domain_methods, grant_methods, route_methods, source_methods
-from hanse.dialects.kuscia.domain_messages import DeleteRouteRequest, DomainRequest, Route
-from hanse.dialects.kuscia.grant_messages import DomainDataGrant, GrantFilter, GrantRequest, ListGrantsRequest
-from hanse.dialects.kuscia.manifests import GROUP, VERSION
-from hanse.dialects.kuscia.messages import DeleteDomainDataRequest, DomainData, Message
+from hanse.dialects.kuscia.manifests.kinds import GROUP, VERSION
+from hanse.dialects.kuscia.messages.base import Message
+from hanse.dialects.kuscia.messages.domains import DomainRequest
+from hanse.dialects.kuscia.messages.grants import DomainDataGrant, GrantFilter, GrantRequest, ListGrantsRequest
+from hanse.dialects.kuscia.messages.routes import DeleteRouteRequest, Route
+from hanse.dialects.kuscia.messages.sources import DomainDataSource, ListSourcesRequest, SourceRequest
+from hanse.dialects.kuscia.messages.tables import DeleteDomainDataRequest, DomainData
+from hanse.dialects.kuscia.methods import domains, grants, routes, sources, tables
 from hanse.dialects.kuscia.protojson import write_populated
-from hanse.dialects.kuscia.source_messages import DomainDataSource, ListSourcesRequest, SourceRequest
 from hanse.model.calls import ListTables, Service
 from hanse.model.errors import HanseError, Problem, invalid
 
@@ -55,15 +57,15 @@ def _moment(nanoseconds: int) -> str | None:
 
 async def _domains(service: Service) -> list[Json]:
     documents = []
-    for view in (await domain_methods.views(service)).values():
-        fields = _fields(await domain_methods.describe(service, view), "domainId")
+    for view in (await domains.views(service)).values():
+        fields = _fields(await domains.describe(service, view), "domainId")
         spec: Json = {name: fields.pop(name) for name in ("role", "cert") if name in fields}
         documents.append(_document("Domain", view.name, "", spec, fields))
     return documents
 
 
 async def _tables(service: Service) -> list[Json]:
-    return [_table(data_methods.domain_data(table)) for table in await service.call(ListTables(_own(service)))]
+    return [_table(tables.domain_data(table)) for table in await service.call(ListTables(_own(service)))]
 
 
 def _table(data: DomainData) -> Json:
@@ -73,7 +75,7 @@ def _table(data: DomainData) -> Json:
 
 
 async def _sources(service: Service) -> list[Json]:
-    found = await source_methods.list_all(service, ListSourcesRequest(None, _own(service)), [])
+    found = await sources.list_all(service, ListSourcesRequest(None, _own(service)), [])
     return list(map(_source, found.datasource_list))
 
 
@@ -88,12 +90,12 @@ def _source(source: DomainDataSource) -> Json:
 
 async def _delete_source(service: Service, name: str) -> None:
     request = SourceRequest(None, _own(service), name)
-    await source_methods.query(service, request, [])
-    await source_methods.delete(service, request, [])
+    await sources.query(service, request, [])
+    await sources.delete(service, request, [])
 
 
 async def _grants(service: Service) -> list[Json]:
-    found = await grant_methods.list_all(service, ListGrantsRequest(None, GrantFilter(_own(service))), [])
+    found = await grants.list_all(service, ListGrantsRequest(None, GrantFilter(_own(service))), [])
     return list(map(_grant, found.domaindatagrant_list))
 
 
@@ -110,8 +112,8 @@ def _grant(grant: DomainDataGrant) -> Json:
 
 
 async def _routes(service: Service) -> list[Json]:
-    records = (await route_methods.open_routes(service)).values()
-    return list(map(_route, await asyncio.gather(*(route_methods.describe(service, each) for each in records))))
+    records = (await routes.open_routes(service)).values()
+    return list(map(_route, await asyncio.gather(*(routes.describe(service, each) for each in records))))
 
 
 def _route(route: Route) -> Json:
@@ -125,23 +127,21 @@ def _route(route: Route) -> Json:
 
 
 async def _delete_route(service: Service, name: str) -> None:
-    for route in (await route_methods.open_routes(service)).values():
+    for route in (await routes.open_routes(service)).values():
         if route.name == name:
-            return await route_methods.delete(service, DeleteRouteRequest(None, route.source, route.destination), [])
+            return await routes.delete(service, DeleteRouteRequest(None, route.source, route.destination), [])
     raise HanseError(Problem.NOT_FOUND, f"there is no route {name[:130]!r}")
 
 
 RESOURCES = {
-    "domains": Resource(_domains, lambda service, name: domain_methods.delete(service, DomainRequest(None, name), [])),
+    "domains": Resource(_domains, lambda service, name: domains.delete(service, DomainRequest(None, name), [])),
     "domaindatas": Resource(
         _tables,
-        lambda service, name: data_methods.delete(
-            False, service, DeleteDomainDataRequest(None, _own(service), name), []
-        ),
+        lambda service, name: tables.delete(False, service, DeleteDomainDataRequest(None, _own(service), name), []),
     ),
     "domaindatasources": Resource(_sources, _delete_source),
     "domaindatagrants": Resource(
-        _grants, lambda service, name: grant_methods.delete(service, GrantRequest(None, _own(service), name), [])
+        _grants, lambda service, name: grants.delete(service, GrantRequest(None, _own(service), name), [])
     ),
     "clusterdomainroutes": Resource(_routes, _delete_route),
 }

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import AsyncIterator
 
-from hanse.dialects.kuscia.messages import EventType, JobStatus, JobStatusDetail, WatchJobEvent, WatchJobRequest
+from hanse.dialects.kuscia.messages.jobs import EventType, JobStatus, JobStatusDetail, WatchJobEvent, WatchJobRequest
 from hanse.dialects.kuscia.status import job_status
 from hanse.model.calls import Service, WatchJobs
 from hanse.model.errors import HanseError, Problem, invalid

@@ -1,9 +1,10 @@
-"""DataMesh's messages, in the order of their fields' numbers."""
+"""DataMesh's messages."""
 
 from enum import IntEnum
 
-from hanse.dialects.kuscia.messages import DataColumn, FileFormat, Message, Partition, Request, Status
-from hanse.dialects.kuscia.source_messages import DataSourceInfo
+from hanse.dialects.kuscia.messages.base import Message, Request, Status
+from hanse.dialects.kuscia.messages.sources import DataSourceInfo
+from hanse.dialects.kuscia.messages.tables import DataColumn, FileFormat, Partition
 
 PACKAGE = "kuscia.proto.api.v1alpha1.datamesh"
 

@@ -1,35 +1,9 @@
-"""KusciaAPI's messages for jobs and tables, in the order of their fields' numbers."""
+"""KusciaAPI's messages for jobs."""
 
 from enum import IntEnum
 
-from msgspec import Struct
-
+from hanse.dialects.kuscia.messages.base import Message, Request
 from hanse.net.protobuf import Int32, Int64, UInt64
-
-
-class Message(Struct, frozen=True):
-    """Every field has proto3's default: empty, zero, or None for a message."""
-
-
-class RequestHeader(Message, frozen=True):
-    custom_headers: dict[str, str] = {}
-
-
-class Request(Message, frozen=True):
-    header: RequestHeader | None = None
-
-
-class Status(Message, frozen=True):
-    code: Int32 = 0
-    message: str = ""
-    details: tuple[str, ...] = ()  # always empty: clients cannot parse a type that they have not registered
-
-
-class Health(Message, frozen=True):
-    ready: bool = False
-
-
-# Jobs
 
 
 class JobResource(Message, frozen=True):
@@ -181,90 +155,3 @@ class EventType(IntEnum):
 class WatchJobEvent(Message, frozen=True):
     type: EventType = EventType.ADDED
     object: JobStatus | None = None
-
-
-# Tables
-
-
-class FileFormat(IntEnum):
-    UNKNOWN = 0
-    CSV = 1
-    BINARY = 2
-
-
-class DataColumn(Message, frozen=True):
-    name: str = ""
-    type: str = ""
-    comment: str = ""
-    not_nullable: bool = False
-
-
-class Partition(Message, frozen=True):
-    type: str = ""
-    fields: tuple[DataColumn, ...] = ()
-
-
-class PutDomainDataRequest(Request, frozen=True):
-    domaindata_id: str = ""
-    name: str = ""
-    type: str = ""
-    relative_uri: str = ""
-    domain_id: str = ""
-    datasource_id: str = ""
-    attributes: dict[str, str] = {}
-    partition: Partition | None = None
-    columns: tuple[DataColumn, ...] = ()
-    vendor: str = ""
-    file_format: FileFormat = FileFormat.UNKNOWN
-
-
-class DomainData(Message, frozen=True):
-    domaindata_id: str = ""
-    name: str = ""
-    type: str = ""
-    relative_uri: str = ""
-    domain_id: str = ""
-    datasource_id: str = ""
-    attributes: dict[str, str] = {}
-    partition: Partition | None = None
-    columns: tuple[DataColumn, ...] = ()
-    vendor: str = ""
-    status: str = ""
-    author: str = ""
-    file_format: FileFormat = FileFormat.UNKNOWN
-
-
-class DeleteDomainDataRequest(Request, frozen=True):
-    domain_id: str = ""
-    domaindata_id: str = ""
-
-
-class DomainDataId(Message, frozen=True):
-    domaindata_id: str = ""
-
-
-class DomainDataKey(Message, frozen=True):
-    domain_id: str = ""
-    domaindata_id: str = ""
-
-
-class QueryDomainDataRequest(Request, frozen=True):
-    data: DomainDataKey | None = None
-
-
-class BatchQueryDomainDataRequest(Request, frozen=True):
-    data: tuple[DomainDataKey, ...] = ()
-
-
-class DomainDataFilter(Message, frozen=True):
-    domain_id: str = ""
-    domaindata_type: str = ""
-    domaindata_vendor: str = ""
-
-
-class ListDomainDataRequest(Request, frozen=True):
-    data: DomainDataFilter | None = None
-
-
-class DomainDataList(Message, frozen=True):
-    domaindata_list: tuple[DomainData, ...] = ()

@@ -1,6 +1,6 @@
-"""KusciaAPI's messages for long-running services, in the order of their fields' numbers."""
+"""KusciaAPI's messages for long-running services."""
 
-from hanse.dialects.kuscia.messages import Message, Request
+from hanse.dialects.kuscia.messages.base import Message, Request
 from hanse.net.protobuf import Int32
 
 

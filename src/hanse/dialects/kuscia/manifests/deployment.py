@@ -12,7 +12,7 @@ from hanse.dialects.fields import Fields
 from hanse.dialects.kinds import Act, Json, Manifest, Outcome, present, timestamp
 from hanse.dialects.kubernetes.containers import read_resources
 from hanse.dialects.kuscia import contract, scql
-from hanse.dialects.kuscia.kusciajob import NAMESPACE, without_bandwidth
+from hanse.dialects.kuscia.manifests.kusciajob import NAMESPACE, without_bandwidth
 from hanse.model import limits
 from hanse.model.apps import BUILT_IN, OPERATOR, App, AppRef
 from hanse.model.calls import ListDefinitions, Service, SubmitJob

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 from hanse.dialects.kinds import Json, present
-from hanse.dialects.kuscia import messages
-from hanse.dialects.kuscia.as_manifest import translate_request
-from hanse.dialects.kuscia.kusciajob import BANDWIDTH, DEFAULT_START_TIMEOUT
-from hanse.dialects.kuscia.messages import ApproveResult, JobId, JobStatuses, WatchJobEvent
-from hanse.dialects.kuscia.methods import Method, require, require_each
+from hanse.dialects.kuscia.manifests.kusciajob import BANDWIDTH, DEFAULT_START_TIMEOUT
+from hanse.dialects.kuscia.messages import jobs as messages
+from hanse.dialects.kuscia.messages.jobs import ApproveResult, JobId, JobStatuses, WatchJobEvent
+from hanse.dialects.kuscia.methods.as_manifest import translate_request
+from hanse.dialects.kuscia.methods.method import Method, require, require_each
+from hanse.dialects.kuscia.methods.watch import watch
 from hanse.dialects.kuscia.status import job_status, note, status_detail
-from hanse.dialects.kuscia.watch import watch
 from hanse.model.calls import ActOnJob, GetJob, Service, Verb
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.jobs import JobSpec, Party, Task

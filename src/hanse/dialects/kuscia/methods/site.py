@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Any
 
-from hanse.dialects.kuscia import site_messages as messages
-from hanse.dialects.kuscia.methods import Method, require, require_each
-from hanse.dialects.kuscia.site_messages import ConfigData, ConfigKeysRequest, KeyCerts, Log, PodNode, PutConfigRequest
-from hanse.dialects.kuscia.source_methods import follow_configs
+from hanse.dialects.kuscia.messages import site as messages
+from hanse.dialects.kuscia.messages.site import ConfigData, ConfigKeysRequest, KeyCerts, Log, PodNode, PutConfigRequest
+from hanse.dialects.kuscia.methods.method import Method, require, require_each
+from hanse.dialects.kuscia.methods.sources import follow_configs
 from hanse.model.calls import ListJobs, Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.names import qualified

@@ -11,7 +11,7 @@ from hanse.dialects.kubernetes.security import check_security
 from hanse.dialects.kubernetes.templates import kept_template
 from hanse.dialects.kuscia import scql
 from hanse.dialects.kuscia.contract import given_variables, port_variable
-from hanse.dialects.kuscia.kusciajob import BANDWIDTH, without_bandwidth
+from hanse.dialects.kuscia.manifests.kusciajob import BANDWIDTH, without_bandwidth
 from hanse.dialects.kuscia.templates import variables
 from hanse.model import limits
 from hanse.model.apps import App, ConfigFile, Port, Program, Role, Scope

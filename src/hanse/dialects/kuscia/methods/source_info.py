@@ -8,8 +8,8 @@ from urllib.parse import parse_qsl, quote, unquote
 from msgspec.structs import replace
 
 from hanse.dialects.kuscia import protojson
-from hanse.dialects.kuscia.methods import require
-from hanse.dialects.kuscia.source_messages import DatabaseInfo, DataSourceInfo, LocalInfo, OssInfo
+from hanse.dialects.kuscia.messages.sources import DatabaseInfo, DataSourceInfo, LocalInfo, OssInfo
+from hanse.dialects.kuscia.methods.method import require
 from hanse.model.errors import HanseError, invalid
 from hanse.model.site_calls import NotedSource
 from hanse.model.tables import Credentials, Source

@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hanse.dialects.kuscia import messages
-from hanse.dialects.kuscia.messages import DataColumn, DomainData, DomainDataList, FileFormat
-from hanse.dialects.kuscia.methods import Coded, Method, call_at, require
+from hanse.dialects.kuscia.messages import tables as messages
+from hanse.dialects.kuscia.messages.tables import DataColumn, DomainData, DomainDataList, FileFormat
+from hanse.dialects.kuscia.methods.method import Coded, Method, call_at, require
 from hanse.model.calls import GetTable, ListTables, PutTable, Service
 from hanse.model.errors import HanseError, Problem
 from hanse.model.site_calls import DeleteTable

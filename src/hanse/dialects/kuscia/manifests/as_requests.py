@@ -7,19 +7,28 @@ from typing import TypeVar
 
 from hanse.dialects.fields import Fields
 from hanse.dialects.kinds import Act, Manifest, Outcome
-from hanse.dialects.kuscia import (
-    data_methods,
-    domain_methods,
-    grant_methods,
-    messages,
-    protojson,
-    route_methods,
-    source_info,
-    source_methods,
+from hanse.dialects.kuscia import protojson
+from hanse.dialects.kuscia.messages.domains import DomainRequest, PutDomainRequest
+from hanse.dialects.kuscia.messages.grants import GrantLimit, GrantRequest, PutGrantRequest
+from hanse.dialects.kuscia.messages.routes import (
+    BodyEncryption,
+    CreateRouteRequest,
+    EndpointPort,
+    RouteEndpoint,
+    RouteKey,
+    TokenConfig,
+    Transit,
+    TransitDomain,
 )
-from hanse.dialects.kuscia import domain_messages as domains
-from hanse.dialects.kuscia.grant_messages import GrantLimit, GrantRequest, PutGrantRequest
-from hanse.dialects.kuscia.source_messages import DataSourceInfo, LocalInfo, PutSourceRequest, SourceRequest
+from hanse.dialects.kuscia.messages.sources import DataSourceInfo, LocalInfo, PutSourceRequest, SourceRequest
+from hanse.dialects.kuscia.messages.tables import (
+    DataColumn,
+    DomainDataKey,
+    FileFormat,
+    PutDomainDataRequest,
+    QueryDomainDataRequest,
+)
+from hanse.dialects.kuscia.methods import domains, grants, routes, source_info, sources, tables
 from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import DEFAULT
@@ -64,14 +73,14 @@ def domain(manifest: Manifest) -> Act:
     spec.refuse("resourceQuota", "a domain's queues hold its quota", shape={"podMaxCount": None})
     spec.accept("authCenter", shape={"authenticationType": None, "tokenGenMethod": None})
     spec.accept("master")
-    request = domains.PutDomainRequest(None, manifest.name, spec.text("role"), spec.text("cert"))
+    request = PutDomainRequest(None, manifest.name, spec.text("role"), spec.text("cert"))
     with spec.about(""):
-        domain_methods.check(request)
+        domains.check(request)
 
     async def look(service: Service, warnings: list[str]) -> object:
-        return (await domain_methods.query(service, domains.DomainRequest(None, manifest.name), warnings)).cert
+        return (await domains.query(service, DomainRequest(None, manifest.name), warnings)).cert
 
-    return Act(partial(_upsert, look, _step(domain_methods.create, request), _step(domain_methods.update, request)))
+    return Act(partial(_upsert, look, _step(domains.create, request), _step(domains.update, request)))
 
 
 def domain_data(manifest: Manifest) -> Act:
@@ -80,13 +89,13 @@ def domain_data(manifest: Manifest) -> Act:
     _check_author(spec, owner)
     spec.warn("partitions", "a table is always read whole")
     file_format = spec.text("fileFormat").upper()
-    if file_format not in ("", *messages.FileFormat.__members__):
+    if file_format not in ("", *FileFormat.__members__):
         raise spec.error("fileFormat", "must be csv, binary or unknown")
     columns = tuple(
-        messages.DataColumn(each.text("name"), each.text("type"), each.text("comment"), each.flag("notNullable"))
+        DataColumn(each.text("name"), each.text("type"), each.text("comment"), each.flag("notNullable"))
         for each in spec.sections("columns")
     )
-    request = messages.PutDomainDataRequest(
+    request = PutDomainDataRequest(
         domaindata_id=manifest.name,
         name=spec.text("name"),
         type=spec.text("type"),
@@ -96,11 +105,11 @@ def domain_data(manifest: Manifest) -> Act:
         attributes=spec.text_map("attributes"),
         columns=columns,
         vendor=spec.text("vendor"),
-        file_format=messages.FileFormat[file_format or "UNKNOWN"],
+        file_format=FileFormat[file_format or "UNKNOWN"],
     )
-    key = messages.QueryDomainDataRequest(None, messages.DomainDataKey(owner, manifest.name))
-    put = _step(data_methods.create, request)
-    return Act(partial(_upsert, _step(data_methods.query, key), put, put))
+    key = QueryDomainDataRequest(None, DomainDataKey(owner, manifest.name))
+    put = _step(tables.create, request)
+    return Act(partial(_upsert, _step(tables.query, key), put, put))
 
 
 def data_source(manifest: Manifest) -> Act:
@@ -119,10 +128,10 @@ def data_source(manifest: Manifest) -> Act:
     request = PutSourceRequest(
         None, owner, manifest.name, kind, spec.text("name"), info, key, spec.flag("accessDirectly")
     )
-    look = _step(source_methods.query, SourceRequest(None, owner, manifest.name))
+    look = _step(sources.query, SourceRequest(None, owner, manifest.name))
 
     async def apply(service: Service, warnings: list[str]) -> Outcome:
-        steps = _step(source_methods.create, request), _step(source_methods.update, request)
+        steps = _step(sources.create, request), _step(sources.update, request)
         outcome = await _upsert(look, *steps, service, warnings)
         # Credentials are never read back, so they may be what has changed.
         return "configured" if outcome == "unchanged" and kind != "localfs" else outcome
@@ -173,17 +182,17 @@ def grant(manifest: Manifest) -> Act:
     request = PutGrantRequest(None, manifest.name, table, to, limits, spec.text_map("description"), "", owner)
 
     async def look(service: Service, warnings: list[str]) -> object:
-        data = (await grant_methods.query(service, GrantRequest(None, owner, manifest.name), warnings)).data
+        data = (await grants.query(service, GrantRequest(None, owner, manifest.name), warnings)).data
         return data and (data.grant_domain, data.limit, data.description)
 
-    return Act(partial(_upsert, look, _step(grant_methods.create, request), _step(grant_methods.update, request)))
+    return Act(partial(_upsert, look, _step(grants.create, request), _step(grants.update, request)))
 
 
 def _expiry(limit: Fields) -> int:
     if not (text := limit.text("expirationTime")):
         return 0
     try:
-        return max(grant_methods.nanoseconds(datetime.fromisoformat(text)), 1)
+        return max(grants.nanoseconds(datetime.fromisoformat(text)), 1)
     except (ValueError, TypeError):  # the latter: it has no zone
         raise limit.error("expirationTime", "must be a time with its zone, such as 2030-01-31T00:00:00Z") from None
 
@@ -197,39 +206,37 @@ def route(manifest: Manifest) -> Act:
     spec.warn("mTLSConfig", "each domain proves itself with its root key")
     endpoint, token, transit, body = map(spec.section, ("endpoint", "tokenConfig", "transit", "bodyEncryption"))
     ports = tuple(
-        domains.EndpointPort(
-            p.text("name"), p.integer("port", 0), p.text("protocol"), p.flag("isTLS"), p.text("pathPrefix")
-        )
+        EndpointPort(p.text("name"), p.integer("port", 0), p.text("protocol"), p.flag("isTLS"), p.text("pathPrefix"))
         for p in endpoint.sections("ports")
     )
-    keys = domains.TokenConfig(
+    keys = TokenConfig(
         token.text("destinationPublicKey"),
         token.integer("rollingUpdatePeriod", 0),
         token.text("sourcePublicKey"),
         token.text("tokenGenMethod"),
     )
     via = transit.section("domain").text("domainID")
-    detour = domains.Transit(transit.text("transitMethod", "THIRD-DOMAIN"), domains.TransitDomain(via) if via else None)
-    request = domains.CreateRouteRequest(
+    detour = Transit(transit.text("transitMethod", "THIRD-DOMAIN"), TransitDomain(via) if via else None)
+    request = CreateRouteRequest(
         authentication_type=spec.text("authenticationType"),
         source=spec.text("source"),
         destination=spec.text("destination"),
-        endpoint=domains.RouteEndpoint(endpoint.text("host"), ports) if endpoint.given else None,
+        endpoint=RouteEndpoint(endpoint.text("host"), ports) if endpoint.given else None,
         token_config=keys if token.given else None,
         transit=detour if transit.given else None,
-        body_encryption=domains.BodyEncryption(body.text("algorithm")) if body.given else None,
+        body_encryption=BodyEncryption(body.text("algorithm")) if body.given else None,
     )
     notes: list[str] = []
     with spec.about(""):
-        record = route_methods.record(request, notes)
+        record = routes.record(request, notes)
     for note in notes:
         spec.note("", note)
     if manifest.name != record.name:
         raise manifest.metadata.error("name", f'must be "{record.name}", after its source and destination')
 
     async def apply(service: Service, warnings: list[str]) -> Outcome:
-        old = (await route_methods.open_routes(service)).get(domains.RouteKey(record.source, record.destination))
-        await route_methods.put(service, record)
+        old = (await routes.open_routes(service)).get(RouteKey(record.source, record.destination))
+        await routes.put(service, record)
         if service.caller.domain not in (None, record.source, record.destination):
             return "configured"  # an operator who acts for one domain is shown that domain's routes alone
         return "created" if old is None else "unchanged" if old == record else "configured"

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from hanse.dialects.kuscia import grant_messages as messages
-from hanse.dialects.kuscia.data_methods import domain_data
-from hanse.dialects.kuscia.grant_messages import DomainDataGrant, GrantId, GrantLimit, GrantList, PutGrantRequest
-from hanse.dialects.kuscia.methods import Method, call_at, require
+from hanse.dialects.kuscia.messages import grants as messages
+from hanse.dialects.kuscia.messages.grants import DomainDataGrant, GrantId, GrantLimit, GrantList, PutGrantRequest
+from hanse.dialects.kuscia.methods.method import Method, call_at, require
+from hanse.dialects.kuscia.methods.tables import domain_data
 from hanse.model.calls import ListTables, Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.grants import DeleteGrant, Grant, GrantView, ListGrants, PutGrant

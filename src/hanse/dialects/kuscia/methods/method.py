@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, cast, get_args, get_origin
 
 from msgspec import convert, defstruct, structs
 
-from hanse.dialects.kuscia.messages import Message, Status
+from hanse.dialects.kuscia.messages.base import Message, Status
 from hanse.model.calls import Call, Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.reasons import one_line

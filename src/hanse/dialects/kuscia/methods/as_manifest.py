@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from hanse.dialects.kinds import Act, Json
-from hanse.dialects.kuscia.manifests import GROUP, VERSION
+from hanse.dialects.kuscia.manifests.kinds import GROUP, VERSION
 from hanse.dialects.manifests import translate
 from hanse.model.calls import Define, Service, SubmitJob
 from hanse.model.errors import HanseError

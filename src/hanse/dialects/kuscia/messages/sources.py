@@ -1,6 +1,6 @@
-"""KusciaAPI's messages for data sources, in the order of their fields' numbers."""
+"""KusciaAPI's messages for data sources."""
 
-from hanse.dialects.kuscia.messages import Message, Request
+from hanse.dialects.kuscia.messages.base import Message, Request
 
 
 class LocalInfo(Message, frozen=True):

@@ -7,11 +7,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from hanse.dialects.kinds import Json
-from hanse.dialects.kuscia import app_messages as messages
 from hanse.dialects.kuscia import protojson
-from hanse.dialects.kuscia.app_messages import AppImage, AppImageList
-from hanse.dialects.kuscia.as_manifest import translate_request
-from hanse.dialects.kuscia.methods import Method, require, require_each
+from hanse.dialects.kuscia.messages import apps as messages
+from hanse.dialects.kuscia.messages.apps import AppImage, AppImageList
+from hanse.dialects.kuscia.methods.as_manifest import translate_request
+from hanse.dialects.kuscia.methods.method import Method, require, require_each
 from hanse.model.apps import BUILT_IN, OPERATOR, App, Role
 from hanse.model.calls import Define, ListDefinitions, Service, Undefine
 from hanse.model.errors import HanseError, Problem, invalid

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hanse.dialects.kuscia import source_info
-from hanse.dialects.kuscia import source_messages as messages
-from hanse.dialects.kuscia.methods import NOT_AT_MASTER, Coded, Method, call_at, require
-from hanse.dialects.kuscia.source_messages import DomainDataSource, PutSourceRequest, SourceId, SourceList
+from hanse.dialects.kuscia.messages import sources as messages
+from hanse.dialects.kuscia.messages.sources import DomainDataSource, PutSourceRequest, SourceId, SourceList
+from hanse.dialects.kuscia.methods import source_info
+from hanse.dialects.kuscia.methods.method import NOT_AT_MASTER, Coded, Method, call_at, require
 from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.site_calls import DeleteSource, ListSources, NotedSource, PutSource, ReadConfigs, SourceNotes

@@ -1,6 +1,6 @@
-"""KusciaAPI's messages for a site's configs, certificates and logs, in the order of their fields' numbers."""
+"""KusciaAPI's messages for a site's configs, certificates and logs."""
 
-from hanse.dialects.kuscia.messages import Message, Request
+from hanse.dialects.kuscia.messages.base import Message, Request
 from hanse.net.protobuf import Int32, Int64
 
 

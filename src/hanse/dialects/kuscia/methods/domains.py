@@ -6,9 +6,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from hanse.dialects.kuscia import domain_messages as messages
-from hanse.dialects.kuscia.domain_messages import DeployTokenStatus, DomainDetail, Domains, PutDomainRequest
-from hanse.dialects.kuscia.methods import NOT_AT_LITE, NOT_AT_MASTER, Coded, Method, require, require_each
+from hanse.dialects.kuscia.messages import domains as messages
+from hanse.dialects.kuscia.messages.domains import DeployTokenStatus, DomainDetail, Domains, PutDomainRequest
+from hanse.dialects.kuscia.methods.method import NOT_AT_LITE, NOT_AT_MASTER, Coded, Method, require, require_each
 from hanse.dialects.kuscia.status import timestamp
 from hanse.model.calls import ConfirmPartner, ListDomains, ListPartners, RemovePartner, Service
 from hanse.model.errors import HanseError, Problem, invalid

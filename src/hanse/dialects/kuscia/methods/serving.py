@@ -3,11 +3,11 @@
 from typing import Any
 
 from hanse.dialects.kinds import Json, present, timestamp
-from hanse.dialects.kuscia import deployment
-from hanse.dialects.kuscia import serving_messages as messages
-from hanse.dialects.kuscia.as_manifest import carry_out_request
-from hanse.dialects.kuscia.methods import Method, require, require_each
-from hanse.dialects.kuscia.serving_messages import Serving, ServingParty, ServingStatusDetail, ServingStatuses
+from hanse.dialects.kuscia.manifests import deployment
+from hanse.dialects.kuscia.messages import serving as messages
+from hanse.dialects.kuscia.messages.serving import Serving, ServingParty, ServingStatusDetail, ServingStatuses
+from hanse.dialects.kuscia.methods.as_manifest import carry_out_request
+from hanse.dialects.kuscia.methods.method import Method, require, require_each
 from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.services import ListServices, ServiceDetail, ServiceView, delete_service

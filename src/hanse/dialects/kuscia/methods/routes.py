@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from hanse.dialects.kuscia import domain_messages as messages
 from hanse.dialects.kuscia import protojson
-from hanse.dialects.kuscia.domain_messages import CreateRouteRequest, Route, RouteKey, RouteStatus, RouteStatuses
-from hanse.dialects.kuscia.methods import Coded, Method, require
+from hanse.dialects.kuscia.messages import routes as messages
+from hanse.dialects.kuscia.messages.routes import CreateRouteRequest, Route, RouteKey, RouteStatus, RouteStatuses
+from hanse.dialects.kuscia.methods.method import Coded, Method, require
 from hanse.model.calls import CheckRoute, ListDomains, ListRoutes, PutRoute, Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.people import Role

@@ -1,0 +1,1 @@
+"""Kuscia's manifests: a module for each that has a translator of its own, and `kinds` for all of them."""
