@@ -51,7 +51,8 @@ def check_job(spec: JobSpec) -> None:
             if len(spec.tasks) == 1:
                 raise
             raise HanseError(error.problem, f'task "{task.name}": {error.message}') from None
-    _check_graph("task", {task.name: task.after for task in spec.tasks})
+    if any(task.after for task in spec.tasks):
+        _check_graph("task", {task.name: task.after for task in spec.tasks})
     _check_service(spec)
     tolerable = {task.name for task in spec.tasks if task.tolerable}
     for task in spec.tasks:
@@ -218,6 +219,6 @@ def at_most(what: str, count: int, limit: int) -> None:
 
 
 def _unique(what: str, names: Iterable[str]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise invalid(f'{count} {what} "{name}"')
+    if len(listed := list(names)) > len(set(listed)):
+        name, count = next(pair for pair in Counter(listed).items() if pair[1] > 1)
+        raise invalid(f'{count} {what} "{name}"')

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.reasons import one_line
 from hanse.store import formats
 from hanse.store.formats import HEADS, StoreKind
+from hanse.store.prepared import Prepared
 from hanse.store.sqlite import SqliteFile
 
 log = logging.getLogger(__name__)
@@ -69,10 +70,12 @@ class Database:
             else:
                 formats.migrate(connection, kind, HEADS[kind])
 
-    def read(self, statement: sa.Executable, **values: Any) -> list[sa.Row[Any]]:
+    def read(self, statement: sa.Executable | Prepared, **values: Any) -> Sequence[Sequence[Any]]:
         with self._lock:
             try:
-                return list(self._connection.execute(statement, values))
+                if isinstance(statement, Prepared):
+                    return statement.read(self._connection, values)
+                return self._connection.execute(statement, values).all()
             except sa.exc.DBAPIError as error:
                 raise self._backend.refusal(error) or error from error
 

@@ -11,6 +11,7 @@ from hanse.core.state import Job, JobState
 from hanse.model.jobs import JobSpec
 from hanse.model.views import Phase
 from hanse.store.database import Backend, Database
+from hanse.store.prepared import Prepared
 from hanse.store.schema import jobs, names, specs
 from hanse.store.shelf import Shelf
 
@@ -20,13 +21,15 @@ _decode_spec = msgspec.json.Decoder(JobSpec).decode
 
 _WHOLE = sa.select(specs.c.spec, jobs.c.state).join_from(jobs, specs, jobs.c.number == specs.c.number)
 _NAMED = (names.c.name == sa.bindparam("name")) & (names.c.namespace == sa.bindparam("namespace"))
-_HOLDERS = sa.select(jobs.c.id).join_from(names, jobs, jobs.c.number == names.c.number)
-_HOLDER = _HOLDERS.where(_NAMED, names.c.domain == sa.bindparam("domain")).order_by(names.c.number.desc()).limit(1)
+_NEWEST_THERE = sa.select(sa.func.max(names.c.number)).where(_NAMED, names.c.domain == sa.bindparam("domain"))
+_HOLDER = Prepared(sa.select(jobs.c.id).where(jobs.c.number == _NEWEST_THERE.scalar_subquery()))
 _NEWEST = sa.select(sa.func.max(names.c.number)).where(_NAMED).group_by(names.c.domain)
 _EVERY_HOLDER = sa.select(jobs.c.id).where(jobs.c.number.in_(_NEWEST)).order_by(jobs.c.number.desc())
-_BY_ID = _WHOLE.where(jobs.c.id == sa.bindparam("id"))
-_UPDATE = jobs.update().where(jobs.c.number == sa.bindparam("at"))
-_INSERT_JOB, _INSERT_SPEC, _INSERT_NAME = jobs.insert(), specs.insert(), names.insert()
+_BY_ID = Prepared(_WHOLE.where(jobs.c.id == sa.bindparam("id")))
+_CHANGING = ("revision", "phase", "finished", "deleted_at", "expires_at", "state")
+_UPDATE = Prepared(jobs.update().where(jobs.c.number == sa.bindparam("at")), _CHANGING)
+_UPDATE_SPEC = Prepared(specs.update().where(specs.c.number == sa.bindparam("at")), ["spec"])
+_INSERT_JOB, _INSERT_SPEC, _INSERT_NAME = (Prepared(table.insert()) for table in (jobs, specs, names))
 
 
 class Write(NamedTuple):
@@ -43,23 +46,22 @@ class HubStore(Database):
 
     def write(self, connection: sa.Connection, writes: Sequence[Write]) -> None:
         if new := [write.job for write in writes if write.new]:
-            connection.execute(_INSERT_JOB, [_row(w) | _identity(w.job) for w in writes if w.new])
-            connection.execute(_INSERT_SPEC, [{"number": job.state.number, "spec": encode(job.spec)} for job in new])
+            _INSERT_JOB.write(connection, [_row(w) | _identity(w.job) for w in writes if w.new])
+            _INSERT_SPEC.write(connection, [{"number": job.state.number, "spec": encode(job.spec)} for job in new])
             rows = [
                 {"number": job.state.number, "domain": domain, "namespace": job.spec.namespace, "name": job.spec.name}
                 for job in new
                 for domain in job.spec.domains
             ]
-            connection.execute(_INSERT_NAME, rows)
-        if changed := [_row(write) | {"at": write.job.state.number} for write in writes if not write.new]:
-            connection.execute(_UPDATE, changed)
-        for write in writes:
-            if write.job.finished and write.job.state.deleted_at is not None:
-                at = specs.c.number == write.job.state.number
-                connection.execute(specs.update().where(at).values(spec=encode(_outline(write.job.spec))))
+            _INSERT_NAME.write(connection, rows)
+        _UPDATE.write(connection, [_row(write) | {"at": write.job.state.number} for write in writes if not write.new])
+        deleted = (write.job for write in writes if write.job.state.deleted_at is not None and write.job.finished)
+        _UPDATE_SPEC.write(
+            connection, [{"at": job.state.number, "spec": encode(_outline(job.spec))} for job in deleted]
+        )
 
-    def _jobs(self, statement: sa.Executable, **values: Any) -> list[Job]:
-        return [Job(_decode_spec(row.spec), decode_state(row.state)) for row in self.read(statement, **values)]
+    def _jobs(self, statement: sa.Executable | Prepared, **values: Any) -> list[Job]:
+        return [Job(_decode_spec(spec), decode_state(state)) for spec, state in self.read(statement, **values)]
 
     def job(self, id: str) -> Job | None:
         return next(iter(self._jobs(_BY_ID, id=id)), None)
@@ -70,8 +72,8 @@ class HubStore(Database):
     def holders(self, namespace: str, name: str, domain: str | None) -> list[str]:
         """The ids of the newest job with that name, in one domain or in each; newest first."""
         if domain is None:
-            return [row.id for row in self.read(_EVERY_HOLDER, namespace=namespace, name=name)]
-        return [row.id for row in self.read(_HOLDER, namespace=namespace, name=name, domain=domain)]
+            return [id for (id,) in self.read(_EVERY_HOLDER, namespace=namespace, name=name)]
+        return [id for (id,) in self.read(_HOLDER, namespace=namespace, name=name, domain=domain)]
 
     def page(
         self,
@@ -110,11 +112,11 @@ class HubStore(Database):
         """Those whose folders are still wanted."""
         wanted = sa.select(jobs.c.id).where(jobs.c.deleted_at.is_(None) | ~jobs.c.finished)
         pages = (ids[start : start + 500] for start in range(0, len(ids), 500))
-        return {row.id for page in pages for row in self.read(wanted.where(jobs.c.id.in_(page)))}
+        return {id for page in pages for (id,) in self.read(wanted.where(jobs.c.id.in_(page)))}
 
     def expired(self, now: float, limit: int) -> list[str]:
         due = sa.select(jobs.c.id).where(jobs.c.expires_at <= now).order_by(jobs.c.expires_at).limit(limit)
-        return [row.id for row in self.read(due)]
+        return [id for (id,) in self.read(due)]
 
     def first_expiry(self) -> float | None:
         return self._one(sa.select(sa.func.min(jobs.c.expires_at)).where(jobs.c.expires_at.is_not(None)))

@@ -8,16 +8,17 @@ import sqlalchemy as sa
 
 from hanse.model.errors import HanseError, Problem
 from hanse.store.database import Database
+from hanse.store.prepared import Prepared
 from hanse.store.schema import records
 
 T = TypeVar("T")
 
 _ON_SHELF = records.c.shelf == sa.bindparam("on")
 _AT_KEY = records.c.key == sa.bindparam("at")
-_GET = sa.select(records.c.body).where(_ON_SHELF, _AT_KEY)
+_GET = Prepared(sa.select(records.c.body).where(_ON_SHELF, _AT_KEY))
 _ITEMS = sa.select(records.c.key, records.c.body).where(_ON_SHELF)
-_DELETE = records.delete().where(_ON_SHELF, _AT_KEY)
-_INSERT = records.insert()
+_DELETE = Prepared(records.delete().where(_ON_SHELF, _AT_KEY))
+_INSERT = Prepared(records.insert())
 
 
 class Shelf(Generic[T]):
@@ -28,12 +29,12 @@ class Shelf(Generic[T]):
 
     def get(self, key: str) -> T | None:
         rows = self._database.read(_GET, on=self._name, at=key)
-        return self._decode(rows[0].body) if rows else None
+        return self._decode(rows[0][0]) if rows else None
 
     def items(self) -> list[tuple[str, T]]:
         """In the keys' order, whatever the database's collation."""
-        rows = sorted(self._database.read(_ITEMS, on=self._name), key=lambda row: row.key)
-        return [(row.key, self._decode(row.body)) for row in rows]
+        rows = sorted(self._database.read(_ITEMS, on=self._name), key=lambda row: row[0])
+        return [(key, self._decode(body)) for key, body in rows]
 
     def put(self, key: str, value: T) -> None:
         self.update({key: value})
@@ -57,6 +58,6 @@ class Shelf(Generic[T]):
     def write(self, connection: sa.Connection, changes: Mapping[str, T | None]) -> None:
         """As part of the caller's transaction."""
         for key, value in changes.items():
-            connection.execute(_DELETE, {"on": self._name, "at": key})
+            _DELETE.write(connection, [{"on": self._name, "at": key}])
             if value is not None:
-                connection.execute(_INSERT, {"shelf": self._name, "key": key, "body": msgspec.json.encode(value)})
+                _INSERT.write(connection, [{"shelf": self._name, "key": key, "body": msgspec.json.encode(value)}])
