@@ -1,11 +1,14 @@
 """What every route needs from a request, and the native API's answers."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TypeVar, cast
 
 import msgspec
+from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Scope
 
 from hanse.model import limits
 from hanse.model.calls import Service
@@ -34,12 +37,22 @@ def service_of(request: Request) -> Service:
     return cast(Service, request.scope[SERVICE])
 
 
+def query_of(scope: Scope) -> Mapping[str, str]:
+    """The last value of each parameter."""
+    return _parsed(scope["query_string"])
+
+
+@lru_cache(maxsize=32)
+def _parsed(query: bytes) -> Mapping[str, str]:
+    return dict(QueryParams(query))
+
+
 def job_name(request: Request) -> str:
     """The job of a path `/jobs/{name}/…?namespace=`, as calls name it.
 
     The namespace stays out of the path, so that a job called "why" or "logs" is not taken for a route.
     """
-    namespace = check_name("the namespace", request.query_params.get("namespace", DEFAULT))
+    namespace = check_name("the namespace", query_of(request.scope).get("namespace", DEFAULT))
     return qualified(namespace, request.path_params["name"])
 
 
@@ -77,7 +90,7 @@ async def read_json(request: Request, shape: type[T]) -> T:
 
 def read_query(request: Request, shape: type[T]) -> T:
     """`?domain=` belongs to authentication, so no shape has to list it."""
-    given = {key: value for key, value in request.query_params.items() if key != "domain"}
+    given = {key: value for key, value in query_of(request.scope).items() if key != "domain"}
     try:
         return msgspec.convert(given, shape, strict=False)
     except msgspec.ValidationError as error:

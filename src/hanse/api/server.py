@@ -9,18 +9,17 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any, cast
 
 import uvicorn
-from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from websockets.exceptions import InvalidState
 
 from hanse import __version__
 from hanse.api import definitions, jobs, metrics, services, submissions
+from hanse.api.protocol import UNCERTIFIED, Http, HttpUnderMutualTls
 from hanse.api.refusals import answer_or_refuse
-from hanse.api.requests import PREFIX, SERVICE, json_response
+from hanse.api.requests import PREFIX, SERVICE, json_response, query_of
 from hanse.api.sorting import Sorter
 from hanse.api.tokens import serve_while_valid, token_of
 from hanse.model.calls import Service
@@ -39,7 +38,6 @@ HEALTH_PATHS = frozenset({f"{PREFIX}/health", "/healthZ"})
 # repeat. So it all but never does, and TCP keep-alive finds the clients that have gone.
 _IDLE_SECONDS = 86_400
 _LAST_ANSWERS_SECONDS = 0.25
-_UNCERTIFIED = "hanse.uncertified"
 
 
 async def _health(request: Request) -> Response:
@@ -77,15 +75,21 @@ def build_app(
         return json_response(await asyncio.to_thread(document))
 
     routes = [*extra_routes, *ROUTES, Route(f"{PREFIX}/openapi.json", show_document)]
-    return _Gate(authenticate, Router(routes, redirect_slashes=False))
+    return _Gate(authenticate, routes)
 
 
 class _Gate:
     """Stands before the router, so that no route can forget to ask for a token."""
 
-    def __init__(self, authenticate: Authenticate, router: Router) -> None:
+    def __init__(self, authenticate: Authenticate, routes: Sequence[BaseRoute]) -> None:
         self._authenticate = authenticate
-        self._router = router
+        self._router = Router(routes, redirect_slashes=False)
+        # A router tries its routes one by one, so each path without parameters has a router of those that match it.
+        over_http = [route for route in routes if isinstance(route, Route)]
+        self._by_path = {
+            path: Router([route for route in over_http if route.path_regex.match(path)], redirect_slashes=False)
+            for path in {route.path for route in over_http if not route.param_convertors}
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
@@ -98,17 +102,15 @@ class _Gate:
         if scope["path"] in HEALTH_PATHS:
             await self._router(scope, receive, send)
             return
-        if scope.get("state", {}).get(_UNCERTIFIED):
+        if scope.get("state", {}).get(UNCERTIFIED):
             raise HanseError(Problem.FORBIDDEN, "this server uses mutual TLS: send a client certificate")
         authenticate = partial(self._authenticate, token_of(scope["headers"]), _domain(scope))
         scope[SERVICE] = authenticate()
-        await serve_while_valid(authenticate, self._router, scope, receive, send)
+        await serve_while_valid(authenticate, self._by_path.get(scope["path"], self._router), scope, receive, send)
 
 
 def _domain(scope: Scope) -> str | None:
-    if not scope["query_string"]:
-        return None
-    domain = QueryParams(scope["query_string"]).get("domain")
+    domain = query_of(scope).get("domain")
     if domain == "":  # an unset shell variable must not widen a call to every domain
         raise invalid("?domain= is empty")
     return domain
@@ -125,7 +127,7 @@ async def serve(
     grpc, mutual = rpc.Server(rpcs or {}), bool(https and https.mutual)
 
     def sorter(**options: Any) -> asyncio.Protocol:
-        return Sorter(partial(_Certifying if mutual else HttpToolsProtocol, **options), grpc.protocol, mutual)
+        return Sorter(partial(HttpUnderMutualTls if mutual else Http, **options), grpc.protocol, mutual)
 
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # accepted sockets inherit both
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -157,14 +159,6 @@ async def serve(
         if renewing:
             renewing.cancel()
         await grpc.aclose()
-
-
-class _Certifying(HttpToolsProtocol):
-    """Marks the requests of a caller without a certificate. One with a bad certificate fails the handshake."""
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.app_state = {**self.app_state, _UNCERTIFIED: not transport.get_extra_info("peercert")}
 
 
 def _is_a_fault(record: logging.LogRecord) -> bool:
