@@ -7,8 +7,8 @@ from hanse.model.reasons import Reason
 from hanse.model.tables import TableView
 from hanse.model.views import JobView, Phase, Why
 from hanse.sdk.blocking import Client, Job
-from hanse.sdk.client import AsyncClient, HanseWarning
-from hanse.sdk.failures import JobFailed, WaitTimeout
+from hanse.sdk.client import AsyncClient
+from hanse.sdk.failures import HanseWarning, JobFailed, WaitTimeout
 from hanse.sdk.jobs import AsyncJob, Event
 
 __all__ = [

@@ -1,20 +1,53 @@
 """The blocking client. Each method is that of the asynchronous one, which documents it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from collections.abc import AsyncGenerator, Coroutine, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from hanse.model.calls import Applied
+from hanse.model.errors import HanseError
 from hanse.model.graphs import Step
 from hanse.model.tables import TableView
 from hanse.model.views import JobView, Phase, Why
 from hanse.sdk.client import AsyncClient, Keys, Manifests
 from hanse.sdk.jobs import AsyncJob, Event
-from hanse.sdk.options import GraphOptions, LayoutOptions, LogOptions, PsiOptions, RunOptions
-from hanse.sdk.places import Place, StrPath
-from hanse.sdk.wire import finish, follow
+from hanse.sdk.options import ConnectOptions, GraphOptions, LayoutOptions, LogOptions, PsiOptions, RunOptions, StrPath
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+
+T = TypeVar("T")
+
+
+def _finish(operation: Coroutine[Any, Any, T]) -> T:
+    """Runs an operation of the blocking transport. That takes no event loop, so it also works inside one."""
+    try:
+        operation.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    except HanseError as error:
+        raise error.with_traceback(None) from None  # its message is the cause; the SDK's own frames would bury it
+    operation.close()
+    raise AssertionError("an operation of the blocking transport was suspended")
+
+
+def _iterate(items: AsyncGenerator[T]) -> Iterator[T]:
+    async def advance() -> T:
+        return await anext(items)
+
+    async def close() -> None:
+        await items.aclose()
+
+    try:
+        while True:
+            try:
+                item = _finish(advance())
+            except StopAsyncIteration:
+                return
+            yield item
+    finally:
+        _finish(close())
 
 
 class _Blocking(AsyncClient):
@@ -32,46 +65,46 @@ class Job:
         return f"Job({self.name!r})"
 
     def status(self) -> JobView:
-        return finish(self._job.status())
+        return _finish(self._job.status())
 
     def why(self) -> Why:
-        return finish(self._job.why())
+        return _finish(self._job.why())
 
     def wait(self, timeout: float | None = None, *, check: bool = True) -> JobView:
-        return finish(self._job.wait(timeout, check=check))
+        return _finish(self._job.wait(timeout, check=check))
 
     def watch(self) -> Iterator[JobView]:
-        return follow(self._job.watch())
+        return _iterate(self._job.watch())
 
     def logs(self, **options: Unpack[LogOptions]) -> str:
-        return finish(self._job.logs(**options))
+        return _finish(self._job.logs(**options))
 
     def follow_logs(self, **options: Unpack[LogOptions]) -> Iterator[str]:
-        return follow(self._job.follow_logs(**options))
+        return _iterate(self._job.follow_logs(**options))
 
     def approve(self, note: str = "") -> JobView:
-        return finish(self._job.approve(note))
+        return _finish(self._job.approve(note))
 
     def reject(self, note: str = "") -> JobView:
-        return finish(self._job.reject(note))
+        return _finish(self._job.reject(note))
 
     def suspend(self, note: str = "") -> JobView:
-        return finish(self._job.suspend(note))
+        return _finish(self._job.suspend(note))
 
     def resume(self, note: str = "") -> JobView:
-        return finish(self._job.resume(note))
+        return _finish(self._job.resume(note))
 
     def stop(self, note: str = "") -> JobView:
-        return finish(self._job.stop(note))
+        return _finish(self._job.stop(note))
 
     def cancel(self, note: str = "") -> JobView:
-        return finish(self._job.cancel(note))
+        return _finish(self._job.cancel(note))
 
     def restart(self, note: str = "") -> JobView:
-        return finish(self._job.restart(note))
+        return _finish(self._job.restart(note))
 
     def delete(self) -> JobView:
-        return finish(self._job.delete())
+        return _finish(self._job.delete())
 
 
 class Client:
@@ -81,8 +114,8 @@ class Client:
     Threads may share one.
     """
 
-    def __init__(self, domain: str | None = None, *, patience: float = 60, **place: Unpack[Place]) -> None:
-        self._client = _Blocking(domain, patience=patience, **place)
+    def __init__(self, domain: str | None = None, *, patience: float = 60, **options: Unpack[ConnectOptions]) -> None:
+        self._client = _Blocking(domain, patience=patience, **options)
 
     def __enter__(self) -> Self:
         return self
@@ -91,45 +124,45 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        finish(self._client.close())
+        _finish(self._client.close())
 
     def run(self, command: Sequence[str | StrPath], **options: Unpack[RunOptions]) -> Job:
-        return Job(finish(self._client.run(command, **options)))
+        return Job(_finish(self._client.run(command, **options)))
 
     def run_graph(self, steps: Sequence[Step], **options: Unpack[GraphOptions]) -> Job:
-        return Job(finish(self._client.run_graph(steps, **options)))
+        return Job(_finish(self._client.run_graph(steps, **options)))
 
     def run_psi(self, tables: Keys, output: str, **options: Unpack[PsiOptions]) -> Job:
-        return Job(finish(self._client.run_psi(tables, output, **options)))
+        return Job(_finish(self._client.run_psi(tables, output, **options)))
 
     def apply(self, manifests: Manifests, *, key: str | None = None) -> list[Applied]:
-        return finish(self._client.apply(manifests, key=key))
+        return _finish(self._client.apply(manifests, key=key))
 
     def submit(self, manifests: Manifests, *, key: str | None = None) -> Job:
-        return Job(finish(self._client.submit(manifests, key=key)))
+        return Job(_finish(self._client.submit(manifests, key=key)))
 
     def job(self, name: str) -> Job:
         return Job(self._client.job(name))
 
     def jobs(self, *, phase: Phase | str | None = None, namespace: str | None = None) -> Iterator[JobView]:
-        return follow(self._client.jobs(phase=phase, namespace=namespace))
+        return _iterate(self._client.jobs(phase=phase, namespace=namespace))
 
     def watch(self, *, existing: bool = True) -> Iterator[Event]:
-        return follow(self._client.watch(existing=existing))
+        return _iterate(self._client.watch(existing=existing))
 
     def tables(self) -> list[TableView]:
-        return finish(self._client.tables())
+        return _finish(self._client.tables())
 
     def add_table(
         self, name: str, data: StrPath | object, *, replace: bool = False, **options: Unpack[LayoutOptions]
     ) -> TableView:
-        return finish(self._client.add_table(name, data, replace=replace, **options))
+        return _finish(self._client.add_table(name, data, replace=replace, **options))
 
     def table(self, name: str, *, types: Mapping[str, Any] | None = None) -> "pa.Table":
-        return finish(self._client.table(name, types=types))
+        return _finish(self._client.table(name, types=types))
 
     def delete_table(self, name: str) -> None:
-        finish(self._client.delete_table(name))
+        _finish(self._client.delete_table(name))
 
     def psi(
         self,
@@ -140,10 +173,10 @@ class Client:
         types: Mapping[str, Any] | None = None,
         **options: Unpack[PsiOptions],
     ) -> "pa.Table":
-        return finish(self._client.psi(tables, output, timeout=timeout, types=types, **options))
+        return _finish(self._client.psi(tables, output, timeout=timeout, types=types, **options))
 
     def sql(self, query: str, *, project: str | None = None) -> "pa.Table":
-        return finish(self._client.sql(query, project=project))
+        return _finish(self._client.sql(query, project=project))
 
 
 def _lend_docstrings(blocking: type, asynchronous: type) -> None:

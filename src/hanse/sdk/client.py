@@ -19,20 +19,18 @@ from hanse.model.limits import BODY_BYTES
 from hanse.model.people import Me
 from hanse.model.tables import AddedTable, TableView
 from hanse.model.views import JobView, Phase
-from hanse.sdk.jobs import AsyncJob, Event, Link
-from hanse.sdk.options import GraphOptions, LayoutOptions, PsiOptions, RunOptions
-from hanse.sdk.places import Place, StrPath, find_server
-from hanse.sdk.wire import Ask, Wire
+from hanse.sdk.connecting import find_server
+from hanse.sdk.failures import HanseWarning
+from hanse.sdk.jobs import AsyncJob, Event, changes
+from hanse.sdk.options import ConnectOptions, GraphOptions, LayoutOptions, PsiOptions, RunOptions, StrPath
+from hanse.sdk.retries import Retrying
+from hanse.sdk.transport import Request, Transport
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 Manifests = str | bytes | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 Keys = Mapping[str, str | Sequence[str]]  # "domain/table" -> its key column, or several
-
-
-class HanseWarning(UserWarning):
-    """The request was carried out, but not quite as it was written."""
 
 
 class _Results(msgspec.Struct):
@@ -52,10 +50,10 @@ class AsyncClient:
 
     _blocking: ClassVar[bool] = False
 
-    def __init__(self, domain: str | None = None, *, patience: float = 60, **place: Unpack[Place]) -> None:
-        server, self._domain = find_server(domain, **place)
-        self._wire = Wire(server, blocking=self._blocking)
-        self._link = Link(self._wire, patience)
+    def __init__(self, domain: str | None = None, *, patience: float = 60, **options: Unpack[ConnectOptions]) -> None:
+        server, self._domain = find_server(domain, **options)
+        self._transport = Transport(server, blocking=self._blocking)
+        self._retrying = Retrying(self._transport, patience)
 
     async def __aenter__(self) -> Self:
         return self
@@ -64,7 +62,7 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        await self._wire.close()
+        await self._transport.close()
 
     # Submitting
 
@@ -90,7 +88,7 @@ class AsyncClient:
 
     async def _submit(self, path: str, request: dict[str, Any]) -> AsyncJob:
         key = _key(request.pop("key", None))
-        applied = await self._link.call(Ask("POST", path, body=_json(request), key=key), Applied)
+        applied = await self._retrying.call(Request("POST", path, body=_json(request), key=key), Applied)
         _warn(applied.warnings)
         return self.job(applied.name)
 
@@ -103,22 +101,22 @@ class AsyncClient:
         return self.job((await self._apply(manifests, key, one_job=True)).jobs[0])
 
     async def _apply(self, manifests: Manifests, key: str | None, one_job: bool) -> _Results:
-        content = await self._wire.compute(lambda: _content(manifests))
-        ask = Ask("POST", "/apply", {"one_job": 1 if one_job else None}, content, _key(key))
-        results = await self._link.call(ask, _Results)
+        content = await self._transport.compute(lambda: _content(manifests))
+        request = Request("POST", "/apply", {"one_job": 1 if one_job else None}, content, _key(key))
+        results = await self._retrying.call(request, _Results)
         _warn([f"{each.kind} {each.name}: {warning}" for each in results.applied for warning in each.warnings])
         return results
 
     # Jobs
 
     def job(self, name: str) -> AsyncJob:
-        return AsyncJob(self._link, name)
+        return AsyncJob(self._retrying, name)
 
     async def jobs(self, *, phase: Phase | str | None = None, namespace: str | None = None) -> AsyncGenerator[JobView]:
         """Newest first."""
         query: dict[str, str | float | None] = {"phase": phase and str(phase), "namespace": namespace}
         while True:
-            page = await self._link.call(Ask("GET", "/jobs", query), JobPage)
+            page = await self._retrying.call(Request("GET", "/jobs", query), JobPage)
             for job in page.jobs:
                 yield job
             if page.next is None:
@@ -127,7 +125,7 @@ class AsyncClient:
 
     async def watch(self, *, existing: bool = True) -> AsyncGenerator[Event]:
         """Every job as "added" if `existing`, and then each change, without end. After a cut one may come twice."""
-        async with aclosing(self._link.changes("" if existing else "now")) as events:
+        async with aclosing(changes(self._retrying, "" if existing else "now")) as events:
             async for event in events:
                 if event:
                     yield event
@@ -135,7 +133,7 @@ class AsyncClient:
     # Tables
 
     async def tables(self) -> list[TableView]:
-        return (await self._link.call(Ask("GET", "/tables"), _Tables)).tables
+        return (await self._retrying.call(Request("GET", "/tables"), _Tables)).tables
 
     async def add_table(
         self, name: str, data: StrPath | object, *, replace: bool = False, **options: Unpack[LayoutOptions]
@@ -148,9 +146,11 @@ class AsyncClient:
             if not (body := Path(data)).is_file():
                 raise HanseError(Problem.NOT_FOUND, f"{body} is not a file")
         else:
-            body = await self._wire.compute(lambda: arrow.to_parquet(data))
-        ask = Ask("PUT", f"/tables/{segment(name)}/content", {"replace": replace, **cast(Any, options)}, body, "", None)
-        added = await self._wire.call(ask, AddedTable)
+            body = await self._transport.compute(lambda: arrow.to_parquet(data))
+        request = Request(
+            "PUT", f"/tables/{segment(name)}/content", {"replace": replace, **cast(Any, options)}, body, "", None
+        )
+        added = await self._transport.call(request, AddedTable)
         _warn(added.found.warnings)
         return added.table
 
@@ -158,11 +158,11 @@ class AsyncClient:
         """Its columns are text, except those that `types` gives an Arrow type, such as "int64"."""
         from hanse.sdk import arrow
 
-        content = await self._link.read(Ask("GET", f"/tables/{segment(name)}/content", silence=None))
-        return await self._wire.compute(lambda: arrow.from_csv(content, types or {}))
+        content = await self._retrying.read(Request("GET", f"/tables/{segment(name)}/content", silence=None))
+        return await self._transport.compute(lambda: arrow.from_csv(content, types or {}))
 
     async def delete_table(self, name: str) -> None:
-        await self._wire.read(Ask("DELETE", f"/tables/{segment(name)}"))
+        await self._transport.read(Request("DELETE", f"/tables/{segment(name)}"))
 
     # Joint computations
 
@@ -176,7 +176,7 @@ class AsyncClient:
         **options: Unpack[PsiOptions],
     ) -> "pa.Table":
         """Intersects, waits, and returns this domain's matched rows."""
-        self._domain = self._domain or (await self._link.call(Ask("GET", "/me"), Me)).domain
+        self._domain = self._domain or (await self._retrying.call(Request("GET", "/me"), Me)).domain
         if self._domain not in (options.get("receivers") or [name.partition("/")[0] for name in tables]):
             raise invalid(f"{self._domain} would get no rows; `run_psi` submits without reading any")
         await (await self.run_psi(tables, output, **options)).wait(timeout)
@@ -193,10 +193,12 @@ class AsyncClient:
             project = found[0]
         result = (await self._broker("query", project_id=project, query=query))["result"]
         _warn([warning["reason"] for warning in result["warnings"]])
-        return await self._wire.compute(lambda: arrow.from_tensors(result["out_columns"]))
+        return await self._transport.compute(lambda: arrow.from_tensors(result["out_columns"]))
 
     async def _broker(self, route: str, **request: str) -> dict[str, Any]:
-        answer = await self._wire.call(Ask("POST", f"/sql/{route}", body=_json(request), silence=None), dict[str, Any])
+        answer = await self._transport.call(
+            Request("POST", f"/sql/{route}", body=_json(request), silence=None), dict[str, Any]
+        )
         if answer["status"]["code"]:
             raise invalid(answer["status"]["message"])
         return answer

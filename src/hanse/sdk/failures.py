@@ -1,4 +1,4 @@
-"""How waiting for a job can end, other than with its success."""
+"""What the SDK raises and warns of, besides HanseError."""
 
 from hanse.model.errors import HanseError, Problem
 from hanse.model.views import Why, in_one_line
@@ -20,3 +20,7 @@ class WaitTimeout(HanseError, TimeoutError):
     def __init__(self, message: str) -> None:
         super().__init__(Problem.CONFLICT, message)
         self.args = (message,)
+
+
+class HanseWarning(UserWarning):
+    """The request was carried out, but not quite as it was written."""

@@ -1,9 +1,24 @@
-"""The keyword arguments of submissions. They are the fields of the native API's requests."""
+"""The keyword arguments of the SDK's methods. Those of submissions are the fields of the native API's requests."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
 from hanse.model.graphs import Amount
+
+StrPath = str | os.PathLike[str]
+
+
+class ConnectOptions(TypedDict, total=False):
+    """A home or a context, as the command line takes them; or a site's `url` and a `token`."""
+
+    home: StrPath
+    context: str
+    url: str
+    token: str
+    ca: StrPath  # with `url`: PEM files
+    certificate: StrPath
+    key: StrPath
 
 
 class Submission(TypedDict, total=False):

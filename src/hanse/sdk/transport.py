@@ -1,9 +1,9 @@
-"""HTTP for the SDK. Every operation is written once, as a coroutine; on the blocking wire none ever suspends."""
+"""HTTP for the SDK. Every operation is written once, as a coroutine; on the blocking transport none ever suspends."""
 
 import asyncio
 import ssl
 import time
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,7 +30,7 @@ class Server:
 
 
 @dataclass(frozen=True)
-class Ask:
+class Request:
     method: str
     path: str  # under /hanse/v1
     query: Mapping[str, str | float | None] = field(default_factory=dict)  # None is left out
@@ -48,7 +48,7 @@ class _Refused(msgspec.Struct):
     error: _Refusal
 
 
-class Wire:
+class Transport:
     def __init__(self, server: Server, *, blocking: bool) -> None:
         if not (server.token.strip() and server.token.isascii() and server.token.strip().isprintable()):
             raise invalid("the token is empty, or holds characters that no token has")
@@ -73,20 +73,20 @@ class Wire:
         """Off the event loop, if there is one."""
         return work() if isinstance(self._http, httpx.Client) else await asyncio.to_thread(work)
 
-    async def read(self, ask: Ask) -> bytes:
-        async with aclosing(self.chunks(ask)) as chunks:
+    async def read(self, request: Request) -> bytes:
+        async with aclosing(self.chunks(request)) as chunks:
             return b"".join([chunk async for chunk in chunks])
 
-    async def call(self, ask: Ask, shape: type[T]) -> T:
+    async def call(self, request: Request, shape: type[T]) -> T:
         try:
-            return msgspec.json.decode(await self.read(ask) or b"null", type=shape)
+            return msgspec.json.decode(await self.read(request) or b"null", type=shape)
         except (msgspec.DecodeError, UnicodeError) as error:
             raise invalid(f"{self._server.url} gave an answer that is not hanse's: {error}") from None
 
-    async def lines(self, ask: Ask) -> AsyncGenerator[bytes]:
+    async def lines(self, request: Request) -> AsyncGenerator[bytes]:
         """Without their ends."""
         rest = b""
-        async with aclosing(self.chunks(ask)) as chunks:
+        async with aclosing(self.chunks(request)) as chunks:
             async for chunk in chunks:
                 *whole, rest = (rest + chunk).split(b"\n")
                 for line in whole:
@@ -94,32 +94,34 @@ class Wire:
         if rest:
             yield rest
 
-    async def chunks(self, ask: Ask) -> AsyncGenerator[bytes]:
+    async def chunks(self, request: Request) -> AsyncGenerator[bytes]:
         """A refusal, a server that cannot be reached and an answer that is cut short all raise HanseError."""
         with self._reaching():
             if isinstance(http := self._http, httpx.Client):
-                content = _blocks(ask.body) if isinstance(ask.body, Path) else ask.body
-                with http.stream(content=content, **self._options(ask)) as response:
+                content = _blocks(request.body) if isinstance(request.body, Path) else request.body
+                with http.stream(content=content, **self._options(request)) as response:
                     if not response.is_success:
                         raise self._refusal(response.status_code, response.read())
                     for chunk in response.iter_bytes():
                         yield chunk
             else:
-                parts = _blocks_in_thread(ask.body) if isinstance(ask.body, Path) else ask.body
-                async with http.stream(content=parts, **self._options(ask)) as response:
+                parts = _blocks_in_thread(request.body) if isinstance(request.body, Path) else request.body
+                async with http.stream(content=parts, **self._options(request)) as response:
                     if not response.is_success:
                         raise self._refusal(response.status_code, await response.aread())
                     async for chunk in response.aiter_bytes():
                         yield chunk
 
-    def _options(self, ask: Ask) -> dict[str, Any]:
-        query = {"domain": self._server.acts_for, **ask.query}
+    def _options(self, request: Request) -> dict[str, Any]:
+        query = {"domain": self._server.acts_for, **request.query}
         return {
-            "method": ask.method,
-            "url": f"{self._server.url.rstrip('/')}/hanse/v1{ask.path}",
+            "method": request.method,
+            "url": f"{self._server.url.rstrip('/')}/hanse/v1{request.path}",
             "params": {name: value for name, value in query.items() if value is not None},
-            "headers": {"Idempotency-Key": ask.key} if ask.key else {},
-            "timeout": httpx.Timeout(ask.silence, connect=min(_CONNECT_SECONDS, ask.silence or _CONNECT_SECONDS)),
+            "headers": {"Idempotency-Key": request.key} if request.key else {},
+            "timeout": httpx.Timeout(
+                request.silence, connect=min(_CONNECT_SECONDS, request.silence or _CONNECT_SECONDS)
+            ),
         }
 
     @contextmanager
@@ -163,54 +165,3 @@ async def _blocks_in_thread(path: Path) -> AsyncGenerator[bytes]:
     blocks = _blocks(path)
     while block := await asyncio.to_thread(next, blocks, b""):
         yield block
-
-
-class Outage:
-    """Decides whether to ask again when the site or the hub is away."""
-
-    def __init__(self, wire: Wire, patience: float) -> None:
-        self._wire = wire
-        self._patience = patience
-        self._since: float | None = None
-
-    def over(self) -> None:
-        self._since = None
-
-    async def endure(self, error: HanseError) -> None:
-        """Pauses, or raises the error if waiting will not help."""
-        now = time.monotonic()
-        self._since = now if self._since is None else self._since
-        if error.problem is not Problem.UNAVAILABLE or now - self._since >= self._patience:
-            raise error
-        await self._wire.pause(min(0.05 + (now - self._since) / 10, 1))
-
-
-def finish(operation: Coroutine[Any, Any, T]) -> T:
-    """Runs an operation of the blocking wire. That takes no event loop, so it also works inside one."""
-    try:
-        operation.send(None)
-    except StopIteration as done:
-        result: T = done.value
-        return result
-    except HanseError as error:
-        raise error.with_traceback(None) from None  # its message is the cause; the SDK's own frames would bury it
-    operation.close()
-    raise AssertionError("an operation of the blocking wire was suspended")
-
-
-def follow(items: AsyncGenerator[T]) -> Iterator[T]:
-    async def advance() -> T:
-        return await anext(items)
-
-    async def close() -> None:
-        await items.aclose()
-
-    try:
-        while True:
-            try:
-                item = finish(advance())
-            except StopAsyncIteration:
-                return
-            yield item
-    finally:
-        finish(close())
