@@ -7,7 +7,7 @@ import pyarrow.parquet
 import pytest
 
 from hanse.cli.client.http import Endpoints
-from hanse.cli.commands.data import add_table
+from hanse.cli.client.tables import add_table
 from hanse.model.errors import HanseError
 from tests.cluster import unique
 from tests.tables.files import saved

@@ -29,6 +29,23 @@ def home_option(command: F) -> F:
     return click.option("--home", metavar="DIR", expose_value=False, callback=_remember, help=text)(command)
 
 
+def _seconds(context: click.Context, option: click.Parameter, value: str) -> float:
+    from hanse.model.resources import parse_duration
+
+    return parse_duration(option.opts[0], value)
+
+
+expires_option = click.option(
+    "--expires",
+    "expires_in",
+    metavar="TIME",
+    default="24h",
+    show_default=True,
+    callback=_seconds,
+    help="How long it can be used.",
+)
+
+
 def timing_options(command: F) -> F:
     """How long a hub waits, and keeps."""
     for name, text in (
@@ -77,6 +94,12 @@ def chosen_client() -> "Client":
     from hanse.cli.client.http import Endpoints
 
     return Endpoints.read(chosen_home()).site(chosen_domain())
+
+
+def chosen_operator() -> "Client":
+    from hanse.cli.client.http import Endpoints
+
+    return Endpoints.read(chosen_home()).operator()
 
 
 def pass_client(function: Callable[..., None]) -> Callable[..., None]:

@@ -1,8 +1,5 @@
 import json
 import socket
-from contextlib import nullcontext
-from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
 import pytest
 from starlette.responses import PlainTextResponse, StreamingResponse
@@ -89,16 +86,16 @@ def test_followed_logs_go_on_after_a_cut_with_nothing_lost_or_repeated(
     assert capsysbinary.readouterr().out == expected
 
 
-@pytest.mark.parametrize(("age", "ours"), [(0, True), (60, False)], ids=["ours", "an older job of that name"])
-def test_a_submission_whose_answer_is_lost_makes_one_job(tmp_path, monkeypatch, age, ours):
-    refusals = [HanseError(Problem.UNAVAILABLE, "the hub went away"), HanseError(Problem.EXISTS, "already exists")]
+def test_a_submission_whose_answer_is_lost_is_sent_again_under_the_same_key(tmp_path):
+    keys = []
 
     async def submit(request):
-        raise refusals.pop(0)
+        keys.append(request.headers["Idempotency-Key"])
+        if len(keys) == 1:
+            raise HanseError(Problem.UNAVAILABLE, "the hub went away")
+        return json_response({})
 
     with serving([Route("/hanse/v1/jobs", submit, methods=["POST"])]) as url:
-        job = RemoteJob(site_at(tmp_path, url), "j")
-        monkeypatch.setattr(job, "view", lambda: SimpleNamespace(created_at=datetime.now(UTC) - timedelta(seconds=age)))
-        with nullcontext() if ours else pytest.raises(HanseError, match="already exists"):
-            job.submit("/jobs", {})
-    assert not refusals
+        for _ in range(2):
+            RemoteJob(site_at(tmp_path, url), "j").submit("/jobs", {})
+    assert keys[0] == keys[1] != keys[2]

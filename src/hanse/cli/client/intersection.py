@@ -6,10 +6,9 @@ from contextlib import contextmanager, nullcontext
 
 import click
 
-from hanse.cli.client.foreground import cancelling, narrating
+from hanse.cli.client.following import cancelling, fail_with_reason, narrating
 from hanse.cli.client.http import Client
 from hanse.cli.client.remote_job import RemoteJob, fresh_name
-from hanse.cli.commands.jobs import fail_with_reason
 from hanse.cli.display.explanation import explain
 from hanse.cli.display.terminal import is_terminal
 from hanse.model.views import JobView, Phase

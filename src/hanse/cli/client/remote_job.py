@@ -7,7 +7,6 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 from typing import TypeVar
 
 from msgspec import Struct
@@ -27,9 +26,13 @@ _OUTAGE_SECONDS = 300
 _FIRST_CONTACT_SECONDS = 10
 
 
-class JobPage(Struct, frozen=True):
-    jobs: tuple[JobView, ...]
-    next: int | None
+class _Named(Struct, frozen=True):
+    namespace: str
+    name: str
+
+
+class _Newest(Struct, frozen=True):
+    jobs: tuple[_Named, ...]
 
 
 class Outage:
@@ -88,19 +91,9 @@ class RemoteJob:
         return self.client.call("GET", f"{self.path}/wait", JobView, query, timeout=seconds + 5)
 
     def submit(self, path: str, request: Mapping[str, object]) -> None:
-        """Makes one job even if an answer is lost, which it can because the name is chosen beforehand."""
-        began = datetime.now(UTC)
-        unsure = False
-        while True:
-            try:
-                self.client.call("POST", path, object, json=request)
-                break
-            except HanseError as error:
-                if unsure and error.problem is Problem.EXISTS and self.outage.ride(self.view).created_at >= began:
-                    break
-                unsure = True
-                self.outage.endure(error)
-        self.outage.over()
+        """Makes one job even if an answer is lost and the request is sent again."""
+        headers = {"Idempotency-Key": secrets.token_hex(16)}
+        self.outage.ride(lambda: self.client.call("POST", path, object, json=request, headers=headers))
 
     def wait(self, timeout: float = math.inf) -> Phase | None:
         """Its final phase, or None if the time ran out first."""
@@ -148,7 +141,7 @@ class RemoteJob:
                     RemoteJob(endpoints.site(domain), self.name).why()
                     return f"{domain} has one of that name: add --domain {domain}"
         with suppress(HanseError):
-            for job in self.client.get("/jobs", JobPage).jobs:
+            for job in self.client.get("/jobs", _Newest).jobs:
                 if job.name == self.name.rpartition("/")[2]:
                     return f"did you mean {qualified(job.namespace, job.name)}?"
         return ""

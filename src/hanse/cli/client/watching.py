@@ -44,9 +44,9 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[Any]:
 def watch_others(look: Callable[[], Sequence[Json]]) -> Iterator[Sequence[Json]]:
     """The hub keeps no history of these, so they are compared each second."""
     outage = Outage()
-    before: Sequence[Json] = ()
+    before: dict[bytes, Json] = {}
     while True:
-        now = outage.ride(look)
-        yield [view for view in now if view not in before]
+        now = {msgspec.json.encode(view): view for view in outage.ride(look)}
+        yield [view for encoded, view in now.items() if encoded not in before]
         before = now
         time.sleep(_LOOK_SECONDS)

@@ -85,7 +85,7 @@ def _has_cluster(client: Client) -> bool:
 def _any_domain() -> str:
     try:
         return Endpoints.read(chosen_home()).domains[0]
-    except HanseError:
+    except (HanseError, IndexError):  # a hub's own home names none
         return "alice"
 
 

@@ -1,18 +1,13 @@
-"""`hanse audit` and `hanse review`: what was done at a site, and what a job would do there."""
+"""`hanse audit`: what was done at a site."""
 
-import shlex
 from pathlib import Path
 
 import click
 
-from hanse.cli.client.http import Client, Endpoints
-from hanse.cli.client.remote_job import RemoteJob
-from hanse.cli.commands.access import local_time, printed_for_programs
-from hanse.cli.display.output import output_option
-from hanse.cli.display.terminal import plain, print_table, tell
-from hanse.cli.options import chosen_domain, chosen_home, pass_client, place_options
+from hanse.cli.display.output import output_option, print_list
+from hanse.cli.display.terminal import local_time
+from hanse.cli.options import chosen_client, place_options
 from hanse.model.audit import AuditPage, Entry, Verification
-from hanse.model.consents import TaskTerms, Terms
 from hanse.model.errors import invalid
 
 _PAGE = 1000
@@ -30,7 +25,7 @@ def audit(last: int, output: str | None, refused: bool, **filters: str | None) -
     """Show who approved, ran and read what at this site, oldest first."""
     if click.get_current_context().invoked_subcommand:
         return
-    client = Endpoints.read(chosen_home()).site(chosen_domain())
+    client = chosen_client()
     entries: list[Entry] = []
     before = None
     while True:
@@ -41,12 +36,8 @@ def audit(last: int, output: str | None, refused: bool, **filters: str | None) -
         if (before := page.next) is None or len(entries) == last:
             break
     entries.reverse()
-    if printed_for_programs(output, entries):
-        return
-    if not entries:
-        tell("the audit log has no such entry")
-        return
-    print_table(["#", "TIME", "WHO", "ACTION", "SUBJECT", "DETAIL"], map(_row, entries))
+    header = ["#", "TIME", "WHO", "ACTION", "SUBJECT", "DETAIL"]
+    print_list(output, entries, header, _row, "the audit log has no such entry")
 
 
 def _row(entry: Entry) -> list[object]:
@@ -66,46 +57,8 @@ def verify(head: str, file: Path | None) -> None:
 
         found = verify_copy(file, head)
     else:
-        client = Endpoints.read(chosen_home()).site(chosen_domain())
+        client = chosen_client()
         found = client.call("GET", "/audit/verify", Verification, {"head": head}, timeout=None)
     if found.fault:
         raise invalid(f"the audit log is not sound: {found.fault}")
     click.echo(f"{found.entries} {'entry is' if found.entries == 1 else 'entries are'} sound; head {found.head}")
-
-
-@click.command()
-@click.argument("name")
-@output_option
-@pass_client
-def review(client: Client, name: str, output: str | None) -> None:
-    """Show which app a job would run on which of this domain's tables, and who gets the result."""
-    job = RemoteJob(client, name)
-    with job.hinting():
-        terms = client.get(f"{job.path}/terms", Terms, job.query)
-    if printed_for_programs(output, terms):
-        return
-    click.echo(plain(f"{terms.name}, run {terms.run}, submitted by {terms.initiator}"))
-    for task in terms.tasks:
-        click.echo(plain(f"task {task.name}, with {', '.join(task.parties)}"))
-        for label, text in _lines(task):
-            click.echo(plain(f"  {label:<8}{text}"))
-    if terms.signatures:
-        click.echo(plain(f"signed by {', '.join(consent.domain for consent in terms.signatures)}"))
-    if terms.approved_by:
-        click.echo(plain(f"approved here by {terms.approved_by}, to begin before {local_time(terms.expires_at)}"))
-    elif job.view().approvals.get(client.domain) == "Pending":
-        click.echo(plain(f"to approve exactly this: {job.command('approve')} --digest {terms.digest}"))
-
-
-def _lines(task: TaskTerms) -> list[tuple[str, str]]:
-    lines = []
-    for program in task.programs:
-        role = f" as {program.role}" * bool(program.role)
-        image = f" in {program.image}" * bool(program.image)
-        lines += [("app", f"{program.app or 'its own command'}{role}, {program.content}")]
-        lines += [("runs", f"{shlex.join(program.command)}{image}")]
-    for table in task.tables:
-        columns = f"columns {', '.join(table.columns) or 'unknown'}" if table.exists else "which does not exist yet"
-        lines += [("reads", f"{table.name}, {columns}" + f"; compares {', '.join(table.keys)}" * bool(table.keys))]
-    lines += [("result", f"{result.table} at {result.domain}") for result in task.results]
-    return [*lines, ("reveals", task.disclosure), *[("config", task.config)] * bool(task.config)]

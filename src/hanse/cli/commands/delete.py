@@ -3,13 +3,13 @@
 import click
 
 from hanse.api.paths import locate
+from hanse.cli.client.each import for_each
+from hanse.cli.client.following import settle, settle_deadline
 from hanse.cli.client.http import Client, locate_node
 from hanse.cli.client.remote_job import RemoteJob
 from hanse.cli.commands import kuscia_kinds
 from hanse.cli.commands.completion import complete_kind, complete_name
 from hanse.cli.commands.kinds import NAMESPACED, in_namespace, kind_named, namespace_named, plural
-from hanse.cli.commands.membership import remove_domain
-from hanse.cli.commands.verbs import for_each, settle, settle_deadline
 from hanse.cli.options import chosen_domain, pass_client
 from hanse.model.views import FINAL, JobView
 
@@ -34,13 +34,12 @@ def delete(client: Client, kind: str, names: tuple[str, ...], namespace: str | N
     elif namespace and kind not in NAMESPACED:
         raise click.UsageError(f"{plural(kind).capitalize()} have no namespace; --domain says whose they are.")
     names = in_namespace(kind, names, namespace)
-    if kind == "domain":
-        for_each(names, remove_domain)
-        return
     if kind == "job":
         _delete_jobs(client, names)
         return
-    if kind == "app" and chosen_domain() is None:
+    if kind == "domain":
+        client = client.endpoints.operator()
+    elif kind == "app" and chosen_domain() is None:
         client = client.endpoints.hub()  # where `apply` put it
 
     def remove(name: str) -> None:
@@ -49,7 +48,7 @@ def delete(client: Client, kind: str, names: tuple[str, ...], namespace: str | N
             site.delete(path)
         else:
             client.delete(*locate(plural(kind), name))
-        click.echo(f"{kind} {name} deleted")
+        click.echo(f"{kind} {name} {'removed' if kind == 'domain' else 'deleted'}")
 
     for_each(names, remove)
 

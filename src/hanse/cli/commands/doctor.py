@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from hanse.cli.client.http import Endpoints, Refused
-from hanse.cli.display.output import output_option, print_json, print_yaml
+from hanse.cli.display.output import output_option, print_for_programs
 from hanse.cli.display.terminal import plain
 from hanse.cli.options import chosen_domain, chosen_home, place_options
 from hanse.home.layout import server_of
@@ -30,7 +30,7 @@ def doctor(name: str, output: str | None) -> None:
     checkup = _examine(chosen_home(), name)
     faults = [(s.title, f) for s in checkup.sections for f in s.findings if f.health is Health.BROKEN]
     if output:
-        print_json(checkup) if output == "json" else print_yaml([checkup])
+        print_for_programs(output, checkup)
     else:
         for section in checkup.sections:
             _print(section)

@@ -14,7 +14,8 @@ import click
 
 from hanse.cli.client.http import Client, Endpoints
 from hanse.cli.client.intersection import follow, submit
-from hanse.cli.commands.data import add_data, add_table, download_table
+from hanse.cli.client.tables import add_table, download_table
+from hanse.cli.commands.data import add_data
 from hanse.cli.display.terminal import warn
 from hanse.cli.servers.temporary import temporary_cluster
 from hanse.model.errors import HanseError, invalid

@@ -5,19 +5,18 @@ from contextlib import suppress
 
 import click
 
+from hanse.cli.client.following import fail_with_reason
 from hanse.cli.client.http import Client
 from hanse.cli.client.log_stream import print_logs
 from hanse.cli.client.remote_job import RemoteJob
 from hanse.cli.commands.completion import complete_name
 from hanse.cli.display.explanation import explain, timeline
-from hanse.cli.display.output import output_option, print_json, print_yaml
+from hanse.cli.display.output import output_option, print_for_programs
 from hanse.cli.display.terminal import tell
 from hanse.cli.options import pass_client
 from hanse.model.errors import HanseError
 from hanse.model.resources import describe_duration, parse_duration
 from hanse.model.views import Phase
-
-TIMED_OUT = 124  # as timeout(1)
 
 
 @click.command()
@@ -29,10 +28,8 @@ def why(client: Client, name: str, output: str | None) -> None:
     job = RemoteJob(client, name)
     with job.hinting():
         answer = job.why()
-    if output == "json":
-        print_json(answer)
-    elif output == "yaml":
-        print_yaml([answer])
+    if output:
+        print_for_programs(output, answer)
     else:
         click.echo(job.addressed(explain(answer)))
         if answer.timeline:
@@ -58,14 +55,6 @@ def wait(client: Client, name: str, timeout: str | None) -> None:
     if phase is None:
         tell(f"timed out after {describe_duration(seconds)}")
     fail_with_reason(job, phase)
-
-
-def fail_with_reason(job: RemoteJob, phase: Phase | None) -> None:
-    try:
-        click.echo(job.addressed(explain(job.why(timeout=5), err=True)), err=True)
-    except HanseError as error:
-        tell(f"{job.name}: {phase or error.message}")
-    raise click.exceptions.Exit(TIMED_OUT if phase is None else 1)
 
 
 @click.command()

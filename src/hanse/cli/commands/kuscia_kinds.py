@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from hanse.api.paths import segment
+from hanse.cli.client.each import for_each
 from hanse.cli.client.http import Client
 from hanse.cli.commands.kinds import KUSCIAS
-from hanse.cli.commands.verbs import for_each
 from hanse.cli.display.columns import Columns, Json
 from hanse.cli.display.output import print_json, print_yaml
 from hanse.cli.display.terminal import print_table, tell

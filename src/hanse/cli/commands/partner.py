@@ -4,8 +4,8 @@ import click
 
 from hanse.api.paths import segment
 from hanse.cli.client.http import Client
-from hanse.cli.display.output import output_option, print_json, print_yaml
-from hanse.cli.display.terminal import print_table, tell
+from hanse.cli.display.output import output_option, print_list
+from hanse.cli.display.terminal import tell
 from hanse.cli.options import pass_client, place_options
 from hanse.model.calls import PartnerList
 from hanse.model.resources import MEMORY, describe_amount
@@ -33,20 +33,14 @@ def fingerprint(client: Client) -> None:
 def list_partners(client: Client, output: str | None) -> None:
     """List the partners that this site has met or confirmed."""
     partners = client.get("/partners", PartnerList).partners
-    if output == "json":
-        print_json(partners)
-    elif output == "yaml":
-        print_yaml(partners)
-    elif not partners:
-        tell(f"{client.domain} has met no partner yet")
-    else:
-        known = client.get("/routes", dict[str, list[DomainRoute]])["routes"]
-        routes = {route.destination: route for route in known if route.source == client.domain}
-        rows = (
-            [p.name, p.standing, _route(p, routes.get(p.name)), _bytes(p.sent), _bytes(p.received), p.fingerprint]
-            for p in partners
-        )
-        print_table(["NAME", "STANDING", "ROUTE", "SENT", "RECEIVED", "FINGERPRINT"], rows)
+    known = [] if output else client.get("/routes", dict[str, list[DomainRoute]])["routes"]
+    routes = {route.destination: route for route in known if route.source == client.domain}
+
+    def row(p: PartnerView) -> list[str]:
+        return [p.name, p.standing, _route(p, routes.get(p.name)), _bytes(p.sent), _bytes(p.received), p.fingerprint]
+
+    header = ["NAME", "STANDING", "ROUTE", "SENT", "RECEIVED", "FINGERPRINT"]
+    print_list(output, partners, header, row, f"{client.domain} has met no partner yet")
 
 
 def _route(view: PartnerView, route: DomainRoute | None) -> str:

@@ -10,11 +10,10 @@ from pathlib import Path
 import click
 
 from hanse.api.command import prefix_for
-from hanse.cli.client.foreground import cancelling, narrating
+from hanse.cli.client.following import cancelling, fail_with_reason, narrating
 from hanse.cli.client.http import Client
 from hanse.cli.client.log_stream import print_logs
 from hanse.cli.client.remote_job import RemoteJob, fresh_name
-from hanse.cli.commands.jobs import fail_with_reason
 from hanse.cli.display.terminal import tell, warn
 from hanse.cli.options import pass_client
 from hanse.model.errors import HanseError, Problem, invalid

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from hanse.cli.display.output import output_option, print_json, print_yaml
+from hanse.cli.display.output import output_option, print_for_programs
 from hanse.cli.display.terminal import plain, print_table, warn
 from hanse.model.errors import invalid
 from hanse.model.limits import BODY_BYTES
@@ -46,10 +46,8 @@ def simulate(paths: tuple[str, ...], svg: Path | None, output: str | None) -> No
         warn(warning)
     stories = run(scenario)
     summary = summarise(scenario, stories)
-    if output == "json":
-        print_json(summary)
-    elif output == "yaml":
-        print_yaml([summary])
+    if output:
+        print_for_programs(output, summary)
     else:
         _print_figures(summary)
         if summary.seconds:

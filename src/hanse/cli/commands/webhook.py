@@ -1,13 +1,14 @@
 """`hanse webhook`."""
 
+from datetime import datetime
 from typing import Any, get_args
 
 import click
 
 from hanse.api.paths import segment
 from hanse.cli.client.http import Client
-from hanse.cli.display.output import output_option, print_json, print_yaml
-from hanse.cli.display.terminal import print_table, tell
+from hanse.cli.display.output import output_option, print_list
+from hanse.cli.display.terminal import local_time, tell
 from hanse.cli.options import pass_client, place_options
 from hanse.model.monitoring import WebhookEvent, WebhookView
 
@@ -37,17 +38,13 @@ def add(client: Client, name: str, url: str, events: tuple[str, ...]) -> None:
 def list_(client: Client, output: str | None) -> None:
     """List the webhooks, and why a delivery fails."""
     hooks = client.get("/webhooks", dict[str, Any])["webhooks"]
-    if output == "json":
-        print_json(hooks)
-    elif output == "yaml":
-        print_yaml(hooks)
-    elif not hooks:
-        tell(f"no webhooks in {client.domain}")
-    else:
-        rows = (
-            [h["name"], h["url"], ",".join(h["events"]), (h["delivered_at"] or "")[:19], h["problem"]] for h in hooks
-        )
-        print_table(["NAME", "URL", "EVENTS", "DELIVERED", "PROBLEM"], rows)
+    header = ["NAME", "URL", "EVENTS", "DELIVERED", "PROBLEM"]
+    print_list(output, hooks, header, _row, f"no webhooks in {client.domain}")
+
+
+def _row(hook: dict[str, Any]) -> list[str]:
+    delivered = hook["delivered_at"] and datetime.fromisoformat(hook["delivered_at"])
+    return [hook["name"], hook["url"], ",".join(hook["events"]), local_time(delivered), hook["problem"]]
 
 
 @webhook.command()

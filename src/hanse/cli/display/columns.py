@@ -106,7 +106,7 @@ COLUMNS: dict[str, Columns] = {
     "table": {
         "NAME": _name,
         "SOURCE": lambda table: table["source"],
-        "PATH": lambda table: table["uri"],
+        "URI": lambda table: table["uri"],
         "WRITTEN BY": lambda table: table["written_by"] or "",
     },
     "app": {

@@ -1,14 +1,22 @@
-"""What makes a job feel like a program in the terminal: it says why it waits, and Ctrl-C ends it."""
+"""Following a job from a terminal: it says why it waits and how it ended, and Ctrl-C ends it."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+import click
 
 from hanse.cli.client.remote_job import RemoteJob
-from hanse.cli.commands.verbs import outcome, settle, settle_deadline
+from hanse.cli.display.explanation import explain
 from hanse.cli.display.terminal import tell
 from hanse.model.errors import HanseError, Problem
 from hanse.model.views import FINAL, JobView, Phase
+
+TIMED_OUT = 124  # as timeout(1)
+# A replica may take its grace period to end (10 s unless the job says otherwise), and its node may be away.
+_SETTLE_SECONDS = 45
 
 
 @contextmanager
@@ -60,3 +68,33 @@ def narrating(job: RemoteJob, period: float = 1, on_view: Callable[[JobView], No
     finally:
         with speaking:
             over.set()
+
+
+def settle_deadline() -> float:
+    return time.monotonic() + _SETTLE_SECONDS
+
+
+def settle(job: RemoteJob, view: JobView, deadline: float) -> JobView:
+    """The job once its replicas have ended, or as it is when that takes too long."""
+    pause = 0.02
+    with suppress(HanseError):  # the order is durable already, so nothing here is a failure
+        while view.stopping and view.phase not in FINAL and time.monotonic() < deadline:
+            view = job.poll(pause)
+            pause = min(pause * 1.5, 0.5)
+    return view
+
+
+def outcome(job: RemoteJob, done: str, view: JobView) -> str:
+    if view.stopping and view.phase not in FINAL:
+        return f"{job.name} is being {done}, and its replicas are still ending; `{job.command('why')}` tells more"
+    if view.phase is Phase.AWAITING_APPROVAL and view.reason:
+        return f"{job.name} {done}; {view.reason.message}"
+    return f"{job.name} {done}" + ("" if view.phase.lower() == done else f"; it is {view.phase}")
+
+
+def fail_with_reason(job: RemoteJob, phase: Phase | None) -> NoReturn:
+    try:
+        click.echo(job.addressed(explain(job.why(timeout=5), err=True)), err=True)
+    except HanseError as error:
+        tell(f"{job.name}: {phase or error.message}")
+    raise click.exceptions.Exit(TIMED_OUT if phase is None else 1)
