@@ -1,12 +1,11 @@
 """Records what this release stores, and what users read from it: python -m tests.store.record_release
 
-`releases/` has the stores of each pair of formats, and `homes/` a whole home folder of each release. This adds those
-that are missing. A released recording is never changed. Its keys and tokens were made for it, and guard nothing.
+`releases/` has the stores of each pair of formats. For each release, `homes/` has a home of `hanse up`, and
+`deployments/` the homes of hubs, sites and an agent, with backups. This adds those that are missing. A released
+recording is never changed. Its keys and tokens were made for it, and guard nothing.
 """
 
 import json
-import re
-import sqlite3
 import tempfile
 from contextlib import closing, contextmanager
 from datetime import timedelta
@@ -19,11 +18,12 @@ from hanse.store.formats import HEADS
 from tests.cluster import Cluster, until
 from tests.e2e import serving
 from tests.e2e.jobs import act, start_psi, submit
+from tests.store.record_deployment import record_deployment
+from tests.store.recording import DEFINITIONS, FOR_EVER, WEBHOOK, dump, keep
 
 RELEASES = Path(__file__).parent / "releases"
 HOMES = Path(__file__).parent / "homes"
-WEBHOOK = "http://webhook.invalid"  # nothing is sent while recording, and a test puts its own server here
-FOR_EVER = "36000d"
+DEPLOYMENTS = Path(__file__).parent / "deployments"
 POLICY = """version = 1
 approval_days = 3650
 highest_priority = 10
@@ -41,38 +41,6 @@ SQL = [
     "alice grant bob after-join ta.id",
     "bob grant alice after-join tb.id",
 ]
-DEFINITIONS = """
-{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: any}}
----
-apiVersion: kueue.x-k8s.io/v1beta2
-kind: ClusterQueue
-metadata: {name: team}
-spec:
-  namespaceSelector: {}
-  resourceGroups: [{coveredResources: [cpu], flavors: [{name: any, resources: [{name: cpu, nominalQuota: 2}]}]}]
----
-{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: mine}, spec: {clusterQueue: team}}
----
-{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 7}
----
-apiVersion: batch/v1
-kind: CronJob
-metadata: {name: nightly}
-spec:
-  schedule: "@daily"
-  suspend: true
-  jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: i, command: [date]}]}}}}
----
-apiVersion: flow.volcano.sh/v1alpha1
-kind: JobTemplate
-metadata: {name: step}
-spec: {tasks: [{name: t, replicas: 1, template: {spec: {containers: [{name: c, image: i, command: [date]}]}}}]}
----
-apiVersion: kuscia.secretflow/v1alpha1
-kind: AppImage
-metadata: {name: own}
-spec: {image: {name: i, tag: "1"}, deployTemplates: [{name: t, spec: {containers: [{name: c, command: [date]}]}}]}
-"""
 
 
 def live_a_little(cluster):
@@ -89,14 +57,6 @@ def live_a_little(cluster):
     submit(cluster, "true", name="huge", cpu=4096)
     cluster.reach(submit(cluster, "sleep 600", name="running"), "Running")
     cluster.native("DELETE", f"jobs/{submit(cluster, 'true', name='gone', cpu=4096)}")
-
-
-def dump(store):
-    def as_text(blob):
-        return "CAST('" + bytes.fromhex(blob[1]).decode().replace("'", "''") + "' AS BLOB)"
-
-    with closing(sqlite3.connect(store)) as connection:
-        return re.sub(r"X'([0-9A-F]+)'", as_text, "\n".join(connection.iterdump())) + "\n"
 
 
 @contextmanager
@@ -166,24 +126,6 @@ def read_back(cluster):
     return answers
 
 
-def keep(home, target):
-    """As text. Locks, sockets, the servers' logs and the room that stores keep aside are not worth keeping."""
-    for path in home.rglob("*"):
-        name = path.relative_to(home)
-        if not path.is_file() or name.parts[0] in ("run", "logs") or path.suffix == ".ballast":
-            continue
-        if path.suffix == ".db":
-            name, text = name.with_suffix(".db.sql"), dump(path)
-        else:
-            text = path.read_text().rstrip("\0")
-        if path.name == "journal":  # so that its process ids mean nothing on this machine either
-            text = re.sub(r'"boot":"[^"]*"', '"boot":"another"', text)
-        assert str(home) not in text, name
-        if text:
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            (target / name).write_text(text)
-
-
 def record_home(home, release):
     home.mkdir(mode=0o700, exist_ok=True)
     owners = {"hub": keys.HUB, "domains/alice": "alice", "domains/bob": "bob"}
@@ -208,7 +150,9 @@ if __name__ == "__main__":
     for record, release in (
         (record_stores, RELEASES / f"hub-{HEADS['hub']}-site-{HEADS['site']}"),
         (record_home, HOMES / __version__),
+        (record_deployment, DEPLOYMENTS / __version__),
     ):
         if not release.exists():
-            with tempfile.TemporaryDirectory() as home:
-                record(Path(home), release)
+            with tempfile.TemporaryDirectory() as scratch:
+                (folder := Path(scratch, "recording")).mkdir()
+                record(folder, release)

@@ -12,7 +12,8 @@ from hanse import __version__
 from tests.cluster import Cluster, until
 from tests.e2e.jobs import act, submit
 from tests.e2e.webhooks import receiving
-from tests.store.record_release import HOMES, WEBHOOK
+from tests.store.record_release import HOMES
+from tests.store.recording import WEBHOOK
 from tests.store.test_releases import assert_covers, restored
 
 pytestmark = pytest.mark.long
