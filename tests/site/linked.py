@@ -15,7 +15,7 @@ from hanse.net.keys import HUB, Root
 from hanse.net.relaying import Link
 from hanse.net.secure import accept, connect
 from hanse.site.audit import Audit
-from hanse.site.partners.calls import Routing
+from hanse.site.partners.calls import PartnerCalls
 from hanse.site.partners.pins import Partners
 from hanse.store.site import SiteStore
 from tests.agent.rig import until
@@ -100,7 +100,7 @@ class Site:
         self.root = Root.open(folder, domain)
         self.partners = Partners(domain, SiteStore(None), lambda: True)
         own = SiteAddress(self.root.certificate)
-        self.routing = Routing(own, self.root.issue(SITE), self.partners, self, Audit(folder))
+        self.routing = PartnerCalls(own, self.root.issue(SITE), self.partners, self, Audit(folder))
         self.exchange = self.routing.exchange
         self.link = None
 

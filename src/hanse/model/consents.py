@@ -11,7 +11,7 @@ from hanse.model.people import Role
 from hanse.model.record import Record, digest
 
 
-class Consent(Record, frozen=True):
+class SignedRun(Record, frozen=True):
     domain: str
     job_id: str
     run: int
@@ -67,7 +67,7 @@ class Terms(Struct, frozen=True):
     tasks: tuple[TaskTerms, ...]
     approved_by: str | None  # at this domain: a person, "@policy", "@grants" or "@hub"
     expires_at: datetime | None
-    signatures: tuple[Consent, ...]  # each was checked against the key that this site has pinned
+    signatures: tuple[SignedRun, ...]  # each was checked against the key that this site has pinned
 
 
 class GetTerms(Call[Terms], frozen=True):

@@ -30,3 +30,7 @@ class HanseError(Exception):
 
 def invalid(message: str) -> HanseError:
     return HanseError(Problem.INVALID, message)
+
+
+def forbidden(message: str) -> HanseError:
+    return HanseError(Problem.FORBIDDEN, message)

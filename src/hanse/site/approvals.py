@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from hanse.model.audit import HUB
 from hanse.model.calls import GetJob, JobDetail, ReviewJob, Verdict
-from hanse.model.consents import Consent
-from hanse.model.errors import HanseError, Problem
+from hanse.model.consents import SignedRun
+from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.jobs import JobSpec, Task
 from hanse.model.names import qualified
 from hanse.model.orders import Work
@@ -17,14 +17,14 @@ from hanse.model.reasons import Code, Reason
 from hanse.model.record import digest
 from hanse.model.views import Approval
 from hanse.site.approval.grants import Grants
-from hanse.site.approval.signatures import ASK, TELL, Asked, Consents
+from hanse.site.approval.signatures import ASK, TELL, Asked, Signatures
 from hanse.site.audit import Audit
 from hanse.site.intents import Intents
-from hanse.site.partners.exchange import Hub
 from hanse.site.policy.file import PolicyFile
-from hanse.site.policy.rules import Allowed, forbidden
+from hanse.site.policy.rules import Rules
 from hanse.site.runs import GRANTS, POLICY, KnownRun, Runs, changed
 from hanse.site.tables.catalogue import Catalogue
+from hanse.site.uplink import Hub
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
 
@@ -39,22 +39,22 @@ class Approvals:
         audit: Audit,
         catalogue: Catalogue,
         grants: Grants,
-        consents: Consents,
+        signatures: Signatures,
         hub: Hub,
     ) -> None:
         self.domain = catalogue.domain
-        self.allowed = Allowed(self.domain, policy, store)
+        self.rules = Rules(self.domain, policy, store)
         self.intents = Intents(store)
         self.runs = Runs(self.domain, store)
         self._file = policy
         self._audit = audit
         self._catalogue = catalogue
         self._grants = grants
-        self._consents = consents
+        self._signatures = signatures
         self._hub = hub
         self._by_operator: Shelf[float] = store.shelf("approvals", float)
-        consents.handle(ASK, self._vouch)
-        consents.handle(TELL, self._hear)
+        signatures.handle(ASK, self._vouch)
+        signatures.handle(TELL, self._hear)
 
     @property
     def trusts_hub(self) -> bool:
@@ -78,7 +78,7 @@ class Approvals:
             for task in tasks
             for table in task.inputs
             if self.domain in (table.domains or task.domains)
-            and self.allowed.may_know_of(task, table.name, spec.initiator)
+            and self.rules.may_know_of(task, table.name, spec.initiator)
         }
         tables = tuple(sorted(filter(self._catalogue.has, named)))
         highest, code = self._file.current.highest_priority, Code.NOT_ALLOWED
@@ -111,7 +111,7 @@ class Approvals:
             raise self._not_ours()
         for domain in spec.domains:
             if domain != self.domain:
-                await self._consents.require_known(domain)
+                await self._signatures.require_known(domain)
 
     def approve_for_operator(self, job_id: str, number: int) -> None:
         with self.refusals_audited("run.approve", job_id):
@@ -149,7 +149,7 @@ class Approvals:
         """Only the whole job shows which inputs are its own earlier results, so rules need the whole job."""
         if not self.trusts_hub or (self._file.current.allow is not None and work.initiator != self.domain):
             return False
-        agreed = self.allowed.check(work.task, work.initiator, work.opened_by, tables)
+        agreed = self.rules.check(work.task, work.initiator, work.opened_by, tables)
         return agreed or work.opened_by == self.domain or self._operator_approved(work.job_id, work.run)
 
     def _operator_approved(self, job_id: str, number: int) -> bool:
@@ -157,7 +157,7 @@ class Approvals:
 
     def _admit_known(self, run: KnownRun, work: Work, tables: list[str]) -> None:
         made = run.made.get(work.task.name, ())
-        agreed = self.allowed.check(work.task, work.initiator, work.opened_by, [t for t in tables if t not in made])
+        agreed = self.rules.check(work.task, work.initiator, work.opened_by, [t for t in tables if t not in made])
         self.runs.check(run, work)
         if run.approved_by == POLICY and not agreed:
             raise forbidden(f"the policy of {self.domain} no longer approves this run; restart the job")
@@ -184,12 +184,12 @@ class Approvals:
         self._needing_more(spec, opened_by)
         if not {opened_by, self.domain} <= set(spec.domains) or (number == 1 and opened_by != spec.initiator):
             raise forbidden(f"{opened_by[:63]} cannot have opened this run of the job")
-        consents, asked = {}, Asked(spec.full_name, job_id, number)
+        signatures, asked = {}, Asked(spec.full_name, job_id, number)
         if not self.trusts_hub:
             if old is None and spec.initiator not in (self.domain, opened_by):
-                await self._consents.fetch(spec.initiator, replace(asked, run=1), fingerprint, lapsed=True)
+                await self._signatures.fetch(spec.initiator, replace(asked, run=1), fingerprint, lapsed=True)
             if opened_by != self.domain:
-                consents[opened_by] = await self._consents.fetch(opened_by, asked, fingerprint)
+                signatures[opened_by] = await self._signatures.fetch(opened_by, asked, fingerprint)
         # Nothing is awaited from here on, so of two that learn one run at once, the second finds the first's record.
         if (old := self._earlier(job_id, number, fingerprint)) and old.number == number:
             return old
@@ -211,8 +211,8 @@ class Approvals:
             tasks={task.name: digest(task) for task in own},
             domains=spec.domains,
             opened_by=opened_by,
-            expires_at=min([self._expiry(), *(consent.expires_at for consent in consents.values())]),
-            consents=consents,
+            expires_at=min([self._expiry(), *(signed.expires_at for signed in signatures.values())]),
+            signatures=signatures,
             made={task.name: made for task in own if (made := self._made(spec, task))},
         )
         run = self._decide(run, spec, person)
@@ -230,8 +230,8 @@ class Approvals:
         return old
 
     def _decide(self, run: KnownRun, spec: JobSpec, person: str) -> KnownRun:
-        for consent in run.consents.values():
-            self._audit_consent(run, consent)
+        for signed in run.signatures.values():
+            self._audit_signature(run, signed)
         if run.opened_by == self.domain or self._operator_approved(run.job_id, run.number):
             return self.approve(run, person or HUB)
         if not (waiting := self._needing_more(spec, run.opened_by)):
@@ -244,14 +244,14 @@ class Approvals:
     def approve(self, run: KnownRun, who: str) -> KnownRun:
         if run.approved_by or run.closed:
             return run
-        expires_at = min([self._expiry(), *(consent.expires_at for consent in run.consents.values())])
-        consent = self._consents.sign(run.job_id, run.number, run.digest, expires_at)
-        consents = run.consents | {self.domain: consent}
-        run = self.runs.put(replace(run, approved_by=who, expires_at=expires_at, consents=consents))
-        detail = _described(consent) + f", by grants {', '.join(run.grants)}" * bool(run.grants)
+        expires_at = min([self._expiry(), *(signed.expires_at for signed in run.signatures.values())])
+        signed = self._signatures.sign(run.job_id, run.number, run.digest, expires_at)
+        signatures = run.signatures | {self.domain: signed}
+        run = self.runs.put(replace(run, approved_by=who, expires_at=expires_at, signatures=signatures))
+        detail = _described(signed) + f", by grants {', '.join(run.grants)}" * bool(run.grants)
         self._audit.record(who, "run.approve", run.job, detail, durable=len(run.domains) > 1)
         if run.opened_by != self.domain:  # the others fetch the opener's
-            self._consents.tell(consent, run.domains)
+            self._signatures.tell(signed, run.domains)
         return run
 
     def _expiry(self) -> int:
@@ -267,7 +267,7 @@ class Approvals:
         """The tasks that need a grant or a person. Raises if one is not allowed at all."""
         if not (own := self._own_tasks(spec)):
             return [] if self._file.current.approves else list(spec.tasks)
-        return [t for t in own if not self.allowed.check(t, spec.initiator, opened_by, self._given(spec, t))]
+        return [t for t in own if not self.rules.check(t, spec.initiator, opened_by, self._given(spec, t))]
 
     def _granted(self, spec: JobSpec, run: KnownRun, tasks: list[Task]) -> dict[str, Task]:
         """Every other party of the job may come to see what is made from a table, so each needs a grant on it."""
@@ -278,7 +278,7 @@ class Approvals:
                 return {}
             # Earlier results are as secret as the tables that they came from.
             sources = {table for earlier in (task, *_ancestors(spec, task)) for table in self._given(spec, earlier)}
-            apps = self.allowed.app_names(task, spec.initiator)
+            apps = self.rules.app_names(task, spec.initiator)
             for table in sorted(sources):
                 if (names := self._grants.covering(spec, task, apps, table, readers)) is None:
                     return {}
@@ -305,21 +305,21 @@ class Approvals:
 
     # What partners ask
 
-    async def _vouch(self, asker: str, asked: Asked) -> Consent:
+    async def _vouch(self, asker: str, asked: Asked) -> SignedRun:
         run = self.runs.get(asked.job_id)
         if run is None or run.number < asked.run:
             job = await self._job_of(asker, asked)
             opened = (asked.run, job.spec.initiator) == (1, self.domain)
             if self.trusts_hub:
                 if opened or (job.view.run, job.view.approvals.get(self.domain)) == (asked.run, Approval.APPROVED):
-                    return self._consents.sign(asked.job_id, asked.run, digest(job.spec), self._expiry())
+                    return self._signatures.sign(asked.job_id, asked.run, digest(job.spec), self._expiry())
             elif opened:
                 run = await self.learn(job.spec, asked.job_id, 1, self.domain)
         if run and asker in run.domains:
-            if run.number == asked.run and not run.closed and self.domain in run.consents:
-                return run.consents[self.domain]
+            if run.number == asked.run and not run.closed and self.domain in run.signatures:
+                return run.signatures[self.domain]
             if (asked.run, run.domains[0]) == (1, self.domain):
-                return self._consents.sign(run.job_id, 1, run.digest, 0)  # it made the job, and that run is over
+                return self._signatures.sign(run.job_id, 1, run.digest, 0)  # it made the job, and that run is over
         raise forbidden(f"{self.domain} has not signed run {asked.run} of this job")
 
     async def _job_of(self, asker: str, asked: Asked) -> JobDetail:
@@ -332,24 +332,24 @@ class Approvals:
                 raise
         raise forbidden(f"{self.domain} has not signed run {asked.run} of this job")
 
-    async def _hear(self, signer: str, consent: Consent) -> bool:
+    async def _hear(self, signer: str, signed: SignedRun) -> bool:
         """False if the hub has yet to show this site the run."""
-        run = self.runs.get(consent.job_id)
-        if run is None or run.number < consent.run or signer not in run.domains:
+        run = self.runs.get(signed.job_id)
+        if run is None or run.number < signed.run or signer not in run.domains:
             return self.trusts_hub
         with self.refusals_audited("run.signed", run.job):
-            if run.number == consent.run and signer not in run.consents:
-                self._consents.check(consent, signer, run.job_id, run.number, run.digest)
-                self._audit_consent(self.runs.put(replace(run, consents=run.consents | {signer: consent})), consent)
+            if run.number == signed.run and signer not in run.signatures:
+                self._signatures.check(signed, signer, run.job_id, run.number, run.digest)
+                self._audit_signature(self.runs.put(replace(run, signatures=run.signatures | {signer: signed})), signed)
         return True
 
-    def _audit_consent(self, run: KnownRun, consent: Consent) -> None:
-        self._audit.record(f"site:{consent.domain}", "run.signed", run.job, _described(consent), durable=False)
+    def _audit_signature(self, run: KnownRun, signed: SignedRun) -> None:
+        self._audit.record(f"site:{signed.domain}", "run.signed", run.job, _described(signed), durable=False)
 
 
-def _described(consent: Consent) -> str:
-    signed = f"spec {consent.digest}, expires {consent.expires_at}, signature {consent.signature}"
-    return f"run {consent.run} of {consent.job_id}, {signed}"
+def _described(signed: SignedRun) -> str:
+    facts = f"spec {signed.digest}, expires {signed.expires_at}, signature {signed.signature}"
+    return f"run {signed.run} of {signed.job_id}, {facts}"
 
 
 def _ancestors(spec: JobSpec, task: Task) -> list[Task]:

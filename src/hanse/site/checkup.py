@@ -42,7 +42,7 @@ def machine(folder: Path, parts: dict[str, str], confinement: Confinement) -> Se
     return Section("this machine", tuple(findings))
 
 
-class Examiner:
+class Doctor:
     def __init__(
         self, settings: SiteSettings, identity: Identity, site: Service, partners: Partners, exchange: Exchange
     ) -> None:

@@ -10,17 +10,16 @@ from hanse.model.calls import Applied, Caller, JobDetail, Verb
 from hanse.model.checks import check_definition
 from hanse.model.consents import Terms
 from hanse.model.definitions import Schedule, Template
-from hanse.model.errors import HanseError, Problem
+from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.names import split
 from hanse.model.people import Role
 from hanse.model.record import digest
 from hanse.model.views import FINAL, Approval, JobView, Phase
 from hanse.site.approval.terms import terms_digest, terms_of
 from hanse.site.approvals import Approvals
-from hanse.site.partners.exchange import Hub
-from hanse.site.policy.rules import forbidden
 from hanse.site.runs import KnownRun, changed
 from hanse.site.tables.catalogue import Catalogue
+from hanse.site.uplink import Hub
 
 _ENDINGS = {Verb.REJECT: "rejected", Verb.STOP: "stopped", Verb.CANCEL: "cancelled", Verb.DELETE: "deleted"}
 
@@ -115,11 +114,11 @@ class JobCalls:
         return run if run and run.number == job.view.run else None
 
     async def define(self, call: calls.Define, caller: Caller) -> Applied:
-        definition, allowed = call.definition, self._approvals.allowed
+        definition, rules = call.definition, self._approvals.rules
         if not isinstance(definition, App | Schedule | Template):
             return await self._hub.call(call)
         check_definition(definition)
-        version = allowed.allow(definition) if isinstance(definition, App) else None
+        version = rules.allow(definition) if isinstance(definition, App) else None
         before = () if isinstance(definition, App) else self._intents.applied(definition, caller.person)
         try:
             return await self._hub.call(call)
@@ -128,12 +127,12 @@ class JobCalls:
                 if not isinstance(definition, App):
                     self._intents.restore(definition, before)
                 elif version:
-                    allowed.disallow(version=version)
+                    rules.disallow(version=version)
             raise
 
     async def undefine(self, call: calls.Undefine) -> None:
         if call.kind == "app":
-            self._approvals.allowed.disallow(name=call.name)
+            self._approvals.rules.disallow(name=call.name)
         elif call.kind in ("schedule", "template"):
             self._intents.deleted(call.kind, *split(call.name))
         await self._hub.call(call)

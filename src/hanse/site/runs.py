@@ -3,14 +3,14 @@
 import time
 from contextlib import suppress
 
+from msgspec import field
 from msgspec.structs import replace
 
-from hanse.model.consents import Consent
-from hanse.model.errors import HanseError
+from hanse.model.consents import SignedRun
+from hanse.model.errors import HanseError, forbidden
 from hanse.model.names import qualified
 from hanse.model.orders import Work, job_of
 from hanse.model.record import Record, digest
-from hanse.site.policy.rules import forbidden
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
 
@@ -38,7 +38,7 @@ class KnownRun(Record, frozen=True):
     approved_by: str = ""
     closed: str = ""  # how one of this domain's people ended it
     grants: tuple[str, ...] = ()
-    consents: dict[str, Consent] = {}  # by domain
+    signatures: dict[str, SignedRun] = field(default_factory=dict, name="consents")  # by domain
     made: dict[str, tuple[str, ...]] = {}  # by task: its inputs that an earlier task writes here
     starts: dict[str, Starts] = {}  # by task
     started_at: float = 0  # the latest start

@@ -18,7 +18,7 @@ from hanse.console.app import Console
 from hanse.model import calls
 from hanse.model.audit import HUB, SITE
 from hanse.model.calls import Call, Caller
-from hanse.model.errors import HanseError, Problem
+from hanse.model.errors import HanseError, forbidden
 from hanse.model.findings import Examine
 from hanse.model.membership import DropPartner
 from hanse.model.services import ListServices
@@ -29,7 +29,7 @@ from hanse.net.https import Https
 from hanse.net.keys import Root, hash_token
 from hanse.site import holdings
 from hanse.site.agents import links as remote_agents
-from hanse.site.agents.authority import Gate
+from hanse.site.agents.authority import SiteAuthority
 from hanse.site.agents.briefings import Briefings
 from hanse.site.agents.withheld import Withheld
 from hanse.site.api.access import access_routes
@@ -38,7 +38,7 @@ from hanse.site.api.tables import table_routes
 from hanse.site.api.webhooks import webhook_routes
 from hanse.site.approval import calls as consenting
 from hanse.site.audit import Audit, Head
-from hanse.site.checkup import Examiner
+from hanse.site.checkup import Doctor
 from hanse.site.configs import Configs
 from hanse.site.ingress.app import Ingress
 from hanse.site.ingress.services import Services
@@ -46,10 +46,10 @@ from hanse.site.partners import calls as routing
 from hanse.site.partners.departures import Departures
 from hanse.site.partners.pins import Partners
 from hanse.site.people.session import Session
-from hanse.site.people.tokens import People
+from hanse.site.people.tokens import Tokens
 from hanse.site.policy.file import PolicyFile
 from hanse.site.ports import Ports
-from hanse.site.sql.mount import Premises, SqlDoor
+from hanse.site.sql.mount import SiteParts, SqlMount
 from hanse.site.tables.catalogue import Catalogue
 from hanse.site.uplink import Uplink
 from hanse.site.webhooks import Webhooks
@@ -90,21 +90,21 @@ class Site:
         self._withheld = Withheld(store)
         self.audit = Audit(folder, store.shelf("audit", Head))
         self.policy = PolicyFile(folder, settings.policy, self.audit)
-        self._people = People(domain, store, AdminToken(folder, settings.token_hash))
+        self._people = Tokens(domain, store, AdminToken(folder, settings.token_hash))
         self._uplink = Uplink(settings, root, store)
         self.partners = Partners(domain, store, lambda: self.policy.current.pins_first_seen)
         own = calls.SiteAddress(root.certificate, settings.gateway)
-        self._routing = routing.Routing(own, root.issue(SITE_NAME), self.partners, self._uplink, self.audit)
+        self._routing = routing.PartnerCalls(own, root.issue(SITE_NAME), self.partners, self._uplink, self.audit)
         self.exchange = self._routing.exchange
-        self._consenting = consenting.Consenting(
+        self._consenting = consenting.ApprovalCalls(
             root, store, self.policy, self.audit, self._catalogue, self.partners, self.exchange, self._uplink
         )
         self.grants, self.approvals = self._consenting.grants, self._consenting.approvals
         self.configs = Configs(store)
         briefings = Briefings(
-            store, self._catalogue, self.configs, self.policy, self.approvals.allowed, self.exchange, self.audit
+            store, self._catalogue, self.configs, self.policy, self.approvals.rules, self.exchange, self.audit
         )
-        self._gate = Gate(
+        self._authority = SiteAuthority(
             self.policy,
             self.approvals,
             self.partners,
@@ -115,23 +115,23 @@ class Site:
             self._is_member,
         )
         self._agents = [
-            Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._gate, private=Path(settings.home))
+            Agent(n, folder / "nodes" / n.name, root.issue(n.name), self._authority, private=Path(settings.home))
             for n in settings.nodes
         ]
-        self._remote = remote_agents.RemoteAgents(settings, root, store, self._gate, self._uplink, self.audit)
+        self._remote = remote_agents.RemoteAgents(settings, root, store, self._authority, self._uplink, self.audit)
         self._departures = Departures(store, self.partners, self.audit)
-        self._examiner = Examiner(settings, root.issue(SITE_NAME), self, self.partners, self.exchange)
+        self._examiner = Doctor(settings, root.issue(SITE_NAME), self, self.partners, self.exchange)
         self.partners.on_cut += [self._remote.cut, *(agent.cut for agent in self._agents)]
         self.ingress = Ingress(
             domain, self.exchange, lambda token: self._authenticate(token, None), self._guards_ingress
         )
         self._services = Services(self._uplink, self._agents, self._remote.channels)
         self.ingress.directories.append(self._services.find)
-        premises = Premises(
+        premises = SiteParts(
             domain, store, self._catalogue, self.audit, self.exchange, self.partners, root.sign, self._answer
         )
-        self._sql = SqlDoor(premises, self.ingress)
-        self.approvals.allowed.judges.append(self._sql.judge)
+        self._sql = SqlMount(premises, self.ingress)
+        self.approvals.rules.judges.append(self._sql.judge)
         self._webhooks = Webhooks(domain, store, self.call)
         logs = partial(read_log, self._agents, self._remote, self)
         self._holdings = holdings.Holdings(folder, self._catalogue, self.configs, self.grants, self.audit, logs)
@@ -192,9 +192,7 @@ class Site:
 
     def _require_own(self, domain: str) -> None:
         if domain != self._settings.domain:
-            raise HanseError(
-                Problem.FORBIDDEN, f"this token acts for {self._settings.domain} only, not {domain[:63]!r}"
-            )
+            raise forbidden(f"this token acts for {self._settings.domain} only, not {domain[:63]!r}")
 
     async def call(self, call: Call[R]) -> R:
         return await self._answer(call, self.caller)
@@ -215,7 +213,7 @@ class Site:
                 answer = cast(R, await self._consenting.answer(call, caller))
             case _:
                 answer = await self._uplink.call(call)
-        restoring = isinstance(call, _EXPLAINING) and not self._gate.shares_app_text
+        restoring = isinstance(call, _EXPLAINING) and not self._authority.shares_app_text
         return self._withheld.restore(answer) if restoring else answer
 
     async def _act_for_hub(self, call: ForSite) -> object:
@@ -223,7 +221,7 @@ class Site:
         if not self.policy.current.trusts_hub or (isinstance(call.call, DeleteTable) and call.call.with_content):
             refusal = f"the policy of {call.domain} lets only its own people do this; send it to its site"
             self.audit.record(HUB, "site.act", type(call.call).__name__, refusal, refused=True, durable=False)
-            raise HanseError(Problem.FORBIDDEN, refusal)
+            raise forbidden(refusal)
         session = Session(lambda: Caller(call.domain, person=HUB), self._answer, self.audit)
         return await session.call(cast(Call[object], call.call))
 
@@ -248,7 +246,7 @@ class Site:
                 self._consenting.let_operator("table.list", "", "look at tables")
                 return self._answer_tables(call)
             case _:
-                raise HanseError(Problem.FORBIDDEN, f"a site does not take {type(call).__name__} from the hub")
+                raise forbidden(f"a site does not take {type(call).__name__} from the hub")
 
     def _answer_tables(self, call: calls.PutTable | calls.GetTable | calls.ListTables) -> object:
         match call:

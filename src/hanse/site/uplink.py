@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
 from hanse.model import calls
 from hanse.model.calls import Call
@@ -18,6 +18,14 @@ from hanse.store.site import SiteStore
 R = TypeVar("R")
 _PATIENCE = 10  # seconds that a call waits for a hub that is restarting
 _WRITES = (calls.SubmitJob, calls.ActOnJob, calls.Define, calls.Undefine, calls.RetireNode)
+
+
+class Hub(Protocol):
+    """What a site's parts use of its Uplink."""
+
+    async def call(self, call: Call[R]) -> R: ...
+
+    async def channel(self) -> Channel: ...
 
 
 class Uplink:

@@ -24,7 +24,7 @@ from hanse.model.settings import Policy
 from hanse.model.tables import Table
 from hanse.model.views import Approval, Phase
 from hanse.net.keys import Root
-from hanse.site.approval.calls import Consenting
+from hanse.site.approval.calls import ApprovalCalls
 from hanse.site.audit import Audit
 from hanse.site.partners.pins import Partners
 from hanse.site.policy.file import PolicyFile
@@ -43,8 +43,8 @@ class Site:
         store, audit = SiteStore(None), Audit(folder)
         self.root, self.catalogue = Root.open(folder, domain), Catalogue(domain, folder / "data", store)
         self.partners, policy = Partners(domain, store, lambda: True), PolicyFile(folder, Policy(), audit)
-        self.consenting = Consenting(self.root, store, policy, audit, self.catalogue, self.partners, self, hub)
-        self.approvals = self.consenting.approvals
+        self.calls = ApprovalCalls(self.root, store, policy, audit, self.catalogue, self.partners, self, hub)
+        self.approvals = self.calls.approvals
         for name in ("ids", "payroll"):
             self.catalogue.put(Table(domain, name, f"{name}.csv"))
         self.do(calls.Define(APP))
@@ -67,7 +67,7 @@ class Site:
         (self.folder / "policy.toml").write_text(text)
 
     def do(self, call, role=PersonRole.ADMIN):
-        return asyncio.run(self.consenting.answer(call, Caller(self.domain, person="ann", role=role)))
+        return asyncio.run(self.calls.answer(call, Caller(self.domain, person="ann", role=role)))
 
     def grant(self, table="ids", to="alice", **limits):
         return self.do(PutGrant(Grant(table, to, **limits))).grant.name
@@ -176,10 +176,10 @@ def test_an_approval_is_for_one_run_that_its_opener_signed(hub, bob):
 def test_a_signature_does_not_carry_over_to_another_job_or_key(hub, bob):
     bob.policy("approves = true")
     bob.admit(job := hub.submit())
-    consent, alice = bob.approvals.runs.get(job.id).consents["alice"], hub.sites["alice"]
+    signed, alice = bob.approvals.runs.get(job.id).signatures["alice"], hub.sites["alice"]
     job.id = secrets.token_hex(8)
     bob.refuses(job, "nobody at alice has submitted")
-    for answer, words in ((consent, "for another job or run"), (replace(consent, job_id=job.id), "not that of alice")):
+    for answer, words in ((signed, "for another job or run"), (replace(signed, job_id=job.id), "not that of alice")):
         alice.topics["consent.ask"] = lambda *_, answer=answer: asyncio.sleep(0, answer)
         bob.refuses(job, words)
 

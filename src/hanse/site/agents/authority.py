@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hanse.model.briefings import Briefing
 from hanse.model.confinement import Confinement
+from hanse.model.errors import forbidden
 from hanse.model.jobs import Output
 from hanse.model.names import qualified
 from hanse.model.nodes import Node
@@ -17,11 +18,10 @@ from hanse.site.agents.withheld import Withheld
 from hanse.site.approvals import Approvals
 from hanse.site.partners.pins import Partners
 from hanse.site.policy.file import PolicyFile
-from hanse.site.policy.rules import forbidden
 from hanse.site.tables.catalogue import Catalogue
 
 
-class Gate:
+class SiteAuthority:
     """The Authority of the site's agents."""
 
     def __init__(

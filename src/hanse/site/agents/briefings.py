@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from hanse.dialects.kuscia.templates import variables
 from hanse.model.briefings import Briefing, SourceFacts
+from hanse.model.errors import forbidden
 from hanse.model.jobs import Party
 from hanse.model.orders import Work
 from hanse.model.record import Record
@@ -16,7 +17,7 @@ from hanse.site.audit import Audit
 from hanse.site.configs import Configs
 from hanse.site.partners.exchange import Exchange, Topic
 from hanse.site.policy.file import PolicyFile
-from hanse.site.policy.rules import Allowed, content_of, forbidden
+from hanse.site.policy.rules import Rules, content_of
 from hanse.site.tables.catalogue import Catalogue
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
@@ -47,7 +48,7 @@ class Briefings:
         catalogue: Catalogue,
         configs: Configs,
         policy: PolicyFile,
-        allowed: Allowed,
+        rules: Rules,
         exchange: Exchange,
         audit: Audit,
     ) -> None:
@@ -56,7 +57,7 @@ class Briefings:
         self._catalogue = catalogue
         self._configs = configs
         self._policy = policy
-        self._allowed = allowed
+        self._rules = rules
         self._exchange = exchange
         self._audit = audit
         self._sweep_at = 0.0
@@ -94,7 +95,7 @@ class Briefings:
 
     def _may_read(self, party: Party, initiator: str, key: str) -> bool:
         policy = self._policy.current
-        names = self._allowed.names(party, initiator) | {content_of(party.program)}
+        names = self._rules.names(party, initiator) | {content_of(party.program)}
         if party.app and policy.trusts_hub:
             names.add(party.app.name)
         return any(_matches(names, app) and fnmatchcase(key, k) for app, keys in policy.configs.items() for k in keys)

@@ -14,7 +14,7 @@ from hanse.core.views import when
 from hanse.model import agent_calls as calls
 from hanse.model.agent_calls import Terms
 from hanse.model.calls import Call
-from hanse.model.errors import HanseError, Problem
+from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.membership import BarAgents, Invitation, InviteAgent, RevokeAgent
 from hanse.model.orders import Work
 from hanse.model.settings import SiteSettings
@@ -24,9 +24,9 @@ from hanse.net.joining import Join, expiry, introduction_route
 from hanse.net.keys import Root, fingerprint, hash_token, new_token
 from hanse.net.probes import probe_route
 from hanse.net.secure import REVOKED, Broken, SecureStream, accept, refuse
-from hanse.site.agents.authority import Gate
+from hanse.site.agents.authority import SiteAuthority
 from hanse.site.agents.members import Members
-from hanse.site.agents.transfers import Handling, Parcels
+from hanse.site.agents.transfers import Handling, Transfers
 from hanse.site.audit import Audit
 from hanse.site.uplink import Uplink
 from hanse.store.site import SiteStore
@@ -37,7 +37,13 @@ _HUB_SECONDS = 10
 
 class RemoteAgents:
     def __init__(
-        self, settings: SiteSettings, root: Root, store: SiteStore, gate: Gate, uplink: Uplink, audit: Audit
+        self,
+        settings: SiteSettings,
+        root: Root,
+        store: SiteStore,
+        authority: SiteAuthority,
+        uplink: Uplink,
+        audit: Audit,
     ) -> None:
         self.channels: dict[str, Channel] = {}
         self.members = Members(root, store, {node.name for node in settings.nodes})
@@ -50,7 +56,7 @@ class RemoteAgents:
         ]
         self._settings = settings
         self._root = root.certificate
-        self._gate = gate
+        self._authority = authority
         self._uplink = uplink
         self._audit = audit
         self._transit = Path(settings.folder, "transit")
@@ -130,7 +136,7 @@ class RemoteAgents:
             channel = Channel(await accept(websocket, self._identity, self._root, self._is_revoked))
         except Broken:
             return
-        node, parcels = channel.peer.name, Parcels(self._transit, self._gate)
+        node, parcels = channel.peer.name, Transfers(self._transit, self._authority)
         if self._is_revoked(channel):  # during the handshake
             await refuse(websocket, REVOKED)
             return
@@ -144,7 +150,7 @@ class RemoteAgents:
                 del self.channels[node]
             await parcels.close()
 
-    async def _answer_agent(self, node: str, parcels: Parcels, call: Call[Any]) -> object:
+    async def _answer_agent(self, node: str, parcels: Transfers, call: Call[Any]) -> object:
         match call:
             case calls.GetAgentTerms():
                 return self._terms()
@@ -154,28 +160,28 @@ class RemoteAgents:
                 await self._admit(call.work)
                 return self._terms()
             case calls.GetPassage():
-                return await self._gate.passage(call.source, call.destination)
+                return await self._authority.passage(call.source, call.destination)
             case calls.GetBriefing():
-                return await self._gate.brief(call.work)
+                return await self._authority.brief(call.work)
             case calls.DescribePartnersTable():
-                return await self._gate.describe(call.attempt, call.domain, call.table)
+                return await self._authority.describe(call.attempt, call.domain, call.table)
             case calls.WithholdReason():
-                self._gate.withhold(call.key, call.reason, call.public)
+                self._authority.withhold(call.key, call.reason, call.public)
                 return None
             case _ if isinstance(call, Handling):
                 if isinstance(call, calls.PackTable):
                     self._audit.record(f"node {node}", "table.fetch", call.table)
                 return await parcels.answer(call)
             case _:
-                raise HanseError(Problem.FORBIDDEN, f"a site does not take {type(call).__name__} from an agent")
+                raise forbidden(f"a site does not take {type(call).__name__} from an agent")
 
     async def _admit(self, work: Work) -> None:
         for node, route in work.routes.items():
             if (domain := node.partition("/")[0]) != self._settings.domain:
-                self._gate.check_root(domain, route.root)
-        await self._gate.admit(work)
+                self._authority.check_root(domain, route.root)
+        await self._authority.admit(work)
 
     def _terms(self) -> Terms:
-        settings, partners = self._settings, self._gate.partners
+        settings, partners = self._settings, self._authority.partners
         roots = {view.name: root for view in partners.views() if (root := partners.root(view.name))}
-        return Terms(self._gate.policy, roots, (settings.hub_url, *settings.spare_hub_urls), settings.hub_root)
+        return Terms(self._authority.policy, roots, (settings.hub_url, *settings.spare_hub_urls), settings.hub_root)

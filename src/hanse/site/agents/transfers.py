@@ -18,7 +18,7 @@ Handling = (
 )
 
 
-class Parcels:
+class Transfers:
     def __init__(self, folder: Path, authority: Authority) -> None:
         self._folder = folder
         self._authority = authority

@@ -16,7 +16,7 @@ from hanse.model.grants import DeleteGrant, Grant, ListGrants, PutGrant
 from hanse.model.people import Me, Role
 from hanse.site.audit import Audit
 from hanse.site.people.session import guarded, session_of
-from hanse.site.people.tokens import People
+from hanse.site.people.tokens import Tokens
 from hanse.site.policy.file import PolicyFile
 
 
@@ -55,7 +55,7 @@ class _Noted(NoQuery, frozen=True):
     head: str = ""
 
 
-def access_routes(people: People, audit: Audit, policy: PolicyFile) -> list[Route]:
+def access_routes(people: Tokens, audit: Audit, policy: PolicyFile) -> list[Route]:
     @guarded(Role.ADMIN, "token.list", audited=False)
     async def list_tokens(request: Request) -> Response:
         read_query(request, NoQuery)

@@ -9,14 +9,15 @@ from hanse.model.consents import GetTerms
 from hanse.model.grants import DeleteGrant, GrantView, ListGrants, PutGrant
 from hanse.net.keys import Root
 from hanse.site.approval.grants import Grants
-from hanse.site.approval.signatures import Consents
+from hanse.site.approval.signatures import Signatures
 from hanse.site.approvals import Approvals
 from hanse.site.audit import Audit
 from hanse.site.job_calls import JobCalls
-from hanse.site.partners.exchange import Exchange, Hub, Topic
+from hanse.site.partners.exchange import Exchange, Topic
 from hanse.site.partners.pins import Partners
 from hanse.site.policy.file import PolicyFile
 from hanse.site.tables.catalogue import Catalogue
+from hanse.site.uplink import Hub
 from hanse.store.site import SiteStore
 
 CALLS = (calls.SubmitJob, calls.ActOnJob, calls.Define, calls.Undefine, GetTerms, PutGrant, ListGrants, DeleteGrant)
@@ -24,7 +25,7 @@ CALLS = (calls.SubmitJob, calls.ActOnJob, calls.Define, calls.Undefine, GetTerms
 _OFFERED = Topic("grants.offered", bool, tuple[GrantView, ...])
 
 
-class Consenting:
+class ApprovalCalls:
     def __init__(
         self,
         root: Root,
@@ -38,7 +39,7 @@ class Consenting:
     ) -> None:
         self.grants = Grants(root.domain, store, root.sign)
         self.approvals = Approvals(
-            store, policy, audit, catalogue, self.grants, Consents(root, exchange, partners), hub
+            store, policy, audit, catalogue, self.grants, Signatures(root, exchange, partners), hub
         )
         self._jobs = JobCalls(self.approvals, catalogue, hub)
         self._audit = audit

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from hanse.dialects.kuscia.components import component_names
-from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.errors import HanseError, Problem, forbidden, invalid
 from hanse.model.grants import Grant, GrantView, Use
 from hanse.model.jobs import JobSpec, Task
 from hanse.model.names import check_loose_name, check_name
@@ -121,7 +121,7 @@ class Grants:
         for name in names:
             if (kept := self._kept.get(name)) is None or kept.state == "Expired":
                 fate = "has expired" if kept else "was deleted"
-                raise HanseError(Problem.FORBIDDEN, f'the grant "{name}" of {self._domain} {fate}')
+                raise forbidden(f'the grant "{name}" of {self._domain} {fate}')
 
     def _change(self, changes: dict[str, _Kept | None]) -> None:
         self._shelf.update(changes)

@@ -6,13 +6,12 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from hanse.model.consents import Consent
-from hanse.model.errors import HanseError, Problem
+from hanse.model.consents import SignedRun
+from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.record import Record
 from hanse.net.keys import Root, has_signed
 from hanse.site.partners.exchange import Exchange, Topic
 from hanse.site.partners.pins import Partners
-from hanse.site.policy.rules import forbidden
 
 _ANSWER_SECONDS = 20
 _PAUSES = (0, 2, 10, 60, 600)
@@ -24,11 +23,11 @@ class Asked(Record, frozen=True):
     run: int
 
 
-ASK = Topic("consent.ask", Asked, Consent)
-TELL = Topic("consent.tell", Consent, bool)
+ASK = Topic("consent.ask", Asked, SignedRun)
+TELL = Topic("consent.tell", SignedRun, bool)
 
 
-class Consents:
+class Signatures:
     def __init__(self, root: Root, exchange: Exchange, partners: Partners) -> None:
         self.handle = exchange.handle
         self._root = root
@@ -36,9 +35,9 @@ class Consents:
         self._partners = partners
         self._telling: set[asyncio.Task[None]] = set()
 
-    def sign(self, job_id: str, run: int, digest: str, expires_at: int) -> Consent:
-        consent = Consent(self._root.domain, job_id, run, digest, expires_at)
-        return replace(consent, signature=self._root.sign(consent.statement))
+    def sign(self, job_id: str, run: int, digest: str, expires_at: int) -> SignedRun:
+        signed = SignedRun(self._root.domain, job_id, run, digest, expires_at)
+        return replace(signed, signature=self._root.sign(signed.statement))
 
     async def require_known(self, domain: str) -> None:
         """Refuses early what would fail later. A partner that cannot be found now may be there by then."""
@@ -48,36 +47,34 @@ class Consents:
             if error.problem is Problem.FORBIDDEN:
                 raise
 
-    async def fetch(self, domain: str, asked: Asked, digest: str, *, lapsed: bool = False) -> Consent:
+    async def fetch(self, domain: str, asked: Asked, digest: str, *, lapsed: bool = False) -> SignedRun:
         """A `lapsed` one will do as proof of who made the job."""
-        consent = await self._exchange.ask(domain, ASK, asked, _ANSWER_SECONDS)
-        self.check(consent, domain, asked.job_id, asked.run, digest)
-        if consent.expires_at < time.time() and not lapsed:
+        signed = await self._exchange.ask(domain, ASK, asked, _ANSWER_SECONDS)
+        self.check(signed, domain, asked.job_id, asked.run, digest)
+        if signed.expires_at < time.time() and not lapsed:
             raise forbidden(f"the signature of {domain} on this run has expired; restart the job")
-        return consent
+        return signed
 
-    def check(self, consent: Consent, domain: str, job_id: str, run: int, digest: str) -> None:
-        if consent.domain != domain or not has_signed(
-            self._partners.root(domain), consent.statement, consent.signature
-        ):
+    def check(self, signed: SignedRun, domain: str, job_id: str, run: int, digest: str) -> None:
+        if signed.domain != domain or not has_signed(self._partners.root(domain), signed.statement, signed.signature):
             raise forbidden(f"the signature on the job is not that of {domain}")
-        if (consent.job_id, consent.run) != (job_id, run):
+        if (signed.job_id, signed.run) != (job_id, run):
             raise forbidden(f"the signature of {domain} is for another job or run")
-        if consent.digest != digest:
+        if signed.digest != digest:
             raise forbidden(f"the job is not the one that {domain} signed: it has been changed since")
 
-    def tell(self, consent: Consent, domains: Iterable[str]) -> None:
+    def tell(self, signed: SignedRun, domains: Iterable[str]) -> None:
         """For the partners' records. No run waits for it, since each site enforces its own approval."""
-        for domain in set(domains) - {consent.domain}:
-            task = asyncio.create_task(self._tell(consent, domain))
+        for domain in set(domains) - {signed.domain}:
+            task = asyncio.create_task(self._tell(signed, domain))
             self._telling.add(task)
             task.add_done_callback(self._telling.discard)
 
-    async def _tell(self, consent: Consent, domain: str) -> None:
+    async def _tell(self, signed: SignedRun, domain: str) -> None:
         for pause in _PAUSES:
             await asyncio.sleep(pause)
             try:
-                if await self._exchange.ask(domain, TELL, consent, _ANSWER_SECONDS):
+                if await self._exchange.ask(domain, TELL, signed, _ANSWER_SECONDS):
                     return
             except HanseError as error:
                 if error.problem is not Problem.UNAVAILABLE:

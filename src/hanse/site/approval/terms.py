@@ -34,7 +34,7 @@ def terms_of(job: JobDetail, run: KnownRun | None, catalogue: Catalogue) -> Term
         tasks=tuple(_task(task, catalogue) for task in spec.tasks if catalogue.domain in task.domains),
         approved_by=(run.approved_by or None) if run else None,
         expires_at=datetime.fromtimestamp(run.expires_at, UTC) if run else None,
-        signatures=tuple(run.consents.values()) if run else (),
+        signatures=tuple(run.signatures.values()) if run else (),
     )
 
 

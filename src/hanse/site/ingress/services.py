@@ -14,7 +14,7 @@ from hanse.model.services import Backend, ClosePipe, Frontend, Frontends, OpenPi
 from hanse.net.channel import Channel
 from hanse.site.ingress.app import Destination
 from hanse.site.ingress.proxy import Proxy
-from hanse.site.partners.exchange import Hub
+from hanse.site.uplink import Hub
 
 _POLL_SECONDS = 50
 _ASKING_SECONDS = 2

@@ -12,12 +12,13 @@ from hanse.api.requests import PREFIX, NoQuery, json_response, read_json, read_q
 from hanse.model import calls
 from hanse.model.audit import HUB
 from hanse.model.calls import Call, SiteAddress
-from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.errors import HanseError, Problem, forbidden, invalid
 from hanse.model.routes import DomainRoute, PartnerView
 from hanse.net.keys import Identity, fingerprint
 from hanse.site.audit import Audit
-from hanse.site.partners.exchange import Exchange, Hub
+from hanse.site.partners.exchange import Exchange
 from hanse.site.partners.pins import Partners
+from hanse.site.uplink import Hub
 
 CALLS = (
     calls.ListPartners,
@@ -32,7 +33,7 @@ HUB_CALLS = (calls.FindSite, calls.OpenRelay, *_OPERATOR_CALLS)
 _MOST_CHECKED = 32 * 2**20
 
 
-class Routing:
+class PartnerCalls:
     def __init__(self, own: SiteAddress, identity: Identity, partners: Partners, hub: Hub, audit: Audit) -> None:
         self._audit = audit
         self.exchange = Exchange(identity, partners, hub)
@@ -49,7 +50,7 @@ class Routing:
         if isinstance(call, calls.PutRoute):
             self._audit.record(HUB, "route.put", call.name, refusal, refused=not trusted)
         if refusal:
-            raise HanseError(Problem.FORBIDDEN, refusal)
+            raise forbidden(refusal)
         return await self.answer(call)
 
     async def answer(self, call: Call[Any]) -> object:

@@ -11,28 +11,28 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket
 
-from hanse.model.calls import Call, FindSite, OpenRelay, SiteAddress
-from hanse.model.errors import HanseError, Problem
+from hanse.model.calls import FindSite, OpenRelay, SiteAddress
+from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.reasons import one_line
 from hanse.model.routes import RouteCheck, Way
-from hanse.net.channel import SITE, Channel
+from hanse.net.channel import SITE
 from hanse.net.keys import Identity
 from hanse.net.relaying import Dialler, Link, Pickup, Reached, hang_up, open_relayed
 from hanse.net.secure import MESSAGE_BYTES, Broken, SecureStream, Wire, secure, take
 from hanse.net.traffic import CARRIED, Flow
 from hanse.site.partners.pins import Partners
+from hanse.site.uplink import Hub
 
 log = logging.getLogger(__name__)
 
 Q = TypeVar("Q")
 A = TypeVar("A")
-R = TypeVar("R")
 
 EXCHANGE_PATH = "/hanse/v1/exchange"
 _GO_ON, _WAITING, _ANSWER, _REFUSAL = b"g", b"w", b"a", b"r"
@@ -53,12 +53,6 @@ class Topic(Generic[Q, A]):
 
 
 ECHO = Topic("echo", bytes, bytes)
-
-
-class Hub(Protocol):
-    async def call(self, call: Call[R]) -> R: ...
-
-    async def channel(self) -> Channel: ...
 
 
 class _Refusal(msgspec.Struct):
@@ -221,7 +215,7 @@ class Exchange:
 
     def _admit(self, stream: SecureStream, domain: str, root: str) -> None:
         if stream.peer != (domain, SITE):
-            raise HanseError(Problem.FORBIDDEN, f"the site of {self._domain} answers only other sites")
+            raise forbidden(f"the site of {self._domain} answers only other sites")
         self._partners.passage(domain, self._domain)
         self._partners.check_root(domain, root)
         if self._busy[domain] > _MOST_AT_ONCE:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from hanse.model.calls import SiteAddress
-from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.errors import HanseError, Problem, forbidden, invalid
 from hanse.model.names import check_name
 from hanse.model.record import Record
 from hanse.model.routes import DomainRoute, PartnerView, Standing
@@ -69,7 +69,7 @@ class Partners:
             message = f"the root key of {domain} is not the one that {self.domain} knows; if it was replaced, {advice}"
         else:
             message = f"{self.domain} has not confirmed the root key of {domain}; {advice}"
-        raise HanseError(Problem.FORBIDDEN, message)
+        raise forbidden(message)
 
     def confirm(self, domain: str, given: str, shown: SiteAddress | None) -> None:
         """The partner need not be there yet. If the hub shows its key now, the fingerprint must be that key's."""
@@ -162,12 +162,12 @@ class Partners:
             raise self._removed(partner)
         route = self._routes.get(f"{source}/{destination}") or DomainRoute(source, destination)
         if route.closed:
-            raise HanseError(Problem.FORBIDDEN, f"{self.domain} has closed the route from {source} to {destination}")
+            raise forbidden(f"{self.domain} has closed the route from {source} to {destination}")
         return route
 
     def _other_end(self, source: str, destination: str) -> str:
         if self.domain not in (source, destination):
-            raise HanseError(Problem.FORBIDDEN, f"{self.domain} keeps only the routes that begin or end there")
+            raise forbidden(f"{self.domain} keeps only the routes that begin or end there")
         return self.check_name(destination if source == self.domain else source)
 
     def check_name(self, domain: str) -> str:
@@ -179,7 +179,7 @@ class Partners:
         return self._partners.get(domain) or _Partner()
 
     def _removed(self, domain: str) -> HanseError:
-        return HanseError(Problem.FORBIDDEN, f"{self.domain} has removed its partner {domain}")
+        return forbidden(f"{self.domain} has removed its partner {domain}")
 
     def _cut(self, domain: str) -> None:
         for listener in self.on_cut:
@@ -205,4 +205,4 @@ def _digest_of(domain: str, root: str) -> str:
             return fingerprint(root)
     except (HanseError, ValueError):
         pass
-    raise HanseError(Problem.FORBIDDEN, f"what the hub shows as the root of {domain[:63]} is not one certificate of it")
+    raise forbidden(f"what the hub shows as the root of {domain[:63]} is not one certificate of it")

@@ -49,7 +49,7 @@ class Session:
             if error.problem is Problem.FORBIDDEN:
                 self._audit.record(caller.person, action, subject, error.message, refused=True, durable=False)
             raise
-        # What a job's record must not lose, the gate has made durable already.
+        # What a job's record must not lose, the approvals have made durable already.
         about_job = isinstance(call, calls.SubmitJob | calls.ActOnJob)
         subject = answer.name if isinstance(answer, Applied) else subject
         self._audit.record(caller.person, action, subject, durable=not about_job)

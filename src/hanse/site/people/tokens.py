@@ -22,7 +22,7 @@ class _Holder(Record, frozen=True):
     expires_at: float | None = None
 
 
-class People:
+class Tokens:
     def __init__(self, domain: str, store: SiteStore, admin: AdminToken) -> None:
         self._domain = domain
         self._admin = admin

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
-from hanse.model.errors import HanseError, Problem
+from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.settings import PodPolicy, Privilege
 
 _HARMLESS_VOLUMES = {"configMap", "secret", "emptyDir", "downwardAPI", "projected", "image"}
@@ -35,20 +35,16 @@ def check_pod(template: str, policy: PodPolicy, domain: str) -> None:
         raise HanseError(Problem.INVALID, "its pod template is malformed") from None
     for privilege, field in privileges:
         if privilege not in policy.allow:
-            raise _forbidden(f'{lead} a pod with {field}; its admin can add "{privilege}" to pods.allow')
+            raise forbidden(f'{lead} a pod with {field}; its admin can add "{privilege}" to pods.allow')
     for path in paths:
         if not any(f"{path}/".startswith(f"{posixpath.normpath(ok).rstrip('/')}/") for ok in policy.host_paths):
-            raise _forbidden(f'{lead} the hostPath "{path}"; its admin can add it to pods.host_paths')
+            raise forbidden(f'{lead} the hostPath "{path}"; its admin can add it to pods.host_paths')
     for account in accounts:
         if account not in policy.service_accounts:
-            raise _forbidden(f'{lead} the service account "{account}"; its admin can add it to pods.service_accounts')
+            raise forbidden(f'{lead} the service account "{account}"; its admin can add it to pods.service_accounts')
     for secret in secrets:
         if secret.startswith("hanse-"):
-            raise _forbidden(f'no pod may use the Secret "{secret}": those that begin with "hanse-" belong to hanse')
-
-
-def _forbidden(message: str) -> HanseError:
-    return HanseError(Problem.FORBIDDEN, message)
+            raise forbidden(f'no pod may use the Secret "{secret}": those that begin with "hanse-" belong to hanse')
 
 
 def _privileges(metadata: Any, spec: Any) -> Iterator[tuple[Privilege, str]]:

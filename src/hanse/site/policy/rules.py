@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hanse.apps.builtin import BUILT_IN as BUILT_IN_APPS
 from hanse.model.apps import BUILT_IN, OPERATOR, App, Program
-from hanse.model.errors import HanseError, Problem
+from hanse.model.errors import HanseError, forbidden
 from hanse.model.jobs import Party, Task
 from hanse.model.record import digest
 from hanse.model.settings import Allowance
@@ -20,16 +20,12 @@ from hanse.store.site import SiteStore
 Judge = Callable[[Task, str], bool]
 
 
-def forbidden(message: str) -> HanseError:
-    return HanseError(Problem.FORBIDDEN, message)
-
-
 def content_of(program: Program) -> str:
     """How a policy names an app by what it runs: its command, image, variables, ports and config files."""
     return f"sha256:{digest(program)}"
 
 
-class Allowed:
+class Rules:
     def __init__(self, domain: str, policy: PolicyFile, store: SiteStore) -> None:
         # `judge(task, initiator)` says whether this domain has agreed in another way to the task and to
         # its use of the tables. It may raise.

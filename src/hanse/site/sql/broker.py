@@ -14,7 +14,7 @@ from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.site.sql.intra import METHODS, Json, Method, Visit
 from hanse.site.sql.invitations import Invitations
-from hanse.site.sql.mount import Premises
+from hanse.site.sql.mount import SiteParts
 from hanse.site.sql.orders import Orders
 from hanse.site.sql.post import Post
 from hanse.site.sql.projects import Projects
@@ -25,7 +25,7 @@ _INTRA = "/intra/"
 
 
 class Broker:
-    def __init__(self, site: Premises) -> None:
+    def __init__(self, site: SiteParts) -> None:
         self.site = site
         self.post = Post(site, self._deliver)
         self.projects = Projects(site, self.post)

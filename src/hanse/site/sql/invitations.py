@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.errors import HanseError, Problem, forbidden, invalid
 from hanse.net.keys import new_token
 from hanse.site.sql import shares
-from hanse.site.sql.mount import Premises
+from hanse.site.sql.mount import SiteParts
 from hanse.site.sql.post import Post
 from hanse.site.sql.projects import Projects
 from hanse.site.sql.records import Decision, Invitation, Invite, Project, Respond, Share
@@ -16,7 +16,7 @@ _POSTSCRIPT_CHARS = 4096
 
 
 class Invitations:
-    def __init__(self, site: Premises, post: Post, projects: Projects) -> None:
+    def __init__(self, site: SiteParts, post: Post, projects: Projects) -> None:
         self._shelf: Shelf[Invitation] = site.store.shelf("sql-invitations", Invitation)
         self._counts: Shelf[int] = site.store.shelf("sql-counts", int)
         self._site = site
@@ -37,7 +37,7 @@ class Invitations:
     async def invite(self, id: str, invitee: str, postscript: str) -> None:
         project = self._projects.open(id)
         if project.charter.creator != self._domain:
-            raise HanseError(Problem.FORBIDDEN, f"only {project.charter.creator}, who created {id}, may invite")
+            raise forbidden(f"only {project.charter.creator}, who created {id}, may invite")
         if invitee in project.members:
             raise HanseError(Problem.EXISTS, f"{invitee} is a member of {id} already")
         letter = Invite(new_token(), project.charter, project.members, postscript)
@@ -73,7 +73,7 @@ class Invitations:
         shares.check_share(sender, Share(members=letter.members))
         shares.check_identifier("the invitation's code", letter.code)
         if letter.charter.creator != sender:
-            raise HanseError(Problem.FORBIDDEN, "only a project's creator may invite")
+            raise forbidden("only a project's creator may invite")
         if sum(_is_open(each) and each.charter.creator == sender for each in self.all()) >= _MOST_OPEN:
             raise HanseError(Problem.TOO_LARGE, f"{self._domain} has {_MOST_OPEN} invitations of {sender} to answer")
         self._add(letter, self._domain)

@@ -38,7 +38,7 @@ POST = Topic("sql", Signed, Signed)
 
 
 @dataclass(frozen=True)
-class Premises:
+class SiteParts:
     """What a broker uses of its site."""
 
     domain: str
@@ -51,8 +51,8 @@ class Premises:
     answer: Callable[[Call[Any], Caller], Awaitable[Any]]
 
 
-class SqlDoor:
-    def __init__(self, site: Premises, ingress: Ingress) -> None:
+class SqlMount:
+    def __init__(self, site: SiteParts, ingress: Ingress) -> None:
         self.routes = [Route(f"{PREFIX}/sql/{{route:path}}", self._native, methods=["POST"])]
         self._site = site
         ingress.register(SERVICE, Destination(self._intra))

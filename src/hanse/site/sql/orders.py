@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from hanse.apps.sql.job import ORDER_KIND, order_bytes, order_table, read_config, result_table, sql_job
 from hanse.apps.sql.query import Query
-from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.errors import HanseError, Problem, forbidden, invalid
 from hanse.model.jobs import Task
 from hanse.site.sql import shares
-from hanse.site.sql.mount import Premises
+from hanse.site.sql.mount import SiteParts
 from hanse.site.sql.projects import Projects
 from hanse.site.sql.records import Project, Propose, Ticket
 from hanse.store.shelf import Shelf
@@ -26,7 +26,7 @@ _JOB = re.compile(r"sql-[0-9a-f]{16}")
 
 
 class Orders:
-    def __init__(self, site: Premises, projects: Projects) -> None:
+    def __init__(self, site: SiteParts, projects: Projects) -> None:
         self.changed = asyncio.Event()
         self._shelf: Shelf[Ticket] = site.store.shelf("sql-tickets", Ticket)
         self.tickets = dict(self._shelf.items())  # by job
@@ -102,14 +102,14 @@ class Orders:
         """Refuses a task that is not an accepted query, or that has lost a grant while it waited."""
         ticket = self.tickets.get(read_config(task.config).job)
         if ticket is None or ticket.ended_at or ticket.expires_at < time.time():
-            raise _forbidden(f"the broker of {self._domain} has no such query open; ask it again with `hanse sql`")
+            raise forbidden(f"the broker of {self._domain} has no such query open; ask it again with `hanse sql`")
         expected = sql_job(ticket.job, ticket.parties, ticket.tables).tasks[0]
         if initiator != ticket.parties[0] or self._outline(task) != self._outline(expected):
-            raise _forbidden(f"the job is not the query that the broker of {self._domain} accepted")
+            raise forbidden(f"the job is not the query that the broker of {self._domain} accepted")
         own = self._projects.open(ticket.project).shares[self._domain]
         tables = {table for table in ticket.tables if table.owner == self._domain}
         if not (tables <= set(own.tables) and set(ticket.grants) <= set(own.grants)):
-            raise _forbidden(f"{self._domain} has changed a grant or a table of this query since; ask it again")
+            raise forbidden(f"{self._domain} has changed a grant or a table of this query since; ask it again")
 
     def _outline(self, task: Task) -> object:
         inputs = {table.name for table in task.inputs if self._domain in (table.domains or task.domains)}
@@ -147,7 +147,3 @@ def _plan(query: Query) -> "Plan":
     from hanse.apps.sql.planner import plan_query
 
     return plan_query(query)
-
-
-def _forbidden(message: str) -> HanseError:
-    return HanseError(Problem.FORBIDDEN, message)

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.errors import HanseError, Problem, forbidden, invalid
 from hanse.net.keys import has_signed
-from hanse.site.sql.mount import POST, Premises, Signed
+from hanse.site.sql.mount import POST, Signed, SiteParts
 from hanse.site.sql.records import Letter
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ class _Envelope(msgspec.Struct):
 
 
 class Post:
-    def __init__(self, site: Premises, deliver: Callable[[str, Letter, str], Awaitable[object]]) -> None:
+    def __init__(self, site: SiteParts, deliver: Callable[[str, Letter, str], Awaitable[object]]) -> None:
         """`deliver(sender, letter, signature)` gives the answer."""
         self._site = site
         self._deliver = deliver
@@ -44,7 +44,7 @@ class Post:
             raise HanseError(Problem.TOO_LARGE, f"a message between brokers holds at most {_MOST_BYTES >> 20} MiB")
         root = self._site.partners.root(sender)
         if not root or not has_signed(root, _statement(self._site.domain, signed.body), signed.signature):
-            raise HanseError(Problem.FORBIDDEN, f"the message is not signed by {sender}")
+            raise forbidden(f"the message is not signed by {sender}")
         try:
             envelope = msgspec.json.decode(signed.body, type=_Envelope)
             if envelope.version != _VERSION:

@@ -12,7 +12,7 @@ from hanse.apps.sql.job import ORDER_KIND
 from hanse.apps.sql.query import Grant, Level, SqlTable, SqlView
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.site.sql import shares
-from hanse.site.sql.mount import Premises
+from hanse.site.sql.mount import SiteParts
 from hanse.site.sql.post import Post
 from hanse.site.sql.records import AskShare, Charter, Project, Share
 from hanse.store.shelf import Shelf
@@ -21,7 +21,7 @@ _ASKING_SECONDS = 15
 
 
 class Projects:
-    def __init__(self, site: Premises, post: Post) -> None:
+    def __init__(self, site: SiteParts, post: Post) -> None:
         self.shelf: Shelf[Project] = site.store.shelf("sql-projects", Project)
         self._deleted: Shelf[tuple[str, ...]] = site.store.shelf("sql-deleted", tuple[str, ...])  # uid -> members
         self._site = site

@@ -16,7 +16,7 @@ from hanse.model.audit import SITE
 from hanse.model.calls import Caller, Verb
 from hanse.model.errors import HanseError, Problem
 from hanse.model.views import FINAL, JobView, Phase
-from hanse.site.sql.mount import Premises
+from hanse.site.sql.mount import SiteParts
 from hanse.site.sql.orders import Orders
 from hanse.site.sql.post import Post
 from hanse.site.sql.projects import Projects
@@ -51,7 +51,7 @@ class Planned(NamedTuple):
 
 
 class Queries:
-    def __init__(self, site: Premises, post: Post, projects: Projects, orders: Orders) -> None:
+    def __init__(self, site: SiteParts, post: Post, projects: Projects, orders: Orders) -> None:
         self._site = site
         self._post = post
         self._projects = projects

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from hanse.apps.sql.query import Grant, Level, Query, SqlTable, column_type
-from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.errors import HanseError, Problem, forbidden, invalid
 from hanse.model.names import check_loose_name, check_name
 from hanse.site.sql.records import Charter, Project, Share
 
@@ -118,7 +118,7 @@ def own_name(project: Project, domain: str, kind: str, name: str) -> str:
     if found := next((each for each in declared if each.casefold() == name.casefold()), None):
         return found
     if others := [member for member in holders(project).get(name.casefold(), ()) if member != domain]:
-        raise HanseError(Problem.FORBIDDEN, f"{name} belongs to {others[0]}, and only its owner may do that")
+        raise forbidden(f"{name} belongs to {others[0]}, and only its owner may do that")
     raise HanseError(Problem.NOT_FOUND, f"project {project.charter.id} has no {kind} {name[:64]!r}")
 
 

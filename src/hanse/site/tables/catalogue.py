@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace as changed
 
-from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.errors import HanseError, Problem, forbidden, invalid
 from hanse.model.jobs import Output
 from hanse.model.names import check_loose_name
 from hanse.model.tables import Column, Findings, Layout, Table
@@ -61,7 +61,7 @@ class Catalogue:
         """Registers a table that is, or will be, in its source."""
         check_loose_name("the table's name", table.name)
         if table.domain != self.domain:
-            raise HanseError(Problem.FORBIDDEN, f"{self.domain} cannot register a table for {table.domain[:128]}")
+            raise forbidden(f"{self.domain} cannot register a table for {table.domain[:128]}")
         with self._guard:
             place, old = self._place(table), self._tables.get(table.name)
             if old is None or self._place_if_any(old) != place:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.errors import HanseError, Problem, forbidden, invalid
 from hanse.model.names import check_loose_name
 from hanse.model.record import Record
 from hanse.model.site_calls import NotedSource, SourceNotes
@@ -80,8 +80,7 @@ class Sources:
         private, data = self._private.resolve(), Path(self._default.source.url).resolve()
         is_for_data = folder.is_relative_to(data) or folder.is_relative_to(private / "var" / "storage")
         if private.is_relative_to(folder) or (folder.is_relative_to(private) and not is_for_data):
-            raise HanseError(
-                Problem.FORBIDDEN,
+            raise forbidden(
                 "that folder overlaps hanse's own, which holds keys and credentials; choose one that holds only data",
             )
 
