@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -131,7 +132,11 @@ def test_the_serving_api_and_an_update_that_cannot_start_leaves_the_old_revision
 
     parties = [{"domain_id": d, "app_image": "model", "service_name_prefix": f"p-{name}"} for d in ("alice", "bob")]
     parties[0]["resources"] = [{"min_cpu": "1", "max_memory": "1Gi"}]
-    assert call("create", initiator="alice", parties=parties, serving_input_config="v1") is None
+    with ThreadPoolExecutor(3) as pool:
+        asked = [
+            pool.submit(call, "create", initiator="alice", parties=parties, serving_input_config="v1") for _ in "abc"
+        ]
+    assert sorted(answer["code"] if (answer := each.result()) else 0 for each in asked) == [0, 11600, 11600]
     assert call("create", initiator="alice", parties=parties)["code"] == 11600
     settled(cluster, name)
     assert (used(cluster), used(cluster, "bob")) == (1, 0.5)

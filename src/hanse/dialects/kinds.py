@@ -47,6 +47,7 @@ class Act:
     """A manifest that takes several calls to apply, such as a look before a change. It may add warnings."""
 
     run: Callable[[Service, list[str]], Awaitable[Outcome]]
+    create: Callable[[Service, list[str]], Awaitable[Outcome]] | None = None  # as `run`, but refuses what exists
 
 
 @dataclass(frozen=True)

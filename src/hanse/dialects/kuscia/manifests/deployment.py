@@ -65,9 +65,14 @@ def translate(manifest: Manifest) -> Act:
     draft = JobSpec(f"{name}-", initiator, (), labels=manifest.labels, service=Rollout(name), origin=origin)
 
     async def deploy(service: Service, warnings: list[str]) -> Outcome:
-        return await _deploy(service, draft, config, sides, warnings)
+        return await _deploy(service, await _find(service, name), draft, config, sides, warnings)
 
-    return Act(deploy)
+    async def create(service: Service, warnings: list[str]) -> Outcome:
+        if await _find(service, name):
+            raise HanseError(Problem.EXISTS, f'service "{name}" already exists')
+        return await _deploy(service, None, draft, config, sides, warnings)  # the hub refuses it if another is first
+
+    return Act(deploy, create)
 
 
 def _side(fields: Fields, name: str, placement: Placement) -> _Side:
@@ -115,7 +120,7 @@ def _amount(fields: Fields, key: str) -> str:
     return amount
 
 
-async def find(service: Service, name: str) -> ServiceDetail | None:
+async def _find(service: Service, name: str) -> ServiceDetail | None:
     try:
         return (await service.call(ListServices(name)))[0]
     except HanseError as error:
@@ -124,7 +129,9 @@ async def find(service: Service, name: str) -> ServiceDetail | None:
         return None
 
 
-async def _deploy(service: Service, draft: JobSpec, config: str, sides: list[_Side], warnings: list[str]) -> Outcome:
+async def _deploy(
+    service: Service, old: ServiceDetail | None, draft: JobSpec, config: str, sides: list[_Side], warnings: list[str]
+) -> Outcome:
     assert draft.service is not None
     known = [app for each in await service.call(ListDefinitions("app")) if isinstance(app := each.definition, App)]
     apps = [_app_of(side.party, known, draft.initiator) for side in sides]
@@ -134,7 +141,6 @@ async def _deploy(service: Service, draft: JobSpec, config: str, sides: list[_Si
         return "unchanged"
     if built_in := next((app for app in apps if app and app.owner == BUILT_IN), None):
         raise invalid(f'app "{built_in.name}" ends when its work is done, so it cannot be a service')
-    old = await find(service, draft.service.name)
     if old and old.spec.initiator != draft.initiator:
         message = f'service "{draft.service.name}" is {old.spec.initiator}\'s; delete it first, or use another name'
         raise HanseError(Problem.EXISTS, message)

@@ -25,12 +25,21 @@ def translate_request(
 
 
 async def carry_out_request(
-    service: Service, kind: str, metadata: Json, spec: Json, renames: Mapping[str, str], warnings: list[str]
+    service: Service,
+    kind: str,
+    metadata: Json,
+    spec: Json,
+    renames: Mapping[str, str],
+    warnings: list[str],
+    *,
+    create: bool = False,
 ) -> None:
     """For a kind that takes several calls to apply."""
     act = _translated(kind, metadata, spec, renames, warnings)
     assert isinstance(act, Act)
-    await act.run(service, warnings)
+    run = act.create if create else act.run
+    assert run is not None
+    await run(service, warnings)
 
 
 def _translated(

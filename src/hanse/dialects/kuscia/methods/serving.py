@@ -9,7 +9,7 @@ from hanse.dialects.kuscia.messages.serving import Serving, ServingParty, Servin
 from hanse.dialects.kuscia.methods.as_manifest import carry_out_request
 from hanse.dialects.kuscia.methods.method import Method, require, require_each
 from hanse.model.calls import Service
-from hanse.model.errors import HanseError, Problem, invalid
+from hanse.model.errors import invalid
 from hanse.model.services import ListServices, ServiceDetail, ServiceView, delete_service
 
 _RENAMES = {
@@ -33,15 +33,13 @@ _AMOUNTS = {
 
 async def create(service: Service, request: messages.CreateServingRequest, warnings: list[str]) -> None:
     require("serving_id", request.serving_id)
-    if await deployment.find(service, request.serving_id):
-        raise HanseError(Problem.EXISTS, f'service "{request.serving_id}" already exists')
     annotations = present(**{deployment.AFFINITY: request.affinity_mode})
     metadata = present(
         name=request.serving_id, labels={"kuscia.secretflow/app-type": "serving"}, annotations=annotations
     )
     parties = [_changed(present(domainID=party.domain_id, role=party.role), party) for party in request.parties]
     spec = present(initiator=request.initiator, inputConfig=request.serving_input_config, parties=parties)
-    await carry_out_request(service, deployment.KIND, metadata, spec, _RENAMES, warnings)
+    await carry_out_request(service, deployment.KIND, metadata, spec, _RENAMES, warnings, create=True)
 
 
 async def update(service: Service, request: messages.UpdateServingRequest, warnings: list[str]) -> None:
