@@ -1,9 +1,15 @@
+import math
+
+import msgspec
 import pytest
 
+from hanse.model import orders
+from hanse.model.apps import Probe, Program
 from hanse.model.checks import check_definition, check_job
-from hanse.model.definitions import Schedule
+from hanse.model.definitions import Schedule, Template
 from hanse.model.errors import HanseError
 from hanse.model.jobs import JobSpec, Party, Task
+from hanse.model.reasons import Code, Reason
 from hanse.model.record import digest
 from hanse.model.resources import parse_duration, parse_quantity
 
@@ -25,6 +31,8 @@ def job(*tasks, name="job"):
         (job(Task("a", (Party("alice", replicas=10_001),))), "the limit is 10000"),
         (job(Task("a", (Party("alice", replicas=2, minimum=3),))), "minimum is 3; it must be at most 2"),
         (job(Task("a", ALICE, deadline=float("nan"))), "the deadline is nan"),
+        (job(Task("a", (Party("alice", program=Program(readiness=Probe(period=math.inf))),))), "period is inf"),
+        (job(Task("a", (Party("alice", "w", after_roles=("w",)), Party("bob", "w")))), "cycle: w -> w"),
         (job(name="../x"), "may hold only"),
     ],
 )
@@ -40,6 +48,23 @@ def test_a_job_that_cannot_work_is_refused_by_name(spec, words):
 def test_a_schedule_that_cannot_fire_is_refused(cron, zone, words):
     with pytest.raises(HanseError, match=words):
         check_definition(Schedule("alice", "nightly", cron, job(), time_zone=zone))
+
+
+def test_a_template_cannot_name_another():
+    with pytest.raises(HanseError, match="names the template 'inner'"):
+        check_definition(Template("alice", "outer", job(Task("a", template="inner"))))
+
+
+@pytest.mark.parametrize("number", [math.nan, math.inf, -math.inf])
+def test_a_report_with_a_number_that_could_not_be_stored_is_not_decoded(number):
+    for report in (
+        orders.Probed("a", 1, number, True),
+        orders.Progressed("a", 1, number),
+        orders.LinkBroken("a", number, Reason(Code.LINK_BROKEN, "cut")),
+        orders.Exited("a", 1, 1e9, number, 0),
+    ):
+        with pytest.raises(msgspec.ValidationError):
+            msgspec.msgpack.decode(msgspec.msgpack.encode(report), type=orders.Report)
 
 
 def test_quantities_and_durations_read_as_kubernetes_spells_them():

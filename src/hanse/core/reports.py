@@ -53,7 +53,7 @@ def take(world: World, task: TaskOf, node: str, report: Report) -> None:
             then = Next.FAIL if final else Next.RETRY
             attempts.end(world, task, Ending(then, world.now, report.reason, culprit=_party_on(task, node)))
         case LinkBroken():
-            suffer(world, task, Setback(Trigger.LOST, min(report.at, world.now), report.reason))
+            suffer(world, task, Setback(Trigger.LOST, _true_time(world, task, report.at), report.reason))
             _prefer_its_own_account(task, node, report.reason)
         case Held() | Started() | Probed() | Evicted() | Progressed() | Exited():
             known = attempt.replicas.get(report.serial)

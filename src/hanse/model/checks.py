@@ -60,6 +60,14 @@ def check_job(spec: JobSpec) -> None:
             raise invalid(f'task "{task.name}" depends on "{name}", which is tolerable and so may fail')
 
 
+def check_complete_job(spec: JobSpec) -> None:
+    """For one whose templates nobody will fill in. `check_job` passes over a task that names one."""
+    for task in spec.tasks:
+        if task.template:
+            raise invalid(f"task {task.name[:80]!r} names the template {task.template[:80]!r}, which it cannot here")
+    check_job(spec)
+
+
 def _check_service(spec: JobSpec) -> None:
     parties = [party for task in spec.tasks for party in task.parties]
     if any(bool(party.serves_as) != bool(spec.service) for party in parties):
@@ -102,7 +110,10 @@ def _check_task(task: Task) -> None:
     ):
         _within(what, seconds, 0, limits.SECONDS)
     if any(party.after_roles for party in task.parties):
-        _check_graph("role", {party.role: party.after_roles for party in task.parties})
+        after: dict[str, list[str]] = {}
+        for party in task.parties:  # several domains may have one role
+            after.setdefault(party.role, []).extend(party.after_roles)
+        _check_graph("role", after)
     for name in (*(table.name for table in task.inputs), *(table.name for table in task.outputs)):
         check_loose_name("a table's name", name, 253)
     for domain in (*(d for table in task.inputs for d in table.domains), *(table.domain for table in task.outputs)):
@@ -130,6 +141,9 @@ def _check_program(program: Program) -> None:
     for port in program.ports:
         check_loose_name("a port's name", port.name, 63)
     _unique("ports are named", (port.name for port in program.ports))
+    for probe in filter(None, (program.readiness, program.startup, program.liveness)):
+        for what, seconds in (("delay", probe.delay), ("period", probe.period), ("time-out", probe.timeout)):
+            _within(f"a probe's {what}", seconds, 0, limits.SECONDS)
     for name in program.env:
         if not name or "=" in name:
             raise invalid(f"{name[:40]!r} cannot be the name of an environment variable")
@@ -172,10 +186,11 @@ def check_definition(definition: Definition) -> None:
         case QueueAlias():
             check_name("the queue", definition.queue)
         case Template():
-            check_job(definition.job)
+            check_complete_job(definition.job)
         case Schedule():
             check_name("the schedule's name", definition.name, 240)
             check_job(definition.job)
+            _within("the starting deadline", definition.latest_start, 0, 2**63)
             if next(turns(definition, 0), None) is None:
                 raise invalid(f"the schedule {definition.cron!r} never comes round")
         case PriorityClass():

@@ -4,9 +4,17 @@ Nothing is acknowledged. Each side can work out from its durable state all that 
 says it again whenever the link opens. So every message is idempotent, and `Release` ends the repetition.
 """
 
+import sys
+from typing import Annotated
+
+from msgspec import Meta
+
 from hanse.model.jobs import Task
 from hanse.model.reasons import Reason
 from hanse.model.record import Record
+
+# A link can carry NaN and infinity. The hub stores reports as JSON, and could not read those back.
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
 
 class Place(Record, frozen=True):
@@ -103,7 +111,7 @@ class Refused(Record, frozen=True, tag=True):
 class Started(Record, frozen=True, tag=True):
     attempt: str
     serial: int
-    at: float
+    at: Finite
     ports: dict[str, int] = {}
     ready: bool = True  # False until its probe passes; then it is sent again
 
@@ -121,7 +129,7 @@ class Evicted(Record, frozen=True, tag=True):
 
     attempt: str
     serial: int
-    at: float
+    at: Finite
     reason: Reason
 
 
@@ -130,14 +138,14 @@ class Probed(Record, frozen=True, tag=True):
 
     attempt: str
     serial: int
-    at: float
+    at: Finite
     ready: bool
 
 
 class Progressed(Record, frozen=True, tag=True):
     attempt: str
     serial: int
-    fraction: float
+    fraction: Finite
 
 
 class Exited(Record, frozen=True, tag=True):
@@ -145,20 +153,20 @@ class Exited(Record, frozen=True, tag=True):
 
     attempt: str
     serial: int
-    at: float
-    started_at: float | None  # None: it never ran
+    at: Finite
+    started_at: Finite | None  # None: it never ran
     status: int | None  # 128 plus the number for a signal; None if unknown or it never ran
     reason: Reason | None = None  # the cause unless it succeeded or was stopped; on success, the app's note
     stopped: bool = False  # it ended because of a Stop, not by itself
     follows: bool = False  # the app says that it failed only because another replica did
-    failed_at: float | None = None  # when it wrote its termination message, if it did
+    failed_at: Finite | None = None  # when it wrote its termination message, if it did
 
 
 class LinkBroken(Record, frozen=True, tag=True):
     """A tunnel that was in use was cut, or cannot be opened, through no act of the replicas at its ends."""
 
     attempt: str
-    at: float
+    at: Finite
     reason: Reason
 
 

@@ -9,7 +9,7 @@ from hanse.core.peering import leading
 from hanse.core.peering.letters import Gone, Letter, News, Share
 from hanse.core.state import Job, Span
 from hanse.hub.ledger import Ledger
-from hanse.model.checks import check_job
+from hanse.model.checks import check_complete_job
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.jobs import JobSpec
 from hanse.model.reasons import Code, Reason
@@ -72,7 +72,7 @@ def _copy(ledger: Ledger, hub: str, news: News, spec: JobSpec, vet: Vet, now: fl
     peers = ledger.peers
     if not _JOB_ID.fullmatch(news.job_id):
         raise invalid("its id is malformed")
-    check_job(spec)
+    check_complete_job(spec)
     homes = peers.homes(spec)
     for domain, home in homes.items():
         if news.homes.get(domain) != home:
