@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from hanse.apps.builtin import BUILT_IN as BUILT_IN_APPS
 from hanse.core.events import Drained, Retired
-from hanse.core.state import Placed, Waiting
+from hanse.core.state import NodeState, Placed, Waiting
 from hanse.core.views import node_view, when
 from hanse.hub import timetable
 from hanse.hub.domains import Domains
@@ -32,9 +32,11 @@ class DefinitionCalls:
             return replace(definition, owner=OPERATOR if caller.operator else caller.domain or "")
         if definition.domain not in self._domains.names:
             raise invalid(f"there is no domain {definition.domain[:63]!r}")
-        inner = definition.job.domains if isinstance(definition, Schedule | Template) else ()
-        if set(inner) - {definition.domain} or not (caller.operator or definition.domain == caller.domain):
+        if not caller.operator and definition.domain != caller.domain:
             raise HanseError(Problem.FORBIDDEN, f"this token acts for {caller.domain} only")
+        if isinstance(definition, Schedule | Template) and definition.job.domains != (definition.domain,):
+            kind = KINDS[type(definition)]
+            raise HanseError(Problem.FORBIDDEN, f"the job of a {kind} of {definition.domain} can name no other domain")
         return definition
 
     async def define(self, caller: Caller, call: calls.Define) -> Applied:
@@ -132,13 +134,13 @@ class DefinitionCalls:
         return found[0]
 
     async def drain(self, caller: Caller, call: calls.DrainNode) -> NodeView:
-        def change(now: float) -> str:
+        def change(now: float) -> NodeState:
             node = self._node_id(caller, call.name)
             self._ledger.apply(Drained(node, call.drained, call.evict), now)
-            return node
+            return self._ledger.world.nodes[node]  # it may be retired before this is answered
 
-        node = await self._loop.change(change)
-        return node_view(self._ledger.world, self._ledger.world.nodes[node])
+        state = await self._loop.change(change)
+        return node_view(self._ledger.world, state)
 
     async def retire(self, caller: Caller, call: calls.RetireNode) -> None:
         await self._loop.change(lambda now: self._ledger.apply(Retired(self._node_id(caller, call.name)), now))

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Coroutine
 
 from hanse.core.events import Expelled, Retired
 from hanse.core.views import when
@@ -26,6 +25,7 @@ from hanse.model.membership import (
 from hanse.model.names import check_name
 from hanse.model.reasons import Code, Reason
 from hanse.model.settings import HubSettings
+from hanse.net.background import Background
 from hanse.net.joining import Join, expiry
 from hanse.net.keys import fingerprint, hash_token, new_token
 
@@ -42,7 +42,7 @@ class DomainCalls:
         self._links = links
         self._domains = domains
         self._invitations: dict[str, Invitation] = {}
-        self._errands: set[asyncio.Task[None]] = set()
+        self._background = Background()
 
     async def answer(
         self, caller: Caller, call: InviteDomain | ShowInvitation | RevokeDomain | RemoveDomain | BarAgents
@@ -75,18 +75,12 @@ class DomainCalls:
                     news = DropPartner(name, self._domains.revoked(name), self._domains.was_removed(name))
                     await self._links.site(domain).call(news)
 
-        return self._spawn(warn())
-
-    def _spawn(self, errand: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(errand)
-        self._errands.add(task)
-        task.add_done_callback(self._errands.discard)
-        return task
+        return self._background.spawn(warn())
 
     def resume(self) -> None:
         """Finishes the removals that a restart cut short."""
         for name in filter(self._domains.was_removed, self._domains.with_revoked_keys()):
-            self._spawn(self._clear_away(name))
+            self._background.spawn(self._clear_away(name))
 
     async def _expel(self, name: str, *, removed: bool) -> None:
         self._require_known(name)
@@ -96,7 +90,7 @@ class DomainCalls:
         self._links.relay.cut(name)
         errands = [self._warn(domain, name) for domain in self._links.sites]
         if removed:
-            errands.append(self._spawn(self._clear_away(name)))
+            errands.append(self._background.spawn(self._clear_away(name)))
         await self._loop.change(lambda now: self._end_work(name, now))
         if errands:
             await asyncio.wait(errands, timeout=_WAIT_SECONDS)

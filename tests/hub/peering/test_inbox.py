@@ -20,7 +20,7 @@ from hanse.model.jobs import JobSpec, Party, Task
 from hanse.model.reasons import Code, Reason
 from hanse.model.views import Approval, Phase
 from hanse.store.hub import HubStore
-from tests.faults.peering import HUBS, TIMING, Peering
+from tests.faults.peering import HOME, HUBS, TIMING, Peering
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +143,32 @@ def test_a_peer_touches_only_its_own_side_of_the_jobs_that_it_shares(world):
     deliver(world, "carol", "bob", Gone("a1", 0, Reason(Code.DELETED, "gone")))
     assert {phase_of(each) for each in (job, other, world.hubs["bob"].ledger.job("a1"))} == {Phase.AWAITING_APPROVAL}
     assert job.state.run.approvals["carol"] is Approval.PENDING
+
+
+def test_a_task_does_not_escape_its_checks_by_naming_a_template(world):
+    job = submit(world, "a1")
+    spec = replace(job.spec, name="other", tasks=(replace(job.spec.tasks[0], template="any", retries=-1),))
+    news = replace(letter(world, "alice", "bob", "a1"), job_id="a2", spec=spec)
+    assert "names the template" in deliver(world, "alice", "bob", news)[0][0].reason.message
+
+
+def test_jobs_that_cross_at_hubs_whose_domains_interleave_do_not_wait_for_each_other(world):
+    """Bob's hub has bob and dan, and carol's name lies between those."""
+    domains = {"c1": ("carol", "dan"), "b1": ("dan", "carol"), "b2": ("bob", "carol"), "c2": ("carol", "bob", "dan")}
+    for id, (first, *others) in domains.items():
+        parties = tuple(Party(domain, app=AppRef("app"), resources={"cpu": 4000}) for domain in (first, *others))
+        approvals = {first: Approval.APPROVED} | dict.fromkeys(others, Approval.UNDELIVERED)
+        spec = JobSpec(f"job-{id}", first, (Task("t", parties),))
+        world.hubs[HOME[first]].ledger.submit(id, spec, approvals, "", world.now)
+    pass_letters(world)
+    for id, (_, *others) in domains.items():
+        for domain in others:
+            world.hubs[HOME[domain]].apply(Reviewed(id, 1, domain, Verdict(True)))
+    for _ in domains:  # no time passes, so no lease helps
+        pass_letters(world)
+        jobs = (world.hubs[HOME[first]].ledger.job(id) for id, (first, *_) in domains.items())
+        (placed,) = (job for job in jobs if job.state.tasks[0].placed)
+        world.hubs[HOME[placed.spec.initiator]].command(placed, Verb.CANCEL, placed.spec.initiator)
 
 
 def test_a_hub_runs_only_the_program_that_it_has_under_that_name(world):

@@ -35,6 +35,10 @@ class Invited(Record, frozen=True):
     used_by: str = ""  # a root, which may ask again if the answer was lost
 
 
+def _was_used_by(invited: Invited, peer: Peer) -> bool:
+    return bool(invited.used_by) and fingerprint(invited.used_by) == fingerprint(peer.root)
+
+
 class _Card(Record, frozen=True):
     """How a hub presents itself. Its domains' roots follow on the link, as a stranger's message must be short."""
 
@@ -68,6 +72,11 @@ class Invitations:
 
     def void(self, domain: str) -> bool:
         return self._shelf.delete(domain)
+
+    def void_for(self, peer: Peer) -> None:
+        """The one that it used too, or it could come back by that: the domain named there may have gone since."""
+        void = (name for name, each in self._shelf.items() if name in peer.domains or _was_used_by(each, peer))
+        self._shelf.update(dict.fromkeys(void))
 
     def issue(self, domain: str, lifetime: float, urls: tuple[str, ...]) -> Invitation:
         check_name("the peer's domain", domain, 63)

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Coroutine
+from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from hanse.core.events import PeerChanged
@@ -17,18 +18,23 @@ from hanse.hub.peering import drafts, inbox, outbox
 from hanse.hub.peering.directory import Peer
 from hanse.hub.peering.invitations import Invitations
 from hanse.hub.peering.links import PeerLinks
+from hanse.hub.relay import MOST_STREAMS
 from hanse.model import peers
 from hanse.model.calls import Call, Caller, FindSite, OpenRelay, ReviewJob, Verdict
-from hanse.model.checks import check_job
+from hanse.model.checks import check_complete_job
 from hanse.model.errors import HanseError, Problem
 from hanse.model.jobs import JobSpec
 from hanse.model.peers import PeerList, PeerView
 from hanse.model.views import DomainView
+from hanse.net.background import Background
 from hanse.net.keys import Root, fingerprint
 from hanse.net.relaying import Link
 
 CALLS = (peers.ListPeers, peers.InvitePeer, peers.AcceptPeer, peers.RemovePeer)
 _SECONDS = 3  # for a peer or a site to hear what it can also do without
+# Unanswered calls of one peer. Each kind is counted apart, so that a flood of one holds up no letters.
+_MOST_CALLS: dict[type, int] = {FindSite: MOST_STREAMS, OpenRelay: MOST_STREAMS, peers.ReviewDraft: 128}
+_MOST_OTHER_CALLS = 8  # a hub makes these one at a time
 
 
 class Peers:
@@ -45,7 +51,8 @@ class Peers:
         self._sites = sites
         self._urls = urls
         self._clashes: dict[str, list[str]] = {}
-        self._chores: set[asyncio.Task[None]] = set()
+        self._background = Background()
+        self._answering: Counter[tuple[str, type]] = Counter()  # by peer and kind of call
         self._invitations = Invitations(
             loop.ledger.store, self._directory, identity, root.certificate, self.links.announcement, self._met
         )
@@ -112,7 +119,7 @@ class Peers:
                 raise HanseError(Problem.NOT_FOUND, f"there is no peer {name[:63]!r}")
             return
         link = self.links.link(peer.name)
-        farewell = [self._spawn(_bid_farewell(link))] if link else []
+        farewell = [self._background.spawn(_bid_farewell(link))] if link else []
         await self._part_with(peer)
         if farewell:
             await asyncio.wait(farewell, timeout=_SECONDS)
@@ -125,8 +132,7 @@ class Peers:
     async def _part_with(self, peer: Peer) -> None:
         if self._directory.get(peer.name) is None:
             return  # each removed the other
-        for domain in peer.domains:
-            self._invitations.void(domain)
+        self._invitations.void_for(peer)
         self._directory.remove(peer.name)
         self._ledger.outbox.forget(peer.name)
         warnings = self._drop(list(peer.domains))
@@ -139,12 +145,12 @@ class Peers:
 
     def brief(self, domain: str) -> None:
         """Tells a site that has just linked of the partners that have gone, perhaps while it was away."""
-        self._spawn(self._warn(domain, None))
+        self._background.spawn(self._warn(domain, None))
 
     def _drop(self, gone: list[str]) -> list[asyncio.Task[None]]:
         for domain in gone:
             self._sites.relay.cut(domain)
-        return [self._spawn(self._warn(site, gone)) for site in self._sites.sites] if gone else []
+        return [self._background.spawn(self._warn(site, gone)) for site in self._sites.sites] if gone else []
 
     async def _warn(self, site: str, about: list[str] | None) -> None:
         with contextlib.suppress(HanseError):  # its next link is briefed
@@ -152,15 +158,20 @@ class Peers:
                 if (about is None or news.domain in about) and news.domain not in self._domains.names:
                     await self._sites.site(site).call(news)
 
-    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
-        return task
-
     # Peers
 
     async def _answer_peer(self, name: str, link: Link, call: Call[Any]) -> object:
+        kind, most = type(call), _MOST_CALLS.get(type(call), _MOST_OTHER_CALLS)
+        if self._answering[name, kind] >= most:
+            message = f"the hub of {self._directory.own_name} takes at most {most} calls of {kind.__name__} at once"
+            raise HanseError(Problem.OVERLOADED, message)
+        self._answering[name, kind] += 1
+        try:
+            return await self._dispatch(name, link, call)
+        finally:
+            self._answering[name, kind] -= 1
+
+    async def _dispatch(self, name: str, link: Link, call: Call[Any]) -> object:
         peer, own = self._directory.get(name), self._domains.names
         if peer is None:
             raise HanseError(Problem.FORBIDDEN, f"the hub of {self._directory.own_name} has removed this peer")
@@ -178,7 +189,8 @@ class Peers:
             case peers.ReviewDraft() if call.spec.initiator in peer.domains:
                 return await self._review(call.domain, call.spec)
             case peers.Farewell():
-                self._spawn(self._part_with(peer)).add_done_callback(lambda _: self._hang_up_on_former(name))
+                parting = self._background.spawn(self._part_with(peer))
+                parting.add_done_callback(lambda _: self._hang_up_on_former(name))
                 return None
             case _:
                 raise HanseError(Problem.FORBIDDEN, f"a hub does not take this {type(call).__name__} from a peer")
@@ -187,7 +199,7 @@ class Peers:
         drafts.vet(spec, self._ledger.registry, self._domains.names)
 
     async def _review(self, domain: str, spec: JobSpec) -> Verdict:
-        check_job(spec)
+        check_complete_job(spec)
         self._vet(spec)
         if domain not in spec.domains:
             raise HanseError(Problem.FORBIDDEN, f"{domain[:63]!r} has no part in the job")
