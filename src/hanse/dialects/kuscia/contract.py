@@ -3,17 +3,21 @@
 import json
 from collections.abc import Iterable, Mapping
 
+from msgspec.structs import replace
+
+from hanse.dialects.kubernetes.contracts import endpoint
 from hanse.dialects.kuscia.endpoints import endpoint_name, served_ports
 from hanse.dialects.kuscia.templates import render
 from hanse.model.apps import Port
-from hanse.model.jobs import Party
+from hanse.model.jobs import Contract, Party, Task
 from hanse.model.wiring import Setup, Wiring
 
 NAME = "kuscia"
 SERVING = "serving"  # the option that holds a service's name
-_SERVICE_VARIABLES = ("SERVING_ID", "INPUT_CONFIG", "CLUSTER_DEFINE")
 
-_TASK_VARIABLES = ("TASK_ID", "TASK_INPUT_CONFIG", "TASK_CLUSTER_DEFINE", "ALLOCATED_PORTS", "KUSCIA_DOMAIN_ID")
+# What an app calls its id, its config and the list of parties.
+_TASK_VARIABLES = ("TASK_ID", "TASK_INPUT_CONFIG", "TASK_CLUSTER_DEFINE")
+_SERVICE_VARIABLES = ("SERVING_ID", "INPUT_CONFIG", "CLUSTER_DEFINE")
 _SUPPLIED = (
     *("CLIENT_CERT_FILE", "CLIENT_PRIVATE_KEY_FILE", "SERVER_CERT_FILE", "SERVER_PRIVATE_KEY_FILE", "TRUSTED_CA_FILE"),
     *("KUSCIA_API_PROTOCOL", "KUSCIA_API_TOKEN", "KUSCIA_DOMAIN_KEY_DATA"),
@@ -22,10 +26,19 @@ _SUPPLIED = (
 _LONGEST_IN_ENVIRONMENT = 64 * 1024
 
 
+def has_kuscia_contract(task: Task) -> bool:
+    return any(contract.name == NAME for contract in task.contracts)
+
+
+def with_kuscia_contract(task: Task) -> Task:
+    """Every task that runs an app needs it, since this is what fills in the app's config templates."""
+    return task if has_kuscia_contract(task) else replace(task, contracts=(*task.contracts, Contract(NAME)))
+
+
 def set_up(wiring: Wiring, options: Mapping[str, str]) -> Setup:
     party = wiring.task.parties[wiring.party]
     ports = party.program.ports
-    names = _SERVICE_VARIABLES if SERVING in options else _TASK_VARIABLES[:3]
+    names = _SERVICE_VARIABLES if SERVING in options else _TASK_VARIABLES
     own = (options.get(SERVING, wiring.task.public_id), wiring.task.config, _compact(_cluster_define(wiring)))
     given = {
         **dict(zip(names, own, strict=True)),
@@ -45,6 +58,8 @@ def given_variables(ports: Iterable[Port], env: Iterable[str]) -> set[str]:
     return {
         *_TASK_VARIABLES,
         *_SERVICE_VARIABLES,
+        "ALLOCATED_PORTS",
+        "KUSCIA_DOMAIN_ID",
         *_SUPPLIED,
         *map(port_variable, ports),
         *(name.upper() for name in env),
@@ -85,8 +100,7 @@ def _indexes(wiring: Wiring, party: Party) -> Iterable[int]:
 def _endpoint(wiring: Wiring, party: int, index: int, port: Port) -> str:
     address = wiring.addresses[party].get(index)
     if address and port.name in address.ports:
-        host = f"[{address.host}]" if ":" in address.host else address.host
-        return f"{host}:{address.ports[port.name]}"
+        return endpoint(address.host, str(address.ports[port.name]))
     # Apps pick services and endpoints by position, so one that is out of reach keeps its place, as in Kuscia.
     return endpoint_name(wiring.task.public_id, wiring.task.parties[party], index, port, 0)
 

@@ -1,9 +1,11 @@
-"""The names that Kuscia gives to the ports of a task's replicas."""
+"""The names that Kuscia gives to the ports of a task's replicas, and to their callers."""
 
 import hashlib
 
 from hanse.model.apps import Port, Scope
 from hanse.model.jobs import Party
+
+SOURCE_HEADER = b"kuscia-source"  # tells an app which domain calls it
 
 _LONGEST_LABEL = 63
 

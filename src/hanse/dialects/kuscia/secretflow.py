@@ -1,12 +1,11 @@
-"""SecretFlow's task config: the tables that it names, and the component that it calls."""
+"""SecretFlow as an app of Kuscia's: the tables that its config names, and the component that it calls."""
 
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from hanse.dialects.kuscia.components import component_names
-from hanse.model.apps import BUILT_IN, AppRef
+from hanse.model.apps import BUILT_IN, AppRef, Program
 from hanse.model.errors import invalid
 from hanse.model.jobs import Input, Output, Task
 from hanse.model.record import Record
@@ -54,6 +53,20 @@ class _Call(Record, frozen=True):
     attrs: tuple[dict[str, Any], ...] = ()
 
 
+class _Naming(Record, frozen=True):
+    """Every way in which a call can name its component."""
+
+    comp_id: str = ""  # "data_prep/psi:1.0.0"
+    camel_id: str = msgspec.field(default="", name="compId")
+    domain: str = ""  # the older spelling has these three
+    name: str = ""
+    version: str = ""
+
+
+class _Named(Record, frozen=True):
+    sf_node_eval_param: _Naming
+
+
 class Component(Record, frozen=True):
     id: str  # `data_prep/psi:1.0.0`
     attributes: dict[str, Attribute]  # by path, without those marked as not given
@@ -85,6 +98,26 @@ def declare_tables(task: Task) -> Task:
             for name, uri in written.items()
         ),
     )
+
+
+def is_secretflow(program: Program) -> bool:
+    """By its entry point or its image."""
+    words = " ".join((*program.command, *program.args))
+    return "secretflow.kuscia" in words or program.image.rpartition("/")[2].startswith(("secretflow", "sf-dev"))
+
+
+def component_names(config: str) -> tuple[str, ...]:
+    """From the longest to the shortest. Grants go by them, so there are none unless the config names exactly one."""
+    try:
+        call = msgspec.json.decode(config, type=_Named).sf_node_eval_param
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return ()
+    spelt = {call.comp_id, call.camel_id, f"{call.domain}/{call.name}:{call.version}" if call.name else ""} - {""}
+    if len(spelt) != 1:
+        return ()
+    full = spelt.pop()
+    unversioned = full.partition(":")[0]
+    return full, unversioned, unversioned.rpartition("/")[2]
 
 
 def app_for(name: str, config: str) -> AppRef:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from hanse.dialects.kuscia.components import component_names
+from hanse.dialects.kuscia.secretflow import component_names
 from hanse.model.errors import HanseError, Problem, forbidden, invalid
 from hanse.model.grants import Grant, GrantView, Use
 from hanse.model.jobs import JobSpec, Task
