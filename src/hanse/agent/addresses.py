@@ -42,9 +42,9 @@ def addresses_of(
         names = [port.name for port in owner.program.ports if is_open(port, owner, parties[party])]
         if domain_of(place.node) == node.domain:
             host = node.host
-            if place.node != node.id and place.node in work.routes:
+            if place.node != node.id:
                 with refusing(Code.NOT_ALLOWED):
-                    host = host_of(place.node, work.routes[place.node].host)
+                    host = host_of(place.node, work.routes[place.node].host if place.node in work.routes else host)
             address = ReplicaAddress(host, {name: place.ports[name] for name in names if name in place.ports})
         else:
             assert links

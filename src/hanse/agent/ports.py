@@ -25,16 +25,26 @@ class Ports:
         self._choices = next((ports for ports in choices if len(ports) >= _ENOUGH), list(_PREFERRED))
         self._locks: dict[int, tuple[str, socket.socket]] = {}
 
-    def reserve(self, owner: str) -> int:
+    def reserve(self, owner: str, wanted: int | None = None) -> int:
+        """`wanted` is the hub's word, so it is given only if it could have been picked.
+
+        Partners' tunnels will lead to the port, and must not find another program's server there.
+        """
+        if wanted and wanted in self._choices and self._take(wanted, owner):
+            return wanted
         first = random.randrange(len(self._choices))
         for offset in range(len(self._choices)):
-            port = self._choices[first - offset]
-            if port not in self._locks and self.hold(port, owner):
-                with socket.socket() as trial:
-                    if _bind(trial, "", port):
-                        return port
-                self.free(port, owner)
+            if self._take(port := self._choices[first - offset], owner):
+                return port
         raise HanseError(Problem.UNAVAILABLE, f"all {len(self._choices)} ports for replicas are in use")
+
+    def _take(self, port: int, owner: str) -> bool:
+        if port in self._locks or not self.hold(port, owner):
+            return False
+        with socket.socket() as trial:
+            if not (is_free := _bind(trial, "", port)):
+                self.free(port, owner)
+        return is_free
 
     def hold(self, port: int, owner: str) -> bool:
         """Also takes up again the port of a replica that outlived the previous agent."""
