@@ -1,4 +1,4 @@
-"""What an agent must remember of an attempt across its own restart: a file of JSON lines that only grows.
+"""What an agent must remember of an attempt across its own restart: a file of JSON lines.
 
 It is not synced. Only a power cut loses it, and that also ends the replicas, whose claims the runtime did sync.
 """
@@ -65,6 +65,7 @@ _encoder = msgspec.json.Encoder()
 class Ledger:
     def __init__(self, path: str) -> None:
         self.path = path
+        self._last_note: tuple[int, int] | None = None  # where it begins and ends, while nothing follows it
 
     def read(self) -> list[Entry]:
         entries: list[Entry] = []
@@ -82,6 +83,7 @@ class Ledger:
 
     def append(self, *entries: Entry) -> None:
         """Raises OSError."""
+        self._last_note = None
         file = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         try:
             head = b"\n" if os.fstat(file).st_size else _encoder.encode_lines([Version(VERSION)])
@@ -95,3 +97,15 @@ class Ledger:
         """For what must be reported even when the disk is full."""
         with suppress(OSError):
             self.append(entry)
+
+    def note(self, entry: InUse) -> None:
+        """Written over the one before it, since a service may open and close tunnels for years."""
+        line = b"\n" + _encoder.encode(entry)
+        with suppress(OSError):
+            file = os.open(self.path, os.O_WRONLY)
+            try:
+                start, end = self._last_note or (size := os.fstat(file).st_size, size)
+                self._last_note = start, max(end, start + len(line))
+                os.pwrite(file, line.ljust(end - start), start)
+            finally:
+                os.close(file)
