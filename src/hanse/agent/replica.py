@@ -177,7 +177,8 @@ class Replica:
         exited = Exited(self._attempt, self.serial, at, state.started_at, state.status)
         ended_for = state.failure.message if state.failure and state.failure.code is Code.UNHEALTHY else self._unhealthy
         if ended_for:
-            self._announce(exited, Cause(Code.UNHEALTHY, ended_for))
+            fault, _, probes_output = ended_for.partition(": ")  # a kubelet adds what the probe printed
+            self._announce(exited, Cause(Code.UNHEALTHY, ended_for, public=fault if probes_output else ""))
             return
         if state.evicted or (state.stopped_at is not None and not (state.spoke_first and state.status != 0)):
             self._announce(replace(exited, stopped=True), None)
