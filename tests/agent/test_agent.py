@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+import socket
 import time
 from pathlib import Path
 
@@ -143,6 +144,18 @@ async def test_a_place_keeps_its_ports_through_restarts_of_the_replica_and_the_a
     alice.send(Launch(work, (Start(1, 0, 0),)))
     assert (await alice.hears(Started, work, serial=1)).ports == ports
     assert len(set(ports.values())) == 2
+
+
+async def test_the_hub_cannot_give_a_replica_the_port_of_another_program(rig):
+    alice = await rig.site()
+    taken = rig.ports.reserve("test")
+    work = work_of(Party("alice", program=sh("true", ports=(Port("a"), Port("b")))))
+    with socket.create_server(("127.0.0.1", taken)):
+        rig.ports.free(taken, "test")
+        alice.send(Prepare(replace(work, places=(replace(work.places[0], ports={"a": taken, "b": 22}),))))
+        given = (await alice.hears(Prepared, work)).places[0].ports
+    assert given["a"] != taken
+    assert given["b"] != 22
 
 
 async def test_an_exit_while_the_agent_is_dead_keeps_its_true_time_and_cause(rig):

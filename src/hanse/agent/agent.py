@@ -6,7 +6,7 @@ import os
 import resource
 import socket
 from collections import defaultdict
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ from hanse.model.nodes import Node
 from hanse.model.orders import Forget, Holding, Launch, Prepare, Publish, Release, Report, Stop, job_of
 from hanse.model.routes import Way
 from hanse.model.services import Backend
+from hanse.net.background import Background
 from hanse.net.channel import Channel, Message, stay_linked
 from hanse.net.keys import Identity
 from hanse.net.relaying import Pickup
@@ -58,7 +59,7 @@ class Agent:
     ) -> None:
         """`patience` is how long a partner's gateway may be unreachable or silent. No sandbox shows `private`."""
         self.node = node
-        self.folders = Folders(folder)
+        self.folders = Folders(folder, private)
         self.routes: list[BaseRoute] = [
             WebSocketRoute(f"{TUNNEL_PATH}/{node.name}/{{attempt}}/{{domain}}", self._gateway)
         ]
@@ -69,11 +70,10 @@ class Agent:
         self._runtime: Runtime
         self._offered = replace(node, options={})
         self._patience = patience
-        self._private = private or self.folders.root
         self._context: NodeContext
         self._attempts: dict[str, Attempt] = {}
         self._releases: dict[str, asyncio.Task[None]] = {}
-        self._chores: set[asyncio.Task[None]] = set()
+        self._background = Background()
         self._channel: Channel | None = None
         self._pickup = Pickup()
 
@@ -91,7 +91,7 @@ class Agent:
             progress = ProgressServer(self.folders.root / "progress.json", ports, self._progressed)
             loops.append(asyncio.create_task(progress.serve()))
             launcher = launching(self.node, self.folders, self._authority, progress)
-            sandboxing = SandboxContext(self.node, self.folders, self._private, launcher, progress, self._patience)
+            sandboxing = SandboxContext(self.node, self.folders, launcher, progress, self._patience)
             self._context = NodeContext(
                 self.node,
                 self._identity,
@@ -111,9 +111,11 @@ class Agent:
                 failed.result()
         finally:
             self._channel = None
-            for task in (*loops, *self._chores):
+            self._background.cancel()
+            for task in loops:
                 task.cancel()
-            await asyncio.wait([*loops, *self._chores])
+            await asyncio.wait(loops)
+            await self._background.close()
             await asyncio.gather(*(attempt.close() for attempt in self._attempts.values()))
             await self._pickup.close()
             ports.close()
@@ -156,7 +158,7 @@ class Agent:
 
         self._offered = replace(node, options={})
         if self._channel:
-            self._chore(offer(self._channel))
+            self._background.spawn(offer(self._channel))
 
     def _report(self, report: Report) -> None:
         if self._channel:
@@ -176,7 +178,7 @@ class Agent:
             case Release():
                 self._release(order.attempt)
             case Forget():
-                self._chore(self._forget(set(filter(JOB_ID.fullmatch, order.job_ids))))
+                self._background.spawn(self._forget(set(filter(JOB_ID.fullmatch, order.job_ids))))
             case _:
                 log.warning("the hub sent a %s, which is no order", type(order).__name__)
 
@@ -193,16 +195,10 @@ class Agent:
         attempt = self._attempts[name] = Attempt(name, self._context)
         return attempt
 
-    def _chore(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
-        return task
-
     def _release(self, name: str) -> None:
         if (attempt := self._attempts.get(name)) and not attempt.released:
             attempt.released = True
-            self._releases[name] = self._chore(self._let_go(attempt))
+            self._releases[name] = self._background.spawn(self._let_go(attempt))
 
     async def _let_go(self, attempt: Attempt) -> None:
         await attempt.release()
@@ -228,17 +224,12 @@ class Agent:
         if attempt := self._attempts.get(name):
             attempt.progressed(int(serial), fraction)
 
-    async def dial(self, port: int) -> socket.socket | None:
-        """A connection to a replica's port, in its sandbox or on the host. None if nothing listens there."""
-        for attempt in self._attempts.values():
-            if attempt.sandbox and attempt.sandbox.has(port):
-                return await attempt.sandbox.dial(port)
-        return await connect("127.0.0.1", port)
-
     async def dial_service(self, backend: Backend) -> socket.socket | None:
+        """A connection to a service's replica, in its sandbox or on the host. None if it does not listen."""
         attempt = self._attempts.get(backend.attempt)
-        port = attempt.served_port(backend) if attempt else None
-        return await self.dial(port) if port else None
+        if not (attempt and (port := attempt.served_port(backend))):
+            return None
+        return await (attempt.sandbox.dial(port) if attempt.sandbox else connect("127.0.0.1", port))
 
     def cut(self, domain: str) -> None:
         """Ends every tunnel to or from a partner."""

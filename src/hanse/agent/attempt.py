@@ -9,7 +9,7 @@ import os
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
@@ -43,6 +43,7 @@ from hanse.model.orders import (
 from hanse.model.reasons import Code, Reason
 from hanse.model.services import Backend, served
 from hanse.model.wiring import Addresses, ReplicaAddress
+from hanse.net.background import Background
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class Attempt:
         self._is_publishing = False
         self._verdict: Refused | Published | None = None
         self._broken: LinkBroken | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background()
 
     # Remembering
 
@@ -121,7 +122,7 @@ class Attempt:
                 f"the link between {domain} and {', '.join(partners)} was cut: the agent of {domain} was restarted"
             )
             self._report_break(domain, message, died_at)
-        self._ledger.try_append(InUse(()))
+        self._ledger.note(InUse(()))
 
     def reports(self) -> Iterator[Report]:
         """A broken link comes before the exits that it caused."""
@@ -157,11 +158,6 @@ class Attempt:
             reason = Reason(refusal.code, refusal.message, context.node.domain, refusal.next)
             self._conclude(Refused(self.name, disclose(context.authority, self.name, reason, refusal.public)))
 
-    def _spawn(self, work: Coroutine[None, None, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-
     # Preparing and launching
 
     def obey(self, order: Prepare | Launch) -> None:
@@ -171,7 +167,7 @@ class Attempt:
             self._waiting.append(order)
         elif self.work is None:
             self._waiting.append(order)
-            self._spawn(self._stage(order.work))
+            self._background.spawn(self._stage(order.work))
         else:
             with self._or_refuse(Code.START_FAILED):
                 self._carry_out(order)
@@ -192,7 +188,7 @@ class Attempt:
                 self._mesh = await datamesh.DataMesh.open(work, context.for_datamesh)
         waiting, self._waiting = self._waiting, []
         for order in waiting:
-            if self._verdict is None:
+            if self._verdict is None and not self.released:  # a release may be waiting for a stopped replica
                 with self._or_refuse(Code.START_FAILED):
                     self._carry_out(order)
 
@@ -244,7 +240,7 @@ class Attempt:
         indexes = [(start.party, start.index) for start in starts]
         self._forget_old_starts(indexes)
         if follows_an_attempt or any(self._starts[index][1:] for index in indexes):
-            self._spawn(self._retention.trim())
+            self._background.spawn(self._retention.trim())
 
     def _forget_old_starts(self, indexes: Sequence[tuple[int, int]]) -> None:
         for starts in (self._starts[index] for index in indexes):
@@ -272,8 +268,7 @@ class Attempt:
                 # Listed first, so that Release frees what was taken even if the next one fails.
                 self._places[place.party, place.index] = reserved = replace(place, ports=numbers)
                 for port in work.task.parties[place.party].program.ports:
-                    told = place.ports.get(port.name)
-                    numbers[port.name] = told if told and ports.hold(told, self.name) else ports.reserve(self.name)
+                    numbers[port.name] = ports.reserve(self.name, place.ports.get(port.name))
                 yield Reserved(reserved)
 
     def _commands(self, work: Work, starts: Sequence[Start]) -> list[Command]:
@@ -368,6 +363,8 @@ class Attempt:
             if done:  # thousands of indexes must not use up the ports
                 for port in replica.ports.values():
                     self._context.ports.free(port, self.name)
+                    if self.sandbox:
+                        self.sandbox.close_port(port)
 
     # For its tunnels
 
@@ -414,7 +411,7 @@ class Attempt:
             self._report(self._verdict)
         elif not self._is_publishing:
             self._is_publishing = True
-            self._spawn(self._publish())
+            self._background.spawn(self._publish())
 
     async def _publish(self) -> None:
         with self._or_refuse(Code.OUTPUT):
@@ -428,10 +425,7 @@ class Attempt:
         """Lets go of all that this process holds for it. Its replicas run on."""
         for replica in self._replicas.values():
             replica.close()
-        for task in self._tasks:
-            task.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._background.close()
         if self.tunnels:
             await self.tunnels.close()
         if self.sandbox:

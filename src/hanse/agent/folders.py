@@ -73,8 +73,9 @@ def _has_attributes(folder: str) -> bool:
 
 
 class Folders:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, home: Path | None = None) -> None:
         self.root = root.absolute()
+        self.home = home or self.root  # holds keys and tables, so no confined replica may see it
         self.keeper = self.root / "keeper"
         self.ledgers = self.root / "attempts"
         self.jobs = self.root / "jobs"

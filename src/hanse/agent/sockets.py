@@ -1,21 +1,38 @@
-"""Connects sockets, and copies between two that lie in different networks."""
+"""Plain TCP for replicas: accepting, connecting, and copying between sockets that lie in different networks."""
 
 import asyncio
+import logging
 import socket
+import struct
 from contextlib import suppress
 
-from hanse.agent.tunnels.splice import reset_on_close
+log = logging.getLogger(__name__)
 
 _CHUNK = 256 * 2**10
-_PATIENCE = 5
 
 
-async def connect(host: str, port: int, sock: socket.socket | None = None) -> socket.socket | None:
+def reset_on_close(local: socket.socket, reset: bool) -> None:
+    """While set, even the agent's death shows the replica an error, rather than what looks like the end of the data."""
+    with suppress(OSError):
+        local.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
+
+
+async def accept(listener: socket.socket) -> socket.socket:
+    """Outlasts a shortage of descriptors."""
+    while True:
+        try:
+            return (await asyncio.get_running_loop().sock_accept(listener))[0]
+        except OSError as error:
+            log.warning("cannot accept a replica's connection: %s", error)
+            await asyncio.sleep(0.1)
+
+
+async def connect(host: str, port: int, sock: socket.socket | None = None, patience: float = 5) -> socket.socket | None:
     """None if nothing listens there. `sock` is a new socket of the network to connect in."""
     sock = sock or socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     sock.setblocking(False)
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(patience):
             await asyncio.get_running_loop().sock_connect(sock, (host, port))
     except BaseException as error:
         sock.close()

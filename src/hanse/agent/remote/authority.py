@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from hanse.agent.folders import remove
+from hanse.agent.images import untagged
 from hanse.agent.remote.site_link import SiteLink
 from hanse.model import agent_calls as calls
 from hanse.model.agent_calls import PART_BYTES, Parcel
@@ -22,6 +23,7 @@ from hanse.model.orders import Work
 from hanse.model.reasons import Reason
 from hanse.model.routes import DomainRoute
 from hanse.model.tables import Layout, Table
+from hanse.net.background import Background
 from hanse.net.channel import Channel
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,7 @@ class RemoteAuthority:
         self._link = link
         self._images = images
         self._passages: dict[tuple[str, str], DomainRoute] = {}
-        self._errands: set[asyncio.Task[None]] = set()
+        self._background = Background()
 
     @property
     def shares_app_text(self) -> bool:
@@ -66,8 +68,7 @@ class RemoteAuthority:
         return self._passages[source, destination]
 
     def environment(self, image: str) -> Path | None:
-        path, slash, last = image.partition("@")[0].rpartition("/")
-        names = (image, path + slash + last.partition(":")[0])
+        names = image, untagged(image)
         folders = (images.get(name) for images in (self._images, self._link.terms.policy.images) for name in names)
         return next((Path(folder) for folder in folders if folder and os.access(folder, os.F_OK)), None)
 
@@ -78,9 +79,7 @@ class RemoteAuthority:
             except HanseError as error:
                 log.warning("the site did not get the whole reason of %s: %s", key, error)
 
-        task = asyncio.create_task(hand_over())
-        self._errands.add(task)
-        task.add_done_callback(self._errands.discard)
+        self._background.spawn(hand_over())
 
     async def stage(self, table: str, folder: Path) -> tuple[Path, Layout]:
         async def fetch(channel: Channel) -> tuple[Path, Layout]:

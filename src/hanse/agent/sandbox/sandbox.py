@@ -24,7 +24,7 @@ from hanse.agent.runtimes.runtime import Command
 from hanse.agent.sandbox import host, init
 from hanse.agent.sandbox.control import ControlSocket, Exit, Plan
 from hanse.agent.sandbox.mounts import Mount, arguments, environment, hiding, is_within, making_room, readable, system
-from hanse.agent.sockets import connect, pump
+from hanse.agent.sockets import accept, connect, pump
 from hanse.agent.tunnels.tunnels import domain_of
 from hanse.model.apps import Program, Scope
 from hanse.model.confinement import Confinement
@@ -33,6 +33,7 @@ from hanse.model.orders import Start, Work, job_of
 from hanse.model.reasons import Code
 from hanse.model.tables import TaskTables
 from hanse.model.wiring import Addresses, ReplicaAddress
+from hanse.net.background import Background
 
 _LOOPBACK = "127.0.0.1"
 _CONTROL_AT = "/run/hanse"
@@ -51,7 +52,6 @@ class SandboxContext:
 
     node: Node
     folders: Folders
-    private: Path  # holds keys and tables, so it stays hidden even inside a folder that is shown
     launcher: Launcher
     progress: ProgressServer
     patience: float
@@ -68,7 +68,7 @@ class Sandbox:
         self._exits: dict[int, list[Exit]] = {}  # by serial, between `wire` and `enclose`
         self._owners: dict[int, ControlSocket] = {}  # by port
         self._listeners: dict[int, asyncio.Task[None]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background()
 
     # Starting
 
@@ -149,7 +149,7 @@ class Sandbox:
             Mount("/tmp", "bind", str(own / "tmp")),
             *(Mount(f"/etc/{name}", "ro-bind", str(own / name)) for name in (*_ETC, "hosts")),
             *shown,
-            *hiding(str(context.private), shown),
+            *hiding(str(context.folders.home), shown),
             *declared,
             *(Mount(path, "bind", path) for path in writable),
             *([Mount(link, "bind", scratch)] if link else []),
@@ -192,9 +192,6 @@ class Sandbox:
 
     # Connections
 
-    def has(self, port: int) -> bool:
-        return port in self._owners
-
     async def dial(self, port: int) -> socket.socket | None:
         """A connection to a replica's port, if it listens."""
         control = self._owners.get(port)
@@ -213,12 +210,8 @@ class Sandbox:
 
     async def _let_in(self, listener: socket.socket, port: int) -> None:
         while True:
-            try:
-                near, _ = await asyncio.get_running_loop().sock_accept(listener)
-            except OSError:
-                await asyncio.sleep(0.1)
-            else:
-                self._spawn(self._join(near, lambda: self.dial(port)), near)
+            near = await accept(listener)
+            self._spawn(self._join(near, lambda: self.dial(port)), near)
 
     async def _join(self, near: socket.socket, dial: Callable[[], Coroutine[None, None, socket.socket | None]]) -> None:
         """The caller's connection is open already, so it is held until the other end listens, as a tunnel's is."""
@@ -228,9 +221,7 @@ class Sandbox:
         await pump(near, far)
 
     def _spawn(self, work: Coroutine[None, None, None], owned: socket.socket) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        task = self._background.spawn(work)
         task.add_done_callback(lambda _: owned.close())
         return task
 
@@ -239,16 +230,21 @@ class Sandbox:
     def ended(self, key: str) -> None:
         if control := self.controls.pop(key, None):
             control.close()
+            for port in control.plan.ports:
+                if self._owners.get(port) is control:
+                    del self._owners[port]
             asyncio.get_running_loop().run_in_executor(None, remove, self._folder / key)
+
+    def close_port(self, port: int) -> None:
+        """For one whose replica will not run again."""
+        if listener := self._listeners.pop(port, None):
+            listener.cancel()
 
     async def close(self) -> None:
         """The replicas run on."""
         while self.controls:
             self.controls.popitem()[1].close()
-        for task in self._tasks:
-            task.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._background.close()
 
     async def release(self) -> None:
         await asyncio.to_thread(remove, self._folder)

@@ -7,10 +7,10 @@ is finished"; a side closes the stream only when it has both said and heard that
 
 import asyncio
 import socket
-import struct
 from contextlib import suppress
 from typing import NamedTuple
 
+from hanse.agent.sockets import reset_on_close
 from hanse.agent.tunnels.pace import Pace
 from hanse.net.secure import Broken, SecureStream
 from hanse.net.traffic import CARRIED, Flow
@@ -22,12 +22,6 @@ _WINDOW = 4 * 2**20
 _CHUNK = 256 * 2**10 - 16  # with its framing, one WebSocket message
 _BEATS = 6  # in the time that counts as silence
 _LINGER = 2
-
-
-def reset_on_close(local: socket.socket, reset: bool) -> None:
-    """While set, even the agent's death shows the replica an error, rather than what looks like the end of the data."""
-    with suppress(OSError):
-        local.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
 
 
 class Direction(NamedTuple):

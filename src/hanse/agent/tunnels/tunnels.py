@@ -5,7 +5,6 @@ Before OPEN no byte of the replica's has been read, so a cut until then is simpl
 """
 
 import asyncio
-import logging
 import socket
 import time
 from collections import Counter
@@ -17,18 +16,18 @@ import msgspec
 
 from hanse.agent.ledger import Forwarded, InUse, Ledger, Target
 from hanse.agent.ports import Ports, listen
+from hanse.agent.sockets import accept, connect, reset_on_close
 from hanse.agent.tunnels.pace import Pace
-from hanse.agent.tunnels.splice import Direction, Splice, reset_on_close
+from hanse.agent.tunnels.splice import Direction, Splice
 from hanse.agent.tunnels.ways import Ways
 from hanse.model.errors import HanseError, Problem
 from hanse.model.orders import Route
 from hanse.model.resources import describe_duration
 from hanse.model.routes import Way
+from hanse.net.background import Background
 from hanse.net.keys import Identity
 from hanse.net.secure import Broken, SecureStream, secure
 from hanse.net.traffic import Flow
-
-log = logging.getLogger(__name__)
 
 _WAITING, _OPEN, _GONE, _REFUSED = b"w", b"o", b"g", b"r"
 PATIENCE = 30  # seconds that a partner's gateway may be unreachable or silent
@@ -77,7 +76,7 @@ class Tunnels:
         self._in_use: Counter[str] = Counter()
         self._splices: dict[Splice, tuple[int, int] | None] = {}  # with the local replica, where that is known
         self._has_listened: set[int] = set()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background()
         self._closed = False
         self._dial_inside: Callable[[int], Awaitable[socket.socket | None]] | None = None
         self._unlistened: dict[int, Forwarded] = {}
@@ -91,7 +90,7 @@ class Tunnels:
         if self._closed or port not in self._unlistened:
             local.close()
         else:
-            self._spawn(self._forward(local, self._unlistened[port]), local.close)
+            self._spawn(self._forward(local, self._unlistened[port]), local)
 
     def forwarder(self, target: Target, route: Route) -> int:
         """The local port that leads to `target`. Raises OSError or HanseError."""
@@ -130,32 +129,25 @@ class Tunnels:
     async def close(self) -> None:
         """Leaves the ledger as it is, so that the next agent knows which tunnels this cut."""
         self._closed = True
-        for task in self._tasks:
-            task.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._background.close()
         for port in self._forwarders.values():
             self._ports.free(port, self._attempt)
 
-    def _spawn(self, work: Coroutine[None, None, None], done: Callable[[], None] | None = None) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        if done:  # also when it is cancelled before it begins
-            task.add_done_callback(lambda _: done())
-        return task
+    def _spawn(self, work: Coroutine[None, None, None], owned: socket.socket) -> None:
+        """`owned` is closed also if the task is cancelled before it begins."""
+        self._background.spawn(work).add_done_callback(lambda _: owned.close())
 
     @contextmanager
     def _using(self, domain: str) -> Iterator[None]:
         self._in_use[domain] += 1
         if self._in_use[domain] == 1:
-            self._ledger.try_append(InUse(tuple(+self._in_use)))
+            self._ledger.note(InUse(tuple(+self._in_use)))
         try:
             yield
         finally:
             self._in_use[domain] -= 1
             if not self._in_use[domain] and not self._closed:
-                self._ledger.try_append(InUse(tuple(+self._in_use)))
+                self._ledger.note(InUse(tuple(+self._in_use)))
 
     async def _carry(
         self, local: socket.socket, stream: SecureStream, way: Way, served: tuple[int, int] | None
@@ -183,19 +175,14 @@ class Tunnels:
             self._unlistened[forwarded.port] = forwarded
         else:
             listener = listen(forwarded.port)
-            self._spawn(self._accept(listener, forwarded), listener.close)
+            self._spawn(self._accept(listener, forwarded), listener)
         self._forwarders[forwarded.target] = forwarded.port
 
     async def _accept(self, listener: socket.socket, forwarded: Forwarded) -> None:
         while True:
-            try:
-                local, _ = await asyncio.get_running_loop().sock_accept(listener)
-            except OSError as error:
-                log.warning("cannot accept a replica's connection: %s", error)
-                await asyncio.sleep(0.1)
-            else:
-                reset_on_close(local, True)
-                self._spawn(self._forward(local, forwarded), local.close)
+            local = await accept(listener)
+            reset_on_close(local, True)
+            self._spawn(self._forward(local, forwarded), local)
 
     async def _forward(self, local: socket.socket, forwarded: Forwarded) -> None:
         partner = domain_of(forwarded.target.node)
@@ -250,7 +237,7 @@ class Tunnels:
 
     async def serve(self, stream: SecureStream, way: Way) -> None:
         if not self._closed:
-            await asyncio.wait([self._spawn(self._serve(stream, way))])
+            await asyncio.wait([self._background.spawn(self._serve(stream, way))])
 
     async def _serve(self, stream: SecureStream, way: Way) -> None:
         with suppress(Broken, TimeoutError, msgspec.DecodeError):
@@ -283,7 +270,7 @@ class Tunnels:
         while not self._owner.has_ended(target.party, target.index):
             for host in self._hosts:
                 inside = self._dial_inside
-                if local := await (inside(port) if inside else _connect(host, port, self._patience / 6)):
+                if local := await (inside(port) if inside else connect(host, port, patience=self._patience / 6)):
                     self._has_listened.add(port)
                     return local
             now = time.monotonic()
@@ -294,17 +281,3 @@ class Tunnels:
                 await stream.send(_WAITING)
             await asyncio.sleep(pause := min(pause * 1.5, 0.1))
         return None
-
-
-async def _connect(host: str, port: int, patience: float) -> socket.socket | None:
-    local = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    local.setblocking(False)
-    try:
-        async with asyncio.timeout(patience):
-            await asyncio.get_running_loop().sock_connect(local, (host, port))
-    except BaseException as error:
-        local.close()
-        if isinstance(error, OSError):
-            return None
-        raise
-    return local
