@@ -7,7 +7,6 @@ private folder and only ever renamed into that one.
 import asyncio
 import os
 import secrets
-import tarfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hanse.agent import staging
+from hanse.agent.datamesh import archives
 from hanse.agent.datamesh.transfers import Transfer, Transfers
 from hanse.agent.folders import remove
 from hanse.model.briefings import Briefing, SourceFacts
@@ -188,7 +188,7 @@ class MeshTables:
             elif is_inside and written.is_file():
                 written.replace(target)
             elif is_inside and written.is_dir():
-                _pack(written, relative_path(output.uri, output.source), fresh)
+                archives.pack(written, relative_path(output.uri, output.source), fresh)
                 description = description or Description("file")
                 packed = replace(description, attributes=description.attributes | {_PACKED: "tar.gz"})
                 self._keep(self._described | {name: packed})
@@ -210,9 +210,3 @@ class MeshTables:
 
 def _place(root: Path, table: Table | Output) -> Path:
     return root / relative_path(table.uri, table.source)
-
-
-def _pack(folder: Path, name: str, target: Path) -> None:
-    """Links are left out, and never followed."""
-    with tarfile.open(target, "w:gz", compresslevel=1) as archive:
-        archive.add(folder, name, filter=lambda entry: entry if entry.isfile() or entry.isdir() else None)

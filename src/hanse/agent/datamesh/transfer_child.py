@@ -14,6 +14,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hanse.agent.datamesh import archives
 from hanse.agent.datamesh.transfers import REFUSED, Transfer
 from hanse.model.errors import HanseError, invalid
 from hanse.model.tables import Column
@@ -175,8 +176,7 @@ def _carry_out(transfer: Transfer) -> None:
         case "make-plain":
             _make_plain(transfer)
         case "unpack":
-            with tarfile.open(transfer.path, "r:gz") as archive:
-                archive.extractall(transfer.target, filter="data")
+            archives.unpack(Path(transfer.path), Path(transfer.target))
 
 
 def main() -> None:
