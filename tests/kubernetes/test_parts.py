@@ -13,7 +13,7 @@ from hanse.agent.runtimes.kubernetes.capacity import capacity_of, room_of
 from hanse.agent.runtimes.kubernetes.template import read_template
 from hanse.agent.runtimes.kubernetes.transcript import Transcript
 from hanse.home.nodes import parse_node
-from hanse.model.apps import Program
+from hanse.model.apps import Probe, Program
 from hanse.model.errors import HanseError
 from hanse.model.nodes import Placement, Requirement, Toleration
 from hanse.model.reasons import Code
@@ -94,6 +94,11 @@ def test_a_plain_command_asks_for_what_was_reserved_and_leaves_unknown_labels_to
     assert [each["key"] for each in term["matchExpressions"]] == ["disk"]
     assert spec["tolerations"] == [{"key": "gpu", "effect": "", "operator": "Exists"}]
     assert spec["automountServiceAccountToken"] is False
+
+
+def test_a_probe_keeps_the_time_limit_that_it_was_given():
+    (main,) = built(Program(image="tools", readiness=Probe(port="80", timeout=25)))["spec"]["containers"]
+    assert main["readinessProbe"]["timeoutSeconds"] == 25
 
 
 def test_a_node_s_template_wins_and_a_job_cannot_claim_another_s_labels(tmp_path):

@@ -206,8 +206,9 @@ def _set_probes(command: ImageCommand, main: Json) -> None:
 def _probe(probe: Probe, ports: dict[str, int]) -> Json:
     timing = {"initialDelaySeconds": math.ceil(probe.delay), "periodSeconds": math.ceil(probe.period)}
     timing |= {"failureThreshold": probe.failures} if probe.failures != Probe().failures else {}
+    timing |= {"timeoutSeconds": math.ceil(probe.timeout)} if probe.command or probe.timeout != Probe().timeout else {}
     if probe.command:
-        return {"exec": {"command": list(probe.command)}, "timeoutSeconds": 10, **timing}
+        return {"exec": {"command": list(probe.command)}, **timing}
     port = ports.get(probe.port) or int(probe.port)
     way = {"httpGet": {"port": port, "path": probe.http_path}} if probe.http_path else {"tcpSocket": {"port": port}}
     return {**way, **timing}
