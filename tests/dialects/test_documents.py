@@ -59,6 +59,7 @@ def test_dates_and_times_of_day_stay_text():
         (b"```yaml\na: 1\n```\n", "line 1: this is a Markdown fence"),
         ("a: 1\nb: Zoë\n".encode("cp1252"), "line 2: this is not UTF-8 text"),
         (b"a: 1\nb: \x1b[31m\n", "line 2: the control character U+001B"),
+        (b'{\n  // exported\n  "a": 1\n}', "line 2: JSON has no comments"),
         (b"a: {{ value }}\n", "placeholder"),
         (b"a: *b\n", "no anchor &b"),
         (b"a: &a [*a]\n", "no anchor &a ends before it"),

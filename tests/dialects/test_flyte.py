@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from hanse.dialects.flyte.manifests import for_attempt, full_name
+from hanse.dialects.documents import dump
+from hanse.dialects.flyte.manifests import for_attempt, full_name, read_manifest
 from hanse.dialects.flyte.phases import phase_of
 from hanse.dialects.flyte.pytorch import Attempt, pytorch_job
 from hanse.dialects.manifests import translate
@@ -41,6 +42,30 @@ def test_inputs_keep_their_type_alone_and_stay_text_in_a_command():
     assert full_name(filled) != full_name(for_attempt(manifest, {"n": 2, "text": ""}, "My_Task", "attempt 2"))
     with pytest.raises(HanseError, match="uses the input text"):
         for_attempt(manifest, {"n": 2}, "task", "attempt 1")
+
+
+def test_a_manifest_means_what_it_does_in_hanse_apply():
+    content = b"""
+apiVersion: batch/v1
+kind: Job
+metadata: {name: train}
+spec:
+  suspend: no
+  completions: "{{ .inputs.n }}"
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+      - {name: main, image: tools, command: [echo, 1.10, NO, 0123, 12:30, 2030-01-31T00:00:00Z, "{{ .inputs.text }}"]}
+"""
+    text = 'Zoë \U0001f600 \u2028 \x85"\n'
+    filled = for_attempt(read_manifest(content), {"n": 2, "text": text}, "task", "attempt 1")
+    job = translate(dump(filled).encode(), "alice")[0].call.spec
+    (party,) = job.tasks[0].parties
+    assert party.program.command == ("echo", "1.10", "NO", "0123", "12:30", "2030-01-31T00:00:00Z", text)
+    assert (party.completions, job.suspended) == (2, False)
+    with pytest.raises(HanseError, match='"kind" is given twice'):
+        read_manifest(content + b"kind: Job")
 
 
 def test_an_elastic_task_becomes_an_elastic_job():

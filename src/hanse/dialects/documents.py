@@ -1,4 +1,4 @@
-"""Turns the bytes of a YAML or JSON file into trees that remember their lines."""
+"""Turns the bytes of a YAML or JSON file into trees that remember their lines, and plain data into such a file."""
 
 import codecs
 import json
@@ -23,6 +23,7 @@ _MARKS = (
 )
 _ODD_SPACES = "it is laid out with non-breaking or wide spaces; use plain ones"
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_ESCAPED_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")  # besides those that JSON escapes
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9_]{0,30}|0[0-7]{1,20}|0o[0-7]{1,20}|0x[0-9a-fA-F]{1,16})")
 _FLOAT = re.compile(r"[-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,3})?")
@@ -33,6 +34,10 @@ _WORDS: dict[str, bool | None] = {
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
 } | {"": None}
+
+
+class Unquoted(str):
+    """A scalar such as `no` or `1.10`, which is text or not by the field that it stands in."""
 
 
 @dataclass(slots=True)
@@ -50,6 +55,15 @@ class Node:
             return [node.plain() for node in self.value]
         return self.value
 
+    def as_written(self) -> Any:
+        """As `plain`, for a document that is yet to be translated: `dump` gives each scalar its spelling again."""
+        if isinstance(self.value, dict):
+            return {key: node.as_written() for key, node in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.as_written() for node in self.value]
+        is_plain = self.value is None or isinstance(self.value, str) or json.dumps(self.value) == self.spelling
+        return self.value if is_plain else Unquoted(self.spelling)
+
 
 def load(content: bytes) -> list[Node]:
     """The file's documents, without the empty ones."""
@@ -62,6 +76,17 @@ def load(content: bytes) -> list[Node]:
     else:
         _feed_yaml(text, builder)
     return [document for document in builder.documents if document.value is not None]
+
+
+def dump(value: object) -> str:
+    """As `load` reads it back. It is JSON unless it holds something `Unquoted`, and YAML in any case."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{dump(key)}: {dump(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(dump, value)) + "]"
+    if isinstance(value, Unquoted):
+        return value
+    return _ESCAPED_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
 def _at(line: int, problem: str) -> HanseError:
@@ -249,6 +274,8 @@ def _events(text: str) -> Iterator[Any]:
                 raise _at(number, _ODD_SPACES) from None
             if row.startswith("```"):
                 raise _at(number, "this is a Markdown fence; keep only what is inside it") from None
+        if text.lstrip().startswith(("{", "[", "/")) and (comment := re.search(r"^[ \t]*/[/*]", text, re.MULTILINE)):
+            raise _at(text.count("\n", 0, comment.start()) + 1, "JSON has no comments; remove this one") from None
         context = f" ({error.context} that began on line {began + 1})" if error.context and began != line else ""
         raise _at(line + 1, f"this is not valid YAML or JSON: {error.problem}{context}") from None
     except yaml.YAMLError as error:

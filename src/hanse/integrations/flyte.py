@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from hanse.dialects.flyte.manifests import Json, Scalar, for_attempt, full_name, inputs_named, job_name
+from hanse.dialects.documents import dump
+from hanse.dialects.flyte.manifests import Scalar, for_attempt, full_name, inputs_named, job_name, read_manifest
 from hanse.dialects.flyte.phases import FlytePhase, phase_of
 from hanse.dialects.flyte.pytorch import Attempt, pytorch_job
+from hanse.dialects.kinds import Json
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.names import DEFAULT
 from hanse.model.views import FINAL, Phase, in_one_line
@@ -43,7 +43,7 @@ __all__ = ["HanseTask"]
 _VERSION = 1
 _INLINE_BYTES = 2**20  # Flyte reads larger outputs from their file
 _ERROR_CHARS = 4000
-_WORTH_RETRYING = (Problem.UNAVAILABLE, Problem.UNAUTHENTICATED, Problem.DISK_FULL)
+_WORTH_RETRYING = (Problem.UNAVAILABLE, Problem.OVERLOADED, Problem.UNAUTHENTICATED, Problem.DISK_FULL)
 
 
 class HanseTask(AsyncConnectorExecutorMixin, PythonTask):  # type: ignore[misc]
@@ -59,7 +59,7 @@ class HanseTask(AsyncConnectorExecutorMixin, PythonTask):  # type: ignore[misc]
         inputs: Mapping[str, type] | None = None,
         **options: Any,
     ) -> None:
-        inputs, self._manifest = dict(inputs or {}), _document(manifest)
+        inputs, self._manifest = dict(inputs or {}), read_manifest(_content(manifest))
         if unknown := set(inputs_named(self._manifest)) - inputs.keys():
             raise invalid(f"the manifest of task {name} uses the input {min(unknown)}, which is not among its inputs")
         if others := [each for each, kind in inputs.items() if kind not in (str, int, float, bool)]:
@@ -68,18 +68,14 @@ class HanseTask(AsyncConnectorExecutorMixin, PythonTask):  # type: ignore[misc]
         super().__init__(task_type="hanse", name=name, task_config=None, interface=interface, **options)
 
     def get_custom(self, settings: object) -> Json:
-        return {"version": _VERSION, "manifest": json.dumps(self._manifest)}  # a Struct would turn 1 into 1.0
+        return {"version": _VERSION, "manifest": dump(self._manifest)}  # a Struct would turn 1 into 1.0
 
 
-def _document(manifest: Mapping[str, Any] | str | Path) -> Json:
-    try:
-        content = manifest.read_bytes() if isinstance(manifest, Path) else manifest
-        document = dict(content) if isinstance(content, Mapping) else yaml.safe_load(content)
-        if isinstance(document, dict) and "kind" in document:
-            return dict(json.loads(json.dumps(document, default=str)))
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise invalid(f"the manifest is not one YAML document: {error}") from None
-    raise invalid("the manifest must be one document with a kind; name a file with a Path")
+def _content(manifest: Mapping[str, Any] | str | Path) -> bytes:
+    if isinstance(manifest, Path):
+        return manifest.read_bytes()
+    text = manifest if isinstance(manifest, str) else json.dumps(dict(manifest), default=str)
+    return text.encode(errors="replace")
 
 
 @dataclass
@@ -115,7 +111,7 @@ class _Connector(AsyncConnectorBase):  # type: ignore[misc]
                 if not _exists(client, name):
                     if not is_manifest:
                         _write(f"{prefix}/inputs.pb", (inputs or LiteralMap({})).to_flyte_idl().SerializeToString())
-                    name = client.submit(manifest, key=f"flyte-{manifest['metadata']['name']}").name
+                    name = client.submit(dump(manifest).encode(), key=f"flyte-{manifest['metadata']['name']}").name
         except HanseError as error:
             if error.problem in _WORTH_RETRYING:
                 raise
@@ -215,7 +211,7 @@ def _filled(template: Any, inputs: Any, attempt: Attempt) -> Json:
             raise invalid(f"the input {name} is not a str, an int, a float or a bool")
         values[name] = getattr(primitive, kind)
     hint = re.sub("-[0-9a-f]+$", "", attempt.name)
-    return for_attempt(_document(str(custom.get("manifest"))), values, hint, attempt.name)
+    return for_attempt(read_manifest(str(custom.get("manifest")).encode()), values, hint, attempt.name)
 
 
 def _pytorch(template: Any, attempt: Attempt) -> Json:

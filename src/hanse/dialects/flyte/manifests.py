@@ -5,14 +5,23 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from hanse.dialects.documents import Unquoted, load
+from hanse.dialects.kinds import Json
 from hanse.model.errors import invalid
 from hanse.model.names import DEFAULT, qualified
 
-Json = dict[str, Any]
 Scalar = str | int | float | bool
 
 _INPUT = re.compile(r"\{\{\s*\.inputs\.(\w+)\s*\}\}")
 _EXPANDED = ("command", "args", "value")  # where a container reads $(NAME) as a variable, and $$ as $
+
+
+def read_manifest(content: bytes) -> Json:
+    """By the reader of `hanse apply`, so that a file means the same in a Flyte task."""
+    documents = [document.as_written() for document in load(content)]
+    if len(documents) != 1 or not isinstance(documents[0], dict) or "kind" not in documents[0]:
+        raise invalid("the manifest must be one document with a kind; name a file with a Path")
+    return documents[0]
 
 
 def job_name(hint: str, attempt: str) -> str:
@@ -54,7 +63,7 @@ def _fill(value: Any, inputs: Mapping[str, Scalar], key: str) -> Any:
         return {name: _fill(item, inputs, name) for name, item in value.items()}
     if isinstance(value, list):
         return [_fill(item, inputs, key) for item in value]
-    if not isinstance(value, str):
+    if not isinstance(value, str) or isinstance(value, Unquoted):
         return value
     if missing := set(_INPUT.findall(value)) - inputs.keys():
         raise invalid(f"the manifest uses the input {min(missing)}, which the task was not given")

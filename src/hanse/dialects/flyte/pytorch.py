@@ -4,7 +4,8 @@ import copy
 import re
 from dataclasses import dataclass, field
 
-from hanse.dialects.flyte.manifests import Json, literally
+from hanse.dialects.flyte.manifests import literally
+from hanse.dialects.kinds import Json
 from hanse.model.errors import invalid
 from hanse.model.names import DEFAULT
 
