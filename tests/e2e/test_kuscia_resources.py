@@ -25,6 +25,17 @@ def alice(world):
     return Kuscia(world, "alice")
 
 
+def test_an_app_with_an_ignored_field_of_the_wrong_shape_is_listed_with_the_others(world, alice, tmp_path):
+    container = {"command": ["true"], "envFrom": {"configMapRef": {"name": "settings"}}}
+    spec = {"image": {"name": "tools"}, "deployTemplates": [{"spec": {"containers": [container]}}]}
+    app = {"apiVersion": "kuscia.secretflow/v1alpha1", "kind": "AppImage", "metadata": {"name": "odd"}, "spec": spec}
+    (tmp_path / "app.json").write_text(json.dumps(app))
+    world.hanse("apply", "-f", tmp_path / "app.json")
+    listed = {each["name"]: each for each in alice.ok("appimage/list", page_size=100)["appimage_list"]}
+    assert "script" in listed
+    assert listed["odd"]["deploy_templates"][0]["containers"][0]["command"] == ["true"]
+
+
 def test_apps_are_listed_updated_and_deleted(alice):
     names = [unique("app") for _ in range(3)]
     for name in names:

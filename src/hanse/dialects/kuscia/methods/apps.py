@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -113,21 +114,27 @@ def _named(apps: dict[str, App], name: str) -> App:
 
 
 def _app_image(app: App) -> AppImage:
-    if app.origin is None:
-        return AppImage(
-            app.name,
-            messages.AppImageInfo(app.roles[0].program.image),
-            {config.path: config.template for role in app.roles for config in role.program.configs},
-            tuple(_deploy_template(app.name, role) for role in app.roles),
-        )
+    if app.origin:
+        # A field that was ignored can hold what the API has no type for, and one such app must not fail a list.
+        with suppress(HanseError):
+            return _as_written(app.name, app.origin.document)
+    return AppImage(
+        app.name,
+        messages.AppImageInfo(app.roles[0].program.image),
+        {config.path: config.template for role in app.roles for config in role.program.configs},
+        tuple(_deploy_template(app.name, role) for role in app.roles),
+    )
+
+
+def _as_written(name: str, document: str) -> AppImage:
     # As text, a number suits both the fields that are numbers and those that the API spells as strings.
-    spec: Json = json.loads(app.origin.document, parse_int=str, parse_float=str)["spec"]
+    spec: Json = json.loads(document, parse_int=str, parse_float=str)["spec"]
     for template in spec["deployTemplates"]:
         template.update(template.pop("spec"), networkPolicy=None, replicas=template.get("replicas") or 1)
         for container in template["containers"]:
             container.pop("securityContext", None)
     # The API has fewer fields than the manifest, and Kuscia leaves the others out of its answer too.
-    return protojson.read({**spec, "name": app.name}, AppImage, [])
+    return protojson.read({**spec, "name": name}, AppImage, [])
 
 
 def _deploy_template(name: str, role: Role) -> messages.DeployTemplate:
