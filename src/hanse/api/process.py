@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import logging
-import logging.handlers
 import os
 import signal
 import socket
@@ -15,11 +14,11 @@ from typing import TypeVar
 import msgspec
 import uvloop
 
-from hanse.api.logs import start_logging
+from hanse.api.logs import LogFile, start_logging
 from hanse.model.errors import HanseError
 
 S = TypeVar("S")
-_LOG_BYTES = 8 * 2**20
+_LOG_BYTES = 16 * 2**20
 
 
 def run_supervised(
@@ -33,7 +32,7 @@ def run_supervised(
     log_path, socket_fd, lock_fd = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     for descriptor in (socket_fd, lock_fd):
         os.set_inheritable(descriptor, False)
-    handler = logging.handlers.RotatingFileHandler(log_path, maxBytes=_LOG_BYTES, backupCount=1, delay=True)
+    handler = LogFile(log_path, _LOG_BYTES)
     if not (line := sys.stdin.buffer.readline()):
         return
     settings = msgspec.json.decode(line, type=settings_type)

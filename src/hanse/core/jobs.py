@@ -28,7 +28,7 @@ def advance(world: World, job: Job, across_hubs: Callable[[World, TaskOf], None]
             elif isinstance(task.state.status, Placed):
                 attempts.advance(world, task)
         _spread_failures(world, job, tasks)
-        if not run.halt and not run.hold and is_approved(job):
+        if not run.halt and not run.hold:
             _queue_ready(world, job, tasks)
         if all(task.state.outcome for task in tasks):
             _finish(world, job, tasks)
@@ -179,11 +179,13 @@ def unfinished_dependencies(task: TaskOf) -> list[str]:
 
 
 def _queue_ready(world: World, job: Job, tasks: list[TaskOf]) -> None:
+    blocked = [task for task in tasks if isinstance(task.state.status, Blocked)]
+    if not blocked or not is_approved(job):
+        return
     active = sum(isinstance(task.state.status, Waiting | BackingOff | Placed) for task in tasks)
     room = (job.spec.max_parallelism or len(tasks)) - active
     if room > 0:
-        ready = [task for task in tasks if isinstance(task.state.status, Blocked) and not unfinished_dependencies(task)]
-        ready = [task for task in ready if not task.is_off_duty]
+        ready = [task for task in blocked if not unfinished_dependencies(task) and not task.is_off_duty]
         for task in sorted(ready, key=lambda task: -task.spec.priority)[:room]:
             attempts.queue(world, task)
 

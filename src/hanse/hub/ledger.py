@@ -161,7 +161,8 @@ class Ledger:
     def _add(self, id: str, event: Submitted | Copied, now: float) -> Job:
         spec = event.spec
         self.require_free_name(spec)
-        self.store.require_room()
+        if not self._new:  # nothing is written within a batch, so one look at the disk serves it all
+            self.store.require_room()
         self._load.require_room(spec.initiator)
         self._new.add(id)
         try:
