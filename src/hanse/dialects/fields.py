@@ -5,6 +5,7 @@ Whatever nobody asked for is unknown, and `reading` refuses it by path and line 
 """
 
 import difflib
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ class FieldError(HanseError):
 
 def closest(word: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
     folded = {name.lower(): name for name in known}
-    word = word[:100].lower()
+    word = unicodedata.normalize("NFKC", word[:100]).strip().lower()
     # In a short word, two swapped letters leave too little in common for difflib.
     matches = difflib.get_close_matches(word, folded, 1, cutoff) or [n for n in folded if sorted(n) == sorted(word)]
     return folded[matches[0]] if matches else None

@@ -138,3 +138,8 @@ def test_priority_class():
     document = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "calm"}}
     found = record(document | {"value": -5, "globalDefault": True, "preemptionPolicy": "Never"})
     assert found == PriorityClass("alice", "calm", -5, is_default=True, preempts=False, origin=found.origin)
+
+
+def test_a_limit_that_no_retry_can_reach_is_warned_about():
+    job = batch_job(completionMode="Indexed", completions=3, backoffLimitPerIndex=0, backoffLimit=1)
+    assert warned_paths(job) == ["spec.backoffLimit"]

@@ -152,3 +152,12 @@ def test_fate_and_bfia_are_refused_by_name():
         translated("AppImage", {"image": {"name": "secretflow/fate-adapter"}, "deployTemplates": [{"name": "a"}]})
     with pytest.raises(HanseError, match="BFIA interconnection"):
         translated("KusciaJob", {"tasks": [task()]}, labels={"kuscia.secretflow/interconn-protocol-type": "bfia"})
+
+
+def test_what_a_domain_or_a_route_asks_of_kuscias_tokens_is_warned_about():
+    domain = translated("Domain", {"master": "central", "authCenter": {"authenticationType": "Token"}})
+    assert paths(domain) == ["master", "authCenter"]
+    assert translated("Domain", {"master": "x"}).warnings == ()
+    spec = {"source": "a", "destination": "b", "authenticationType": "Token", "tokenConfig": {"rollingUpdatePeriod": 9}}
+    (warning,) = translated("ClusterDomainRoute", spec, name="a-b").warnings
+    assert "rolling_update_period: ignored" in warning

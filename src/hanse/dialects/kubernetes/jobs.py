@@ -78,6 +78,7 @@ def _retries(spec: Fields, indexes: int) -> tuple[int, Action]:
     if each is None:
         return 6 if limit is None else limit, Action.RESTART_REPLICA
     if each == 0:
+        spec.warn("backoffLimit", "no index is retried, and the others carry on however many fail")
         return 0, Action.CARRY_ON
     shared = min(each * indexes, limits.RETRIES if limit is None else limit)
     spec.note("backoffLimitPerIndex", f"the indexes share {shared} retries, and the job fails when those are spent")

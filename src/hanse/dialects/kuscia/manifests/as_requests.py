@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from hanse.dialects.fields import Fields
 from hanse.dialects.kinds import Act, Manifest, Outcome
+from hanse.dialects.kubernetes.shapes import shape
 from hanse.dialects.kuscia import protojson
 from hanse.dialects.kuscia.messages.domains import DomainRequest, PutDomainRequest
 from hanse.dialects.kuscia.messages.grants import GrantLimit, GrantRequest, PutGrantRequest
@@ -70,12 +71,12 @@ def _check_author(spec: Fields, owner: str) -> None:
 def domain(manifest: Manifest) -> Act:
     spec = manifest.spec
     spec.refuse("interConnProtocols", _ONLY_KUSCIA, unless=[["kuscia"]])
-    spec.refuse("resourceQuota", "a domain's queues hold its quota", shape={"podMaxCount": None})
-    spec.accept("authCenter", shape={"authenticationType": None, "tokenGenMethod": None})
-    spec.accept("master")
+    spec.refuse("resourceQuota", "a domain's queues hold its quota", shape=shape("podMaxCount"))
+    spec.warn("authCenter", domains.NO_AUTH_CENTER, shape=shape("authenticationType tokenGenMethod"))
+    spec.warn("master", domains.NO_MASTER, unless=[manifest.name])
     request = PutDomainRequest(None, manifest.name, spec.text("role"), spec.text("cert"))
     with spec.about(""):
-        domains.check(request)
+        domains.check(request, [])
 
     async def look(service: Service, warnings: list[str]) -> object:
         return (await domains.query(service, DomainRequest(None, manifest.name), warnings)).cert

@@ -18,11 +18,13 @@ from hanse.model.views import DomainView, NodeView
 from hanse.net.keys import fingerprint, owner_of
 
 PARTNER = "partner"
+NO_AUTH_CENTER = "a site proves itself to its hub with its root key"
+NO_MASTER = "a domain belongs to the hub that its site has joined"
 _BEGIN, _END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 
 
 async def create(service: Service, request: PutDomainRequest, warnings: list[str]) -> None:
-    check(request)
+    check(request, warnings)
     name = request.domain_id
     if service.caller.operator:
         _refuse_partner(request)
@@ -37,7 +39,7 @@ async def create(service: Service, request: PutDomainRequest, warnings: list[str
 
 
 async def update(service: Service, request: PutDomainRequest, warnings: list[str]) -> None:
-    check(request)
+    check(request, warnings)
     known = _named(await views(service), request.domain_id)
     if not service.caller.operator and known.name != service.caller.domain:
         if request.cert:
@@ -54,12 +56,16 @@ async def update(service: Service, request: PutDomainRequest, warnings: list[str
         )
 
 
-def check(request: PutDomainRequest) -> None:
+def check(request: PutDomainRequest, warnings: list[str]) -> None:
     require("domain_id", request.domain_id)
     if request.domain_id == "master":
         raise invalid('domain_id: "master" stands for the hub; choose another name')
     if request.role not in ("", PARTNER):
         raise invalid(f'role: must be empty or "{PARTNER}"')
+    if request.auth_center not in (None, messages.AuthCenter()):
+        warnings.append(f"auth_center: ignored: {NO_AUTH_CENTER}")
+    if request.master_domain_id not in ("", request.domain_id):
+        warnings.append(f"master_domain_id: ignored: {NO_MASTER}")
 
 
 def _refuse_partner(request: PutDomainRequest) -> None:

@@ -52,6 +52,8 @@ def record(request: CreateRouteRequest, warnings: list[str]) -> DomainRoute:
     keys = request.token_config or messages.TokenConfig()
     if keys.source_public_key or keys.destination_public_key:
         warnings.append("token_config: its keys are ignored: each domain proves itself with its root key")
+    if keys.rolling_update_period:
+        warnings.append("token_config.rolling_update_period: ignored: every connection has keys of its own")
     if request.mtls_config and request.mtls_config != messages.MTLSConfig():
         warnings.append("mtls_config: ignored and not kept: each domain proves itself with its root key")
     kept = json.dumps(protojson.write_populated(replace(request, header=None, mtls_config=None)))

@@ -52,6 +52,9 @@ def read(
 ) -> tuple[Source, Credentials | None]:
     """The credentials are None if the info has none."""
     section = section_of(kind)
+    for other in info.__struct_fields__:
+        if other != section and (given := getattr(info, other)) and protojson.write_populated(given):
+            warnings.append(f"info.{other}: ignored: the type {kind} is described by info.{section}")
     match getattr(info, section):
         case LocalInfo(path=path):
             require("info.localfs.path", path)
