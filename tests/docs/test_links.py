@@ -1,17 +1,11 @@
 """Every link in the manual leads to a file, and to a heading in it."""
 
 import re
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
-
-
-def prose(page):
-    return re.sub(r"(?ms)^```.*?^```", "", page.read_text(encoding="utf-8"))
+from tests.docs.pages import PAGES, ROOT, name, prose
 
 
 def anchors(page):
@@ -28,7 +22,7 @@ def is_broken(page, link):
     return not target.exists() or (bool(url.fragment) and url.fragment not in anchors(target))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_its_links_lead_somewhere(page):
     links = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
     assert [link for link in links if is_broken(page, link)] == []
@@ -37,3 +31,8 @@ def test_its_links_lead_somewhere(page):
 def test_a_missing_page_or_heading_is_noticed():
     links = ["jobs.md#phases", "jobs.md#nowhere", "nowhere.md", "#nowhere"]
     assert [is_broken(ROOT / "docs/up.md", link) for link in links] == [False, True, True, True]
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [name(page) for page in ROOT.glob("docs/*.md") if f"]({name(page)}" not in readme] == []
