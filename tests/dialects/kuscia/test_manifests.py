@@ -156,7 +156,7 @@ def test_fate_and_bfia_are_refused_by_name():
 
 def test_what_a_domain_or_a_route_asks_of_kuscias_tokens_is_warned_about():
     domain = translated("Domain", {"master": "central", "authCenter": {"authenticationType": "Token"}})
-    assert paths(domain) == ["master", "authCenter"]
+    assert paths(domain) == ["authCenter", "master"]
     assert translated("Domain", {"master": "x"}).warnings == ()
     spec = {"source": "a", "destination": "b", "authenticationType": "Token", "tokenConfig": {"rollingUpdatePeriod": 9}}
     (warning,) = translated("ClusterDomainRoute", spec, name="a-b").warnings

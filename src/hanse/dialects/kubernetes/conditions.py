@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from hanse.dialects.kinds import Json, present, timestamp
+from hanse.model.services import ServiceView
 from hanse.model.views import JobView
 
 
@@ -10,7 +11,7 @@ def condition(kind: str, holds: bool, at: datetime | None, reason: str, message:
     return present(type=kind, status=str(holds), reason=reason, message=message, lastTransitionTime=timestamp(at))
 
 
-def cause(view: JobView) -> tuple[str, str]:
+def cause(view: JobView | ServiceView) -> tuple[str, str]:
     """The code and message of why it waits or ended; both empty while it runs and after success."""
     return (view.reason.code.value, view.reason.message) if view.reason else ("", "")
 

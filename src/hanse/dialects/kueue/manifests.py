@@ -29,7 +29,11 @@ def _priority_class(manifest: Manifest) -> PriorityClass:
 
 def _status(defined: Defined, admitted: int, pending: int) -> Json:
     assert isinstance(defined.definition, Queue | QueueAlias)
-    active = defined.definition.state is QueueState.OPEN
+    match defined.definition.state:
+        case QueueState.OPEN:
+            active = True
+        case QueueState.CLOSED | QueueState.HELD | QueueState.DRAINING:
+            active = False
     return {
         "conditions": [condition("Active", active, defined.created_at, "Ready" if active else "Stopped")],
         "pendingWorkloads": pending,

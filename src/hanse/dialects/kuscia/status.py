@@ -1,4 +1,4 @@
-"""A job's state in Kuscia's words."""
+"""The state of a job or a service in Kuscia's words."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from hanse.dialects.kuscia.messages import jobs as messages
 from hanse.model.calls import JobDetail
 from hanse.model.jobs import Party, Task
 from hanse.model.reasons import Code, Reason
+from hanse.model.services import Availability
 from hanse.model.views import Approval, JobView, PartyView, Phase, TaskView
 
 _LONGEST_MESSAGE = 499
@@ -50,6 +51,18 @@ def approval_state(approval: Approval) -> str | None:
             return "JobRejected"
         case Approval.PENDING | Approval.UNDELIVERED:
             return None
+
+
+def serving_state(state: Availability) -> str:
+    match state:
+        case Availability.PROGRESSING:
+            return "Progressing"
+        case Availability.PARTIAL:
+            return "PartialAvailable"
+        case Availability.AVAILABLE:
+            return "Available"
+        case Availability.FAILED:
+            return "Failed"
 
 
 def sentence(reason: Reason | None) -> str:
@@ -95,14 +108,23 @@ def status_detail(job: JobDetail) -> messages.JobStatusDetail:
 
 def _stage(view: JobView) -> str:
     """The last command that took effect."""
-    if view.phase is Phase.CANCELLED:
-        stage = "Cancel"
-    elif view.phase is Phase.SUSPENDED:
-        stage = "Suspend"
-    elif view.reason and view.reason.code is Code.STOPPED:
-        stage = "Stop"
-    else:
-        stage = "Restart" if view.earlier_runs else "Create"
+    match view.phase:
+        case Phase.CANCELLED:
+            stage = "Cancel"
+        case Phase.SUSPENDED:
+            stage = "Suspend"
+        case Phase.FAILED if view.reason and view.reason.code is Code.STOPPED:
+            stage = "Stop"
+        case (
+            Phase.AWAITING_APPROVAL
+            | Phase.QUEUED
+            | Phase.STARTING
+            | Phase.RUNNING
+            | Phase.SUCCEEDED
+            | Phase.FAILED
+            | Phase.REJECTED
+        ):
+            stage = "Restart" if view.earlier_runs else "Create"
     return f"Job{stage}StageSucceeded"
 
 

@@ -46,9 +46,13 @@ def translate_queue(manifest: Manifest) -> Queue:
 def show_queue(document: Json, defined: Defined, view: QueueView | None) -> None:
     assert isinstance(defined.definition, Queue)
     running, waiting = (view.running, view.waiting) if view else (0, 0)
-    closed = "Closing" if running or waiting else "Closed"
+    match defined.definition.state:
+        case QueueState.OPEN | QueueState.HELD | QueueState.DRAINING:  # Volcano's word says only that it takes jobs
+            state = "Open"
+        case QueueState.CLOSED:
+            state = "Closing" if running or waiting else "Closed"
     document["status"] = present(
-        state=closed if defined.definition.state is QueueState.CLOSED else "Open",
+        state=state,
         allocated=view and spell_all(view.used),
         running=running,
         pending=waiting,

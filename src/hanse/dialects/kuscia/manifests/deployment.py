@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from hanse.dialects.fields import Fields
 from hanse.dialects.kinds import Act, Json, Manifest, Outcome, present, timestamp
+from hanse.dialects.kubernetes.conditions import cause
 from hanse.dialects.kubernetes.containers import read_resources
 from hanse.dialects.kuscia import contract, scql
 from hanse.dialects.kuscia.manifests.kusciajob import NAMESPACE, without_bandwidth
+from hanse.dialects.kuscia.status import serving_state
 from hanse.model import limits
 from hanse.model.apps import BUILT_IN, OPERATOR, App, AppRef
 from hanse.model.calls import ListDefinitions, Service, SubmitJob
@@ -222,16 +224,15 @@ def show(detail: ServiceDetail) -> Json:
     parties: Json = {}
     for party in view.parties:
         parties.setdefault(party.domain, {})["-".join(filter(None, (view.name, party.role)))] = {
-            **present(phase=party.state, role=party.role),
+            **present(phase=serving_state(party.state), role=party.role),
             "replicas": party.replicas,
             "updatedReplicas": party.updated,
             "availableReplicas": party.ready,
             "unavailableReplicas": max(0, party.replicas - party.ready),
         }
+    code, message = cause(view)
     document["status"] = {
-        **present(
-            phase=view.state, reason=view.reason and view.reason.code, message=view.reason and view.reason.message
-        ),
+        **present(phase=serving_state(view.state), reason=code, message=message),
         "totalParties": len(view.parties),
         "availableParties": sum(party.ready > 0 for party in view.parties),
         "partyDeploymentStatuses": parties,

@@ -162,7 +162,11 @@ def _summary(service: Service, view: DomainView) -> messages.Domain:
 
 
 def _node_status(node: NodeView) -> messages.NodeStatus:
-    ready = node.state == "Ready"
+    match node.state:
+        case "Ready":
+            ready = True
+        case "Offline" | "Lost":
+            ready = False
     return messages.NodeStatus(
         name=node.name,
         status="Ready" if ready else "NotReady",

@@ -14,7 +14,6 @@ from hanse.model.grants import DeleteGrant, Grant, GrantView, ListGrants, PutGra
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_FAULTS = {"Ready": "", "Expired": "it has expired", "UsedUp": "it is used up"}
 
 
 async def create(service: Service, request: PutGrantRequest, warnings: list[str]) -> GrantId:
@@ -136,8 +135,18 @@ def _message(view: GrantView) -> DomainDataGrant:
         domain_id=view.author,
     )
     uses = (messages.UseRecord(nanoseconds(u.at), grant.to, u.component, ",".join(u.outputs)) for u in view.latest_uses)
-    fault = _FAULTS[view.state]
-    return DomainDataGrant(data, messages.GrantStatus("Unavailable" if fault else "Ready", fault, tuple(uses)))
+    return DomainDataGrant(data, messages.GrantStatus(*_phase(view), tuple(uses)))
+
+
+def _phase(view: GrantView) -> tuple[str, str]:
+    """With its message."""
+    match view.state:
+        case "Ready":
+            return "Ready", ""
+        case "Expired":
+            return "Unavailable", "it has expired"
+        case "UsedUp":
+            return "Unavailable", "it is used up"
 
 
 def nanoseconds(moment: datetime) -> int:

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from hanse.dialects.kinds import Json, present, timestamp
+from hanse.dialects.kinds import Json, present
+from hanse.dialects.kubernetes.conditions import cause
 from hanse.dialects.kuscia.manifests import deployment
 from hanse.dialects.kuscia.messages import serving as messages
 from hanse.dialects.kuscia.messages.serving import Serving, ServingParty, ServingStatusDetail, ServingStatuses
 from hanse.dialects.kuscia.methods.as_manifest import carry_out_request
 from hanse.dialects.kuscia.methods.method import Method, require, require_each
+from hanse.dialects.kuscia.status import serving_state, timestamp
 from hanse.model.calls import Service
 from hanse.model.errors import invalid
 from hanse.model.services import ListServices, ServiceDetail, ServiceView, delete_service
@@ -128,12 +130,12 @@ def _party(entry: Json, replicas: int) -> ServingParty:
 
 
 def _status(view: ServiceView) -> ServingStatusDetail:
-    created = timestamp(view.created_at) or ""
+    created = timestamp(view.created_at)
     parties = tuple(
         messages.PartyServingStatus(
             party.domain,
             party.role,
-            party.state.value,
+            serving_state(party.state),
             party.replicas,
             party.ready,
             max(0, party.replicas - party.ready),
@@ -143,9 +145,9 @@ def _status(view: ServiceView) -> ServingStatusDetail:
         )
         for party in view.parties
     )
-    code, message = (view.reason.code.value, view.reason.message) if view.reason else ("", "")
+    code, message = cause(view)
     available = sum(party.ready > 0 for party in view.parties)
-    return ServingStatusDetail(view.state.value, code, message, len(parties), available, created, parties)
+    return ServingStatusDetail(serving_state(view.state), code, message, len(parties), available, created, parties)
 
 
 METHODS: dict[str, Method[Any]] = {

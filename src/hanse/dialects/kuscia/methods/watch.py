@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 from hanse.dialects.kuscia.messages.jobs import EventType, JobStatus, JobStatusDetail, WatchJobEvent, WatchJobRequest
 from hanse.dialects.kuscia.status import job_status
-from hanse.model.calls import Service, WatchJobs
+from hanse.model.calls import Change, Service, WatchJobs
 from hanse.model.errors import HanseError, Problem, invalid
 
 HEARTBEAT_SECONDS = 10
@@ -50,5 +50,15 @@ async def _events(service: Service, end: float) -> AsyncIterator[WatchJobEvent]:
             continue
         cursor = page.cursor
         for change in page.changes:
-            yield WatchJobEvent(EventType[change.type.upper()], job_status(change.job))
+            yield WatchJobEvent(_event_type(change), job_status(change.job))
             heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+
+
+def _event_type(change: Change) -> EventType:
+    match change.type:
+        case "added":
+            return EventType.ADDED
+        case "modified":
+            return EventType.MODIFIED
+        case "deleted":
+            return EventType.DELETED
