@@ -43,7 +43,7 @@ def every_call(routes, name="x"):
 
 @pytest.mark.parametrize("domain", [None, "alice"], ids=["hub", "site"])
 def test_every_route_but_health_refuses_a_missing_or_wrong_token(cluster, domain):
-    calls = list(every_call([*server.ROUTES, *kuscia.ROUTES, *log_routes([], None), *table_routes(None)]))
+    calls = list(every_call([*server.ROUTES, *kuscia.ROUTES, *log_routes(None), *table_routes(None)]))
     url = (cluster.client["domains"][domain] if domain else cluster.client)["url"]
     bobs = cluster.client["domains"]["bob"]["token"]
 

@@ -16,6 +16,7 @@ from hanse.net.relaying import Link
 from hanse.net.secure import accept, connect
 from hanse.site.audit import Audit
 from hanse.site.partners.calls import PartnerCalls
+from hanse.site.partners.exchange import Exchange
 from hanse.site.partners.pins import Partners
 from hanse.store.site import SiteStore
 from tests.agent.rig import until
@@ -89,7 +90,7 @@ class Hub:
         self.channels.pop(domain, None)
         stream = await connect(link_url(self.url, domain), site.root.issue(SITE), self.key.certificate)
         site.link = Channel(stream, url=self.url)
-        self.network.spawn(site.link.run(on_call=lambda call: site.routing.answer_hub(call, False)))
+        self.network.spawn(site.link.run(on_call=lambda call: site.calls.answer_hub(call, False)))
         self.network.closers.append(site.exchange.close)
         await until(lambda: domain in self.channels)
         return site
@@ -100,8 +101,8 @@ class Site:
         self.root = Root.open(folder, domain)
         self.partners = Partners(domain, SiteStore(None), lambda: True)
         own = SiteAddress(self.root.certificate)
-        self.routing = PartnerCalls(own, self.root.issue(SITE), self.partners, self, Audit(folder))
-        self.exchange = self.routing.exchange
+        self.exchange = Exchange(self.root.issue(SITE), self.partners, self)
+        self.calls = PartnerCalls(own, self.partners, self.exchange, self, Audit(folder))
         self.link = None
 
     async def channel(self):

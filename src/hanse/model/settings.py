@@ -90,3 +90,7 @@ class SiteSettings(Record, frozen=True):
     url: str = ""  # at which the domain's people and further agents reach it
     tls: Tls | None = None
     certificate_lifetime: float = CERTIFICATE_SECONDS
+
+    @property
+    def hub_urls(self) -> tuple[str, ...]:
+        return (self.hub_url, *self.spare_hub_urls)

@@ -18,6 +18,7 @@ from hanse.model.errors import HanseError, Problem
 from hanse.model.reasons import one_line
 from hanse.model.routes import Way
 from hanse.net.addresses import socket_url
+from hanse.net.background import Background
 from hanse.net.channel import Channel
 from hanse.net.secure import CUTS, Broken, Wire, dial
 
@@ -96,7 +97,7 @@ class Pickup:
     """A site's or an agent's side of the streams that the hub announces."""
 
     def __init__(self) -> None:
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._streams = Background()
 
     async def answer(self, hub_url: str, call: OpenRelay, serve: Callable[[Wire], Awaitable[None]]) -> str:
         """The stream outlives the call, and the link that brought it."""
@@ -111,13 +112,8 @@ class Pickup:
             finally:
                 await hang_up(wire)
 
-        task = asyncio.create_task(served())
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._streams.spawn(served())
         return ""
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._streams.close()

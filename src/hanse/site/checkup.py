@@ -55,7 +55,7 @@ class Doctor:
 
     async def examine(self, name: str, confinement: Confinement) -> Checkup:
         settings = self._settings
-        urls, expected = (settings.hub_url, *settings.spare_hub_urls), fingerprint(settings.hub_root)
+        urls, expected = settings.hub_urls, fingerprint(settings.hub_root)
         sections = [await asyncio.to_thread(machine, Path(settings.folder), PARTS, confinement)]
         sections += (hub := await ways_to("the hub", urls, expected, self._identity))
         if linked := all(is_whole(section.findings) for section in hub):

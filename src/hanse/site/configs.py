@@ -1,6 +1,6 @@
 """A domain's configs: named texts, often secret, for its data sources and its apps' templates."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.store.shelf import Shelf
@@ -16,6 +16,11 @@ class Configs:
 
     def values(self) -> dict[str, str]:
         return dict(self._shelf.items())
+
+    def read(self, keys: Iterable[str]) -> dict[str, str]:
+        """Leaves out those that are not set."""
+        values = self.values()
+        return {key: values[key] for key in keys if key in values}
 
     def change(self, changes: Mapping[str, str | None]) -> None:
         """All or none. `None` deletes."""

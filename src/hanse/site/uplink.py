@@ -51,8 +51,7 @@ class Uplink:
             self._linked.set()
             await channel.run(on_call=answer)
 
-        urls = (self._settings.hub_url, *self._settings.spare_hub_urls)
-        await stay_linked(urls, self._root.issue(SITE), self._settings.hub_root, session)
+        await stay_linked(self._settings.hub_urls, self._root.issue(SITE), self._settings.hub_root, session)
 
     async def call(self, call: Call[R]) -> R:
         """A reading call is made again if the link is cut. A writing one may have been carried out."""

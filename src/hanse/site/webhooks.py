@@ -18,6 +18,7 @@ from hanse.model.names import check_name
 from hanse.model.record import Record
 from hanse.model.views import FINAL, Approval, Phase
 from hanse.net import webhook
+from hanse.net.background import Background
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
 
@@ -43,6 +44,7 @@ class Webhooks:
         self._domain = domain
         self._ask = ask
         self._shelf: Shelf[_Hook] = store.shelf("webhooks", _Hook)
+        self._background = Background()
         self._senders: dict[str, asyncio.Task[None]] = {}
         self._delivered: dict[str, datetime] = {}
         self._problems: dict[str, str] = {}
@@ -54,8 +56,7 @@ class Webhooks:
         try:
             await asyncio.Event().wait()
         finally:
-            for sender in self._senders.values():
-                sender.cancel()
+            self._background.cancel()
 
     async def add(self, name: str, url: str, events: tuple[WebhookEvent, ...]) -> WebhookView:
         check_name("the webhook's name", name, 63)
@@ -89,7 +90,7 @@ class Webhooks:
 
     def _start(self, name: str, hook: _Hook) -> None:
         if name not in self._senders:
-            self._senders[name] = asyncio.create_task(self._follow(name, hook))
+            self._senders[name] = self._background.spawn(self._follow(name, hook))
 
     async def _follow(self, name: str, hook: _Hook) -> None:
         stored = hook

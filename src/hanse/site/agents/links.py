@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,6 +17,7 @@ from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.membership import BarAgents, Invitation, InviteAgent, RevokeAgent
 from hanse.model.orders import Work
 from hanse.model.settings import SiteSettings
+from hanse.net.background import Background
 from hanse.net.certification import hear_agent
 from hanse.net.channel import LINK_PATH, SITE, Channel
 from hanse.net.joining import Join, expiry, introduction_route
@@ -29,9 +29,7 @@ from hanse.site.agents.members import Members
 from hanse.site.agents.transfers import Handling, Transfers
 from hanse.site.audit import Audit
 from hanse.site.uplink import Uplink
-from hanse.store.site import SiteStore
 
-CALLS = (InviteAgent, RevokeAgent)
 _HUB_SECONDS = 10
 
 
@@ -40,13 +38,13 @@ class RemoteAgents:
         self,
         settings: SiteSettings,
         root: Root,
-        store: SiteStore,
+        members: Members,
         authority: SiteAuthority,
         uplink: Uplink,
         audit: Audit,
     ) -> None:
         self.channels: dict[str, Channel] = {}
-        self.members = Members(root, store, {node.name for node in settings.nodes})
+        self.members = members
         self._identity = root.issue(SITE)
         self.routes = [
             introduction_route(root.certificate),
@@ -62,7 +60,7 @@ class RemoteAgents:
         self._transit = Path(settings.folder, "transit")
         self._untold = asyncio.Event()  # the hub may not know of every revoked agent
         self._told = asyncio.Event()
-        self._errands: set[asyncio.Task[None]] = set()
+        self._telling = Background()
         remove(self._transit)
 
     # The domain's admin
@@ -106,12 +104,7 @@ class RemoteAgents:
                 await channel.call(calls.CutPartner(domain, self._terms()))
 
         for channel in self.channels.values():
-            self._spawn(tell(channel))
-
-    def _spawn(self, errand: Coroutine[None, None, None]) -> None:
-        task = asyncio.create_task(errand)
-        self._errands.add(task)
-        task.add_done_callback(self._errands.discard)
+            self._telling.spawn(tell(channel))
 
     # The agents
 
@@ -184,4 +177,4 @@ class RemoteAgents:
     def _terms(self) -> Terms:
         settings, partners = self._settings, self._authority.partners
         roots = {view.name: root for view in partners.views() if (root := partners.root(view.name))}
-        return Terms(self._authority.policy, roots, (settings.hub_url, *settings.spare_hub_urls), settings.hub_root)
+        return Terms(self._authority.policy, roots, settings.hub_urls, settings.hub_root)

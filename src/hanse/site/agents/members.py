@@ -31,7 +31,7 @@ class Members:
         self._own_nodes = own_nodes
         self._shelf: Shelf[_Member] = store.shelf("members", _Member)
         self._members = dict(self._shelf.items())
-        for node in filter(self.membership, own_nodes):
+        for node in filter(self.has_joined, own_nodes):
             message = f"node {node} is an agent on another machine; give --node another name, or revoke that agent"
             raise HanseError(Problem.CONFLICT, message)
 
@@ -39,6 +39,9 @@ class Members:
         """Empty unless it has joined under the domain's present key, and is not revoked."""
         member = self._members.get(node)
         return member.membership if member and member.root == self._fingerprint else ""
+
+    def has_joined(self, node: str) -> bool:
+        return bool(self.membership(node))
 
     def knows(self, node: str) -> bool:
         return node in self._members
@@ -48,7 +51,7 @@ class Members:
 
     def invite(self, node: str, token_hash: str, expires_at: float) -> None:
         self._require_remote(check_name("the node's name", node, 63))
-        if self.membership(node):
+        if self.has_joined(node):
             raise HanseError(Problem.CONFLICT, f"node {node} has joined; `hanse node revoke {node}` frees its name")
         self._put(node, _Member(token_hash, expires_at, revoked=self._members.get(node, _Member()).revoked))
 

@@ -1,37 +1,21 @@
 """The route that streams the output of a job's replicas in this domain."""
 
-import asyncio
-from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Annotated
 
-import msgspec
-from starlette.concurrency import iterate_in_threadpool
+from msgspec import Meta
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from hanse.agent.agent import Agent
-from hanse.agent.folders import LogFile
-from hanse.agent.logs import Cursor
-from hanse.api.requests import PREFIX, InNamespace, job_name, read_query, service_of
-from hanse.model.calls import GetJob, JobDetail, Service, WaitForJob
-from hanse.model.errors import HanseError, Problem
-from hanse.model.jobs import JobSpec
+from hanse.api.requests import PREFIX, InNamespace, job_name, read_query
 from hanse.model.people import Role
-from hanse.model.site_calls import ReadLog
-from hanse.model.views import FINAL
-from hanse.site.agents.links import RemoteAgents
-from hanse.site.agents.remote_logs import RemoteCursor, RemoteLogs
+from hanse.site.agents.logs import Choice, Logs
 from hanse.site.people.session import guarded
 
-_LONGEST_LINE = 2**20  # held back while waiting for its end
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
-
-Count = Annotated[int, msgspec.Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0)]
 
 
-class _Query(InNamespace, frozen=True):
+class LogsQuery(InNamespace, frozen=True):
     follow: bool = False
     tail: Count | None = None  # lines of each replica
     task: str = ""
@@ -39,152 +23,14 @@ class _Query(InNamespace, frozen=True):
     replica: Count | None = None
 
 
-def log_routes(agents: Sequence[Agent], remote: RemoteAgents) -> list[Route]:
+def log_routes(logs: Logs) -> list[Route]:
     @guarded(Role.VIEWER, "logs.read")
-    async def logs(request: Request) -> Response:
-        query, name, service = read_query(request, _Query), job_name(request), service_of(request)
-        job = await service.call(GetJob(name))
-        reader = _Reader(agents, remote, job, query)
-        headers = {"Hanse-Prefixed": str(int(reader.prefixed)), "X-Content-Type-Options": "nosniff"}
-        follows = query.follow and job.view.phase not in FINAL
-        body = _follow(reader, service, name, job.view.id) if follows else reader.read(last=True)
-        return StreamingResponse(body, headers=headers, media_type="text/plain")
+    async def read(request: Request) -> Response:
+        asked = read_query(request, LogsQuery)
+        log = await logs.open(
+            job_name(request), Choice(asked.task, asked.role, asked.replica, asked.tail, asked.follow)
+        )
+        headers = {"Hanse-Prefixed": str(int(log.prefixed)), "X-Content-Type-Options": "nosniff"}
+        return StreamingResponse(log.chunks, headers=headers, media_type="text/plain")
 
-    return [Route(f"{PREFIX}/jobs/{{name}}/logs", logs)]
-
-
-async def read_log(
-    agents: Sequence[Agent], remote: RemoteAgents, service: Service, call: ReadLog
-) -> AsyncGenerator[bytes]:
-    job = await service.call(GetJob(call.name))
-    reader = _Reader(agents, remote, job, _Query(task=call.task, role=call.role, replica=call.replica))
-    if call.follow and job.view.phase not in FINAL:
-        return _follow(reader, service, call.name, job.view.id)
-    return (chunk async for chunk in iterate_in_threadpool(reader.read(last=True)))
-
-
-async def _follow(reader: "_Reader", service: Service, name: str, job_id: str) -> AsyncGenerator[bytes]:
-    ending = asyncio.create_task(_until_over(service, name, job_id))
-    try:
-        pause = _SHORTEST_PAUSE
-        while True:
-            last, pause = ending.done(), min(pause * 1.5, _LONGEST_PAUSE)
-            chunks = reader.read(last)
-            while chunk := await asyncio.to_thread(next, chunks, b""):
-                pause = _SHORTEST_PAUSE
-                yield chunk
-            if last:
-                ending.result()
-                return
-            await asyncio.wait([ending], timeout=pause)
-    finally:
-        ending.cancel()
-
-
-async def _until_over(service: Service, name: str, job_id: str) -> None:
-    while True:
-        try:
-            view = await service.call(WaitForJob(name, timeout=30))
-            if view.phase in FINAL or view.deleted_at or view.id != job_id:
-                return
-        except HanseError as error:
-            if error.problem is Problem.NOT_FOUND:
-                return
-            if error.problem is not Problem.UNAVAILABLE:
-                raise
-            await asyncio.sleep(0.2)  # the replicas write on while the hub is away
-
-
-class _Reader:
-    """The chosen replicas' logs, each through all its attempts."""
-
-    def __init__(self, agents: Sequence[Agent], remote: RemoteAgents, job: JobDetail, query: _Query) -> None:
-        self._agents = agents
-        self._job = job
-        self._query = query
-        self._parties = _choose(job.spec, agents[0].node.domain, query)
-        counts = [job.spec.tasks[task].parties[party].indexes for task, party in self._parties]
-        self.prefixed = (sum(counts) if query.replica is None else len(counts)) > 1
-        self._cursors: dict[LogFile, Cursor | RemoteCursor] = {}
-        self._unfinished: dict[bytes, bytes] = {}  # by prefix: the start of a line
-        self._mid_line: dict[bytes, Cursor | RemoteCursor] = {}
-        self._tail = query.tail
-        self._remote = RemoteLogs(remote, job.view.id)
-        for task, party in self._parties:
-            for replica in job.view.tasks[task].parties[party].replicas:
-                self._remote.expect(replica.node.rpartition("/")[2])
-
-    def read(self, last: bool) -> Iterator[bytes]:
-        """Never yields an empty chunk."""
-        for prefix, cursors in self._replicas().items():
-            for cursor in cursors:
-                for chunk in cursor.read():
-                    # An attempt that ended in the middle of a line must not run into the next.
-                    gap = b"" if self._mid_line.pop(prefix, cursor) is cursor else b"\n"
-                    if not chunk.endswith(b"\n"):
-                        self._mid_line[prefix] = cursor
-                    if text := self._label(prefix, gap + chunk) if self.prefixed else gap + chunk:
-                        yield text
-            if last and (rest := self._unfinished.pop(prefix, b"")):
-                yield prefix + rest + b"\n"
-        for node in sorted(self._remote.silent) if last else ():
-            lead = "\n" * bool(self._mid_line and not self.prefixed)
-            yield f"{lead}[hanse] output is missing: node {node}, which keeps it, has no link to the site\n".encode()
-
-    def _label(self, prefix: bytes, chunk: bytes) -> bytes:
-        *lines, rest = (self._unfinished.get(prefix, b"") + chunk).split(b"\n")
-        if len(rest) > _LONGEST_LINE:
-            lines, rest = [*lines, rest], b""
-        self._unfinished[prefix] = rest
-        return b"".join(prefix + line + b"\n" for line in lines)
-
-    def _replicas(self) -> dict[bytes, list[Cursor | RemoteCursor]]:
-        found: dict[bytes, list[Cursor | RemoteCursor]] = defaultdict(list)
-        here = ((file, Cursor(file.path)) for agent in self._agents for file in agent.folders.logs(self._job.view.id))
-        files = dict[LogFile, Cursor | RemoteCursor]([*here, *self._remote.files()])
-        for file in sorted(files, key=lambda file: (file.task, file.party, file.replica, file)):
-            if (file.task, file.party) in self._parties and self._query.replica in (None, file.replica):
-                found[self._prefix(file)].append(self._cursors.setdefault(file, files[file]))
-        if self._tail is not None:
-            for cursors in found.values():
-                wanted = self._tail
-                for cursor in reversed(cursors):
-                    wanted -= cursor.keep_last(wanted)
-            self._tail = None
-        return found
-
-    def _prefix(self, file: LogFile) -> bytes:
-        tasks = self._job.spec.tasks
-        party = tasks[file.task].parties[file.party]
-        parts = [tasks[file.task].name if len(tasks) > 1 else "", party.role]
-        parts.append(str(file.replica) if party.indexes > 1 else "")
-        return f"[{'/'.join(filter(None, parts)) or party.domain}] ".encode()
-
-
-def _choose(spec: JobSpec, domain: str, query: _Query) -> set[tuple[int, int]]:
-    """Task and party numbers. A filter that matches nothing is refused, since silence would look like no output."""
-    chosen = [
-        (t, p, task.name, party.role, party.indexes)
-        for t, task in enumerate(spec.tasks)
-        for p, party in enumerate(task.parties)
-        if party.domain == domain
-    ]
-    if not chosen:
-        raise _missing(f"runs nothing at {domain}; its logs are at the sites of its parties", spec)
-    if query.task:
-        names = ", ".join(dict.fromkeys(name for _, _, name, _, _ in chosen))
-        if not (chosen := [each for each in chosen if each[2] == query.task]):
-            raise _missing(f"has no task {query.task[:80]!r} at {domain} (it has: {names})", spec)
-    if query.role:
-        names = ", ".join(dict.fromkeys(role for _, _, _, role, _ in chosen if role)) or "none"
-        if not (chosen := [each for each in chosen if each[3] == query.role]):
-            raise _missing(f"has no role {query.role[:80]!r} at {domain} (it has: {names})", spec)
-    if query.replica is not None:
-        most = max(each[4] for each in chosen)
-        if not (chosen := [each for each in chosen if query.replica < each[4]]):
-            raise _missing(f"has no replica {query.replica} at {domain} (the last is {most - 1})", spec)
-    return {(t, p) for t, p, *_ in chosen}
-
-
-def _missing(what: str, spec: JobSpec) -> HanseError:
-    return HanseError(Problem.NOT_FOUND, f'job "{spec.full_name}" {what}')
+    return [Route(f"{PREFIX}/jobs/{{name}}/logs", read)]

@@ -33,7 +33,7 @@ _SPARE_BYTES = 32 * 2**20  # an upload leaves this much, so that the stores can 
 _WRITE_BYTES = 2**20
 
 
-class _AddQuery(NoQuery, frozen=True):
+class AddQuery(NoQuery, frozen=True):
     source: str = DEFAULT_SOURCE
     uri: str = ""
     replace: bool = False
@@ -46,7 +46,7 @@ class _AddQuery(NoQuery, frozen=True):
     sheet: str | None = None
 
 
-class _NewSource(Struct, frozen=True, forbid_unknown_fields=True):
+class NewSource(Struct, frozen=True, forbid_unknown_fields=True):
     kind: Literal["folder", "s3", "postgresql", "mysql"]
     url: str
     endpoint: str = ""
@@ -82,7 +82,7 @@ def table_routes(catalogue: Catalogue) -> list[Route]:
         return json_response(TableView.of(catalogue.get(request.path_params["name"])))
 
     def described(request: Request) -> tuple[Table, bool]:
-        q = read_query(request, _AddQuery)
+        q = read_query(request, AddQuery)
         layout = Layout(q.format, q.encoding, q.separator, q.header_line, q.sheet, q.quoting, q.short_rows)
         table = Table(catalogue.domain, request.path_params["name"], q.uri, q.source, layout)
         catalogue.check_new(table, q.replace)
@@ -132,7 +132,7 @@ def table_routes(catalogue: Catalogue) -> list[Route]:
     @guarded(Role.ADMIN, "source.add")
     async def add_source(request: Request) -> Response:
         read_query(request, NoQuery)
-        new = await read_json(request, _NewSource)
+        new = await read_json(request, NewSource)
         source = Source(request.path_params["name"], new.kind, new.url, new.endpoint, new.region, new.tls, new.ca_file)
         await asyncio.to_thread(catalogue.sources.add, source, Credentials(new.user, new.password), new.replace)
         return json_response(source, 201)

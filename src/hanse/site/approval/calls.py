@@ -3,7 +3,6 @@
 from typing import Any
 
 from hanse.model import calls
-from hanse.model.audit import HUB
 from hanse.model.calls import Call, Caller
 from hanse.model.consents import GetTerms
 from hanse.model.grants import DeleteGrant, GrantView, ListGrants, PutGrant
@@ -37,17 +36,15 @@ class ApprovalCalls:
         exchange: Exchange,
         hub: Hub,
     ) -> None:
-        self.grants = Grants(root.domain, store, root.sign)
-        self.approvals = Approvals(
-            store, policy, audit, catalogue, self.grants, Signatures(root, exchange, partners), hub
-        )
+        self._grants = Grants(root.domain, store, root.sign)
+        self._signatures = Signatures(root, exchange, partners)
+        self.approvals = Approvals(store, policy, audit, catalogue, self._grants, self._signatures, hub)
         self._jobs = JobCalls(self.approvals, catalogue, hub)
-        self._audit = audit
         self._catalogue = catalogue
         self._exchange = exchange
         exchange.handle(_OFFERED, self._offered)
         partners.on_removal.append(self._partner_removed)
-        catalogue.on_deletion.append(lambda table: self.grants.drop(table=table))
+        catalogue.on_deletion.append(lambda table: self._grants.drop(table=table))
 
     async def answer(self, call: Call[Any], caller: Caller) -> object:
         """One of CALLS, from the domain's own people."""
@@ -64,24 +61,20 @@ class ApprovalCalls:
                 return await self._jobs.terms(call.name)
             case PutGrant():
                 self._catalogue.get(call.grant.table)
-                return self.grants.put(call.grant, call.replace)
+                return self._grants.put(call.grant, call.replace)
             case DeleteGrant():
-                self.grants.delete(call.name)
+                self._grants.delete(call.name)
             case ListGrants(author=author) if author not in ("", self._catalogue.domain):
                 return await self._exchange.ask(author, _OFFERED, True, 20)
             case _:
-                return self.grants.all()
+                return self._grants.all()
         return None
 
-    def let_operator(self, action: str, subject: str, what: str, *, audited: bool = False) -> None:
-        """Refuses a call that the hub makes in its operator's name, unless the policy trusts the hub."""
-        with self.approvals.refusals_audited(action, subject):
-            self.approvals.require_trust(what)
-        if audited:
-            self._audit.record(HUB, action, subject)
+    async def close(self) -> None:
+        await self._signatures.close()
 
     async def _offered(self, asker: str, question: bool) -> tuple[GrantView, ...]:
-        return tuple(view for view in self.grants.all() if view.grant.to == asker)
+        return tuple(view for view in self._grants.all() if view.grant.to == asker)
 
     def _partner_removed(self, partner: str) -> None:
-        self.grants.drop(to=partner)
+        self._grants.drop(to=partner)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from hanse.model.consents import SignedRun
 from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.record import Record
+from hanse.net.background import Background
 from hanse.net.keys import Root, has_signed
 from hanse.site.partners.exchange import Exchange, Topic
 from hanse.site.partners.pins import Partners
@@ -33,7 +34,10 @@ class Signatures:
         self._root = root
         self._exchange = exchange
         self._partners = partners
-        self._telling: set[asyncio.Task[None]] = set()
+        self._telling = Background()
+
+    async def close(self) -> None:
+        await self._telling.close()
 
     def sign(self, job_id: str, run: int, digest: str, expires_at: int) -> SignedRun:
         signed = SignedRun(self._root.domain, job_id, run, digest, expires_at)
@@ -66,9 +70,7 @@ class Signatures:
     def tell(self, signed: SignedRun, domains: Iterable[str]) -> None:
         """For the partners' records. No run waits for it, since each site enforces its own approval."""
         for domain in set(domains) - {signed.domain}:
-            task = asyncio.create_task(self._tell(signed, domain))
-            self._telling.add(task)
-            task.add_done_callback(self._telling.discard)
+            self._telling.spawn(self._tell(signed, domain))
 
     async def _tell(self, signed: SignedRun, domain: str) -> None:
         for pause in _PAUSES:

@@ -11,6 +11,7 @@ from typing import NoReturn
 from hanse.agent.agent import Agent
 from hanse.model.errors import HanseError
 from hanse.model.services import Backend, ClosePipe, Frontend, Frontends, OpenPipe, ReadPipe, WatchFrontends, WritePipe
+from hanse.net.background import Background
 from hanse.net.channel import Channel
 from hanse.site.ingress.app import Destination
 from hanse.site.ingress.proxy import Proxy
@@ -28,7 +29,7 @@ class Services:
         self._remote = remote
         self._known = Frontends()
         self._turns: Counter[str] = Counter()
-        self._pipes: set[asyncio.Task[None]] = set()
+        self._pipes = Background()
 
     async def run(self) -> NoReturn:
         try:
@@ -39,8 +40,7 @@ class Services:
                 except HanseError:
                     await asyncio.sleep(1)
         finally:
-            for pipe in self._pipes:
-                pipe.cancel()
+            self._pipes.cancel()
 
     async def find(self, label: str) -> Destination | None:
         frontend = self._known.by_label.get(label)
@@ -75,9 +75,7 @@ class Services:
         near, far = socket.socketpair()
         near.setblocking(False)
         far.setblocking(False)
-        pipe = asyncio.create_task(_pipe(channel, id, far))
-        self._pipes.add(pipe)
-        pipe.add_done_callback(self._pipes.discard)
+        self._pipes.spawn(_pipe(channel, id, far))
         return near
 
 

@@ -1,20 +1,13 @@
-"""A site's partners and routes as a whole: the calls about them, and their part of the native API."""
+"""Answering the calls about a site's partners and routes."""
 
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
-
-from hanse.api.requests import PREFIX, NoQuery, json_response, read_json, read_query, service_of
 from hanse.model import calls
 from hanse.model.audit import HUB
 from hanse.model.calls import Call, SiteAddress
-from hanse.model.errors import HanseError, Problem, forbidden, invalid
-from hanse.model.routes import DomainRoute, PartnerView
-from hanse.net.keys import Identity, fingerprint
+from hanse.model.errors import HanseError, forbidden, invalid
+from hanse.net.keys import fingerprint
 from hanse.site.audit import Audit
 from hanse.site.partners.exchange import Exchange
 from hanse.site.partners.pins import Partners
@@ -28,24 +21,24 @@ CALLS = (
     calls.ListRoutes,
     calls.PutRoute,
 )
-_OPERATOR_CALLS = (calls.CheckRoute, calls.ListRoutes, calls.PutRoute)
-HUB_CALLS = (calls.FindSite, calls.OpenRelay, *_OPERATOR_CALLS)
+HUB_CALLS = (calls.FindSite, calls.OpenRelay, calls.CheckRoute, calls.ListRoutes, calls.PutRoute)
 _MOST_CHECKED = 32 * 2**20
 
 
 class PartnerCalls:
-    def __init__(self, own: SiteAddress, identity: Identity, partners: Partners, hub: Hub, audit: Audit) -> None:
-        self._audit = audit
-        self.exchange = Exchange(identity, partners, hub)
-        self.routes: list[BaseRoute] = [*self.exchange.routes, *_ROUTES]
+    def __init__(self, own: SiteAddress, partners: Partners, exchange: Exchange, hub: Hub, audit: Audit) -> None:
         self._own = own
         self._partners = partners
+        self._exchange = exchange
         self._hub = hub
+        self._audit = audit
 
     async def answer_hub(self, call: Call[Any], trusted: bool) -> object:
-        """One of HUB_CALLS."""
-        if not isinstance(call, _OPERATOR_CALLS):
-            return await self.exchange.pick_up(call) if isinstance(call, calls.OpenRelay) else self._own
+        """One of HUB_CALLS. Those about routes are its operator's, and need a policy that trusts the hub."""
+        if isinstance(call, calls.FindSite):
+            return self._own
+        if isinstance(call, calls.OpenRelay):
+            return await self._exchange.pick_up(call)
         refusal = "" if trusted else f"the policy of {self._partners.domain} lets only its own people manage its routes"
         if isinstance(call, calls.PutRoute):
             self._audit.record(HUB, "route.put", call.name, refusal, refused=not trusted)
@@ -66,7 +59,7 @@ class PartnerCalls:
             case calls.CheckRoute():
                 if not 0 <= call.size <= _MOST_CHECKED:
                     raise invalid(f"a check sends from 0 to {_MOST_CHECKED} bytes")
-                return await self.exchange.check(call.name, call.size)
+                return await self._exchange.check(call.name, call.size)
             case calls.ListRoutes():
                 return partners.routes()
             case calls.PutRoute():
@@ -79,70 +72,3 @@ class PartnerCalls:
         with suppress(HanseError):
             return await self._hub.call(calls.FindSite(domain))
         return None
-
-
-class _Confirmation(Struct, frozen=True, forbid_unknown_fields=True):
-    fingerprint: str
-
-
-class _Check(Struct, frozen=True, forbid_unknown_fields=True):
-    size: int = 0
-
-
-class _Setting(Struct, frozen=True, forbid_unknown_fields=True):
-    gateway: str = ""
-    relayed: bool = False
-    closed: bool = False
-
-
-async def _list_partners(request: Request) -> Response:
-    read_query(request, NoQuery)
-    return json_response(await service_of(request).call(calls.ListPartners()))
-
-
-async def _partner(request: Request) -> Response:
-    read_query(request, NoQuery)
-    name, service = request.path_params["name"], service_of(request)
-    if request.method == "DELETE":
-        await service.call(calls.RemovePartner(name))
-        return Response(status_code=204)
-    view: PartnerView | None
-    if request.method == "PUT":
-        view = await service.call(calls.ConfirmPartner(name, (await read_json(request, _Confirmation)).fingerprint))
-    else:
-        view = next((p for p in (await service.call(calls.ListPartners())).partners if p.name == name), None)
-    if view is None:
-        raise HanseError(Problem.NOT_FOUND, f"this site has not met a partner {name[:63]!r}")
-    return json_response(view)
-
-
-async def _check(request: Request) -> Response:
-    read_query(request, NoQuery)
-    call = calls.CheckRoute(request.path_params["name"], (await read_json(request, _Check)).size)
-    return json_response(await service_of(request).call(call))
-
-
-def _shown(route: DomainRoute) -> dict[str, object]:
-    return {name: getattr(route, name) for name in ("name", "source", "destination", *_Setting.__struct_fields__)}
-
-
-async def _list_routes(request: Request) -> Response:
-    read_query(request, NoQuery)
-    return json_response({"routes": list(map(_shown, await service_of(request).call(calls.ListRoutes())))})
-
-
-async def _put_route(request: Request) -> Response:
-    read_query(request, NoQuery)
-    given, ends = await read_json(request, _Setting), request.path_params
-    route = DomainRoute(ends["source"], ends["destination"], given.gateway, given.relayed, given.closed)
-    await service_of(request).call(calls.PutRoute(route))
-    return json_response(_shown(route))
-
-
-_ROUTES = [
-    Route(f"{PREFIX}/partners", _list_partners),
-    Route(f"{PREFIX}/partners/{{name}}", _partner, methods=["GET", "PUT", "DELETE"]),
-    Route(f"{PREFIX}/partners/{{name}}/check", _check, methods=["POST"]),
-    Route(f"{PREFIX}/routes", _list_routes),
-    Route(f"{PREFIX}/routes/{{source}}/{{destination}}", _put_route, methods=["PUT"]),
-]

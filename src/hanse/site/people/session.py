@@ -12,7 +12,7 @@ from hanse.api.requests import service_of
 from hanse.model import calls
 from hanse.model.calls import Applied, Call, Caller, Verb
 from hanse.model.definitions import KINDS, Schedule, Template
-from hanse.model.errors import HanseError, Problem
+from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.grants import PutGrant
 from hanse.model.names import DEFAULT, qualified
 from hanse.model.people import Role
@@ -64,6 +64,11 @@ class Session:
 
     def record(self, action: str, subject: str = "", detail: str = "") -> None:
         self._audit.record(self.caller.person, action, subject, detail)
+
+
+def require_own(domain: str, named: str) -> None:
+    if named != domain:
+        raise forbidden(f"this token acts for {domain} only, not {named[:63]!r}")
 
 
 def session_of(request: Request) -> Session:

@@ -16,6 +16,7 @@ from hanse.model.audit import SITE
 from hanse.model.calls import Caller, Verb
 from hanse.model.errors import HanseError, Problem
 from hanse.model.views import FINAL, JobView, Phase
+from hanse.net.background import Background
 from hanse.site.sql.mount import SiteParts
 from hanse.site.sql.orders import Orders
 from hanse.site.sql.post import Post
@@ -58,17 +59,15 @@ class Queries:
         self._orders = orders
         self._caller = Caller(site.domain, person=SITE)
         self._following: dict[str, asyncio.Task[None]] = {}
-        self._chores = {asyncio.create_task(self._sweep())}
+        self._background = Background()
+        self._background.spawn(self._sweep())
         for ticket in orders.tickets.values():
             if ticket.id and not ticket.ended_at:
                 self._start_following(ticket)
 
     async def close(self) -> None:
         """The jobs run on."""
-        tasks = [*self._chores, *self._following.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
+        await self._background.close()
 
     async def plan(self, project: str, text: str) -> Planned:
         stale = await self._projects.refresh(project)
@@ -132,11 +131,7 @@ class Queries:
             with suppress(HanseError):
                 await self._orders.discard(ticket.job)
 
-        self._chore(asyncio.create_task(tidy()))
-
-    def _chore(self, task: asyncio.Task[None]) -> None:
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
+        self._background.spawn(tidy())
 
     def find(self, id: str) -> Ticket:
         for ticket in self._orders.tickets.values():
@@ -181,13 +176,13 @@ class Queries:
     # The job
 
     def _start_following(self, ticket: Ticket) -> None:
-        task = self._following[ticket.job] = asyncio.create_task(self._follow(ticket))
+        task = self._following[ticket.job] = self._background.spawn(self._follow(ticket))
         task.add_done_callback(lambda _: self._following.pop(ticket.job, None))
 
     async def _follow(self, ticket: Ticket) -> None:
         # The hub bounds the wait for room. This also bounds the waits that it does not: for approval, or for itself.
         deadline, has_started = max(ticket.accepted_at + ticket.start_seconds, time.time()) + 10, False
-        while not self._orders.tickets.get(ticket.job, replace(ticket, ended_at=1)).ended_at:
+        while (known := self._orders.tickets.get(ticket.job)) and not known.ended_at:
             seconds = _WAIT_SECONDS if has_started else min(max(deadline - time.time(), 0), _WAIT_SECONDS)
             try:
                 view: JobView = await self._site.answer(calls.WaitForJob(ticket.job, seconds), self._caller)
@@ -218,7 +213,7 @@ class Queries:
         except HanseError:  # a full disk must not keep the answer from its caller
             self._orders.tickets[ticket.job] = ended
         for partner in ticket.parties[1:]:
-            self._chore(asyncio.create_task(self._withdraw(partner, ticket.job)))
+            self._background.spawn(self._withdraw(partner, ticket.job))
         if stops:
             with suppress(HanseError):  # it may not exist; and without its order it cannot start
                 await self._site.answer(calls.ActOnJob(ticket.job, Verb.CANCEL, failure[:300]), self._caller)

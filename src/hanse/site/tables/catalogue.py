@@ -34,7 +34,7 @@ class Catalogue:
     def __init__(self, domain: str, data_folder: Path, store: SiteStore, private: Path | None = None) -> None:
         """No folder source may overlap `private`, which by default is the folder that holds the data folder."""
         self.domain = domain
-        self.on_deletion: list[Callable[[str], object]] = []  # each is told the table's name beforehand
+        self.on_deletion: list[Callable[[str], object]] = []  # each is told the name of a table that goes
         self._data_folder = data_folder.resolve()
         self.sources = Sources(domain, self._data_folder, store, private or self._data_folder.parent)
         self._tables: Shelf[Table] = store.shelf("tables", Table)
@@ -290,6 +290,8 @@ class Catalogue:
     async def unregister(self, name: str, with_content: bool) -> None:
         """The caller decides about the content, whoever wrote it. It stays if another table is registered there."""
         await asyncio.to_thread(self._unregister, name, with_content)
+        for listener in self.on_deletion:
+            listener(name)
 
     def _unregister(self, name: str, with_content: bool) -> None:
         with self._alone_with([name]):
