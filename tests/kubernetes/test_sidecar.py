@@ -31,7 +31,7 @@ async def test_inputs_arrive_in_a_folder_where_any_user_can_write_outputs(tmp_pa
     spec = SidecarSpec(tables=Tables({"input-0/rows.csv": str(tmp_path / "rows.csv")}, manifest="{}"))
     command = ImageCommand("j-0-1.1", (), {}, "", "", "", sidecar=spec)
     server = SidecarServer.on_port(tmp_path, "127.0.0.1", 0, "127.0.0.1")
-    server.welcome(command.key, spec, lambda: None).order(hosts="")
+    server.expect(command.key, spec, lambda: None).let_start("")
     serving = asyncio.create_task(server.serve())
     try:
         await Sidecar(json.loads(server.plan(command, str(pod)))).prepare()

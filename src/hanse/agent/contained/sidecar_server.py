@@ -3,17 +3,14 @@
 import asyncio
 import datetime
 import hmac
-import itertools
 import json
-import logging
 import secrets
 import socket
 import ssl
 import tempfile
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,22 +20,21 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from hanse.agent.contained import sidecar
-from hanse.agent.contained.command import Exit, ImageCommand, SidecarSpec, Tables
-from hanse.agent.contained.sidecar import BEAT, CHUNK, CUT, Fatal, Stream, carry, drained, reset
+from hanse.agent.contained.command import Exit, ImageCommand, SidecarSpec
+from hanse.agent.contained.sidecar import BEAT, CHUNK, CUT, Stream, carry
+from hanse.agent.contained.sidecar_session import SidecarSession
 from hanse.agent.progress import ProgressServer
-from hanse.agent.staging import MANIFEST
+from hanse.agent.sockets import accept
 from hanse.model.errors import HanseError, Problem
 from hanse.model.record import Record
+from hanse.net.background import Background
 from hanse.net.files import write_atomically
-
-log = logging.getLogger(__name__)
 
 # Running sidecars rely on what these files hold, so they keep the names that they have always had.
 _KEPT, _KEY, _SOCKET_FOLDER, _SOCKET = "hatch.json", "hatch.pem", "hatch", "socket"
 _TLS_HANDSHAKE = b"\x16"
 _GREETING_BYTES = 1024
-_CALLS = 1024  # that may wait for one replica to listen
-_STRANGERS = 256  # connections that have not yet shown a token
+_UNPROVEN = 256  # connections that have not yet shown a token
 
 
 class _Kept(Record, frozen=True, omit_defaults=False):
@@ -64,40 +60,6 @@ class _Greeting(Record, frozen=True):
     call: int = 0
 
 
-class SidecarSession:
-    """What the agent knows of one replica's sidecar, from before its first call until the replica has ended."""
-
-    def __init__(self, spec: SidecarSpec, changed: Callable[[], None]) -> None:
-        self.spec = spec
-        self.has_called = self.is_open = False
-        self.verdict: str | None = None  # once it has handed over its outputs: what is wrong with them, if anything
-        self.changed = changed
-        self.tasks: set[asyncio.Task[Any]] = set()
-        self.servers: list[asyncio.Server] = []
-        self.calls: dict[int, tuple[int, Stream]] = {}  # callers who wait for it, with the port that they dialled
-        self.speaking: set[Stream] = set()  # connections on which its last bytes have not arrived
-        self.orders: dict[str, object] = {}  # those that stand
-        self.edition = 0
-        self._news = asyncio.Event()
-
-    def order(self, **orders: object) -> None:
-        """`hosts` lets it start, and `finish` names the outputs to hand over."""
-        if self.orders | orders != self.orders:
-            self.orders |= orders
-            self.nudge()
-
-    def nudge(self) -> None:
-        self.edition += 1
-        self._news.set()
-        self._news = asyncio.Event()
-
-    async def news(self, seen: int) -> None:
-        """Returns after a beat at the latest."""
-        if seen == self.edition:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), BEAT)
-
-
 class SidecarServer:
     def __init__(self, folder: Path, listener: socket.socket, address: str) -> None:
         """Sidecars are told `address`."""
@@ -107,9 +69,8 @@ class SidecarServer:
         self.progress: ProgressServer
         self._listener = listener
         self._sessions: dict[str, SidecarSession] = {}
-        self._numbers = itertools.count(secrets.randbelow(2**40))  # a sidecar may still answer the last agent's calls
-        self._strangers: dict[asyncio.Task[Any], None] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._unproven: dict[asyncio.Task[Any], None] = {}
+        self._background = Background()
         listener.setblocking(False)
         self._secret = _kept(folder).secret
         write_atomically(folder / _KEPT, msgspec.json.encode(_Kept(self.port, self._secret)))
@@ -158,57 +119,24 @@ class SidecarServer:
             where | {"key": command.key, "token": self._token(command.key), "folder": folder, "exits": exits}
         )
 
-    def welcome(self, key: str, spec: SidecarSpec, changed: Callable[[], None]) -> SidecarSession:
-        session = self._sessions[key] = SidecarSession(spec, changed)
+    def expect(self, key: str, spec: SidecarSpec, changed: Callable[[], None]) -> SidecarSession:
+        session = self._sessions[key] = SidecarSession(key, spec, changed)
         return session
-
-    async def _open_entrances(self, key: str, session: SidecarSession) -> None:
-        """Listens here on the replica's ports, so that it is reached as a process would be.
-
-        Not before its sidecar runs: until then the caller's gateway holds the call, and can do so through any restart.
-        """
-        if session.is_open:
-            return
-        session.is_open = True
-        for host, port in itertools.product(session.spec.hosts, session.spec.entrances):
-            try:
-                call = partial(self._call, session, port)
-                session.servers.append(await asyncio.start_server(call, host, port, backlog=1024, limit=CHUNK))
-            except OSError as error:
-                log.warning("other replicas cannot reach %s: its port %d cannot be opened: %s", key, port, error)
-
-    def _call(
-        self, session: SidecarSession, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
-        session.calls[next(self._numbers)] = port, Stream(reader, writer)
-        if len(session.calls) > _CALLS:
-            reset(session.calls.pop(next(iter(session.calls)))[1])
-        session.nudge()
 
     def dismiss(self, key: str) -> None:
         """Its token is worthless from now on."""
         if session := self._sessions.pop(key, None):
-            for server in session.servers:
-                server.close()
-            for task in session.tasks:
-                task.cancel()
-            for _, caller in session.calls.values():
-                reset(caller)
+            session.close()
 
     async def serve(self) -> None:
         try:
             while True:
-                try:
-                    connection, _ = await asyncio.get_running_loop().sock_accept(self._listener)
-                except OSError as error:
-                    log.warning("cannot accept a pod's connection: %s", error)
-                    await asyncio.sleep(0.1)
-                    continue
-                if len(self._strangers) >= _STRANGERS:  # the oldest goes, so that idle callers lock nobody out
-                    del self._strangers[oldest := next(iter(self._strangers))]
+                connection = await accept(self._listener)
+                if len(self._unproven) >= _UNPROVEN:  # the oldest goes, so that idle callers lock nobody out
+                    del self._unproven[oldest := next(iter(self._unproven))]
                     oldest.cancel()
-                self._strangers[task := self._spawn(self._meet(connection))] = None
-                task.add_done_callback(lambda done: self._strangers.pop(done, None))
+                self._unproven[task := self._background.spawn(self._answer(connection))] = None
+                task.add_done_callback(lambda done: self._unproven.pop(done, None))
         finally:
             self.close()
 
@@ -216,16 +144,9 @@ class SidecarServer:
         self._listener.close()
         for key in list(self._sessions):
             self.dismiss(key)
-        for task in self._tasks:
-            task.cancel()
+        self._background.cancel()
 
-    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    async def _meet(self, connection: socket.socket) -> None:
+    async def _answer(self, connection: socket.socket) -> None:
         loop, stream, task = asyncio.get_running_loop(), None, asyncio.current_task()
         assert task
         try:
@@ -242,11 +163,11 @@ class SidecarServer:
             if refusal := self._refusal(greeting):
                 await stream.tell(refused=refusal)
                 return
-            self._strangers.pop(task, None)
+            self._unproven.pop(task, None)
             session = self._sessions[greeting.key]
             session.tasks.add(task)
             task.add_done_callback(session.tasks.discard)
-            await self._attend(session, greeting, stream)
+            await self._serve_sidecar(session, greeting, stream)
         except (*CUT, RuntimeError, ValueError, msgspec.DecodeError):
             pass
         finally:
@@ -274,14 +195,14 @@ class SidecarServer:
                     writer.write(data)
                     await writer.drain()
 
-        asking = self._spawn(ask())
+        asking = self._background.spawn(ask())
         try:
             caller.writer.write(await reader.read())
         finally:
             asking.cancel()
             writer.close()
 
-    async def _leave(self, key: str, exit: Exit) -> Stream:
+    async def _open_exit(self, key: str, exit: Exit) -> Stream:
         """The replica's connection is open already, so it is held for a while until the other end listens."""
         deadline = time.monotonic() + 3 * BEAT
         while exit.to_port:
@@ -292,24 +213,24 @@ class SidecarServer:
                     raise
             await asyncio.sleep(0.1)
         near, far = socket.socketpair()
-        self._spawn(self.progress.hear(key, far)).add_done_callback(lambda _: far.close())
+        self._background.spawn(self.progress.hear(key, far)).add_done_callback(lambda _: far.close())
         return Stream(*await asyncio.open_connection(sock=near))
 
-    async def _attend(self, session: SidecarSession, greeting: _Greeting, stream: Stream) -> None:
+    async def _serve_sidecar(self, session: SidecarSession, greeting: _Greeting, stream: Stream) -> None:
         if not session.has_called:
             session.has_called = True
             session.changed()
         match greeting.wants:
             case "prepare":
                 await stream.tell()
-                await _prepare(session, stream)
+                await session.prepare(stream)
             case "orders":
-                await self._open_entrances(greeting.key, session)
+                await session.open_ports()
                 await stream.tell()
-                await _give_orders(session, stream)
+                await session.give_orders(stream)
             case "exit":
                 try:
-                    local = await self._leave(greeting.key, session.spec.exits[greeting.exit])
+                    local = await self._open_exit(greeting.key, session.spec.exits[greeting.exit])
                 except OSError:
                     await stream.tell(refused="nothing listens there")
                     return
@@ -321,63 +242,9 @@ class SidecarServer:
                 await carry(stream, caller, set(), session.speaking)
             case "finish":
                 await stream.tell()
-                verdict = await _collect(session.spec.tables, stream)
-                await drained(session.speaking)
-                session.verdict = verdict
-                session.changed()
-                await stream.tell()
+                await session.collect(stream)
             case _:
                 await stream.tell(refused="it asks for nothing known")
-
-
-async def _prepare(session: SidecarSession, stream: Stream) -> None:
-    while "hosts" not in session.orders:
-        await session.news(session.edition)
-        await stream.tell()
-    await stream.tell(hosts=session.orders["hosts"])
-    for name, path in session.spec.tables.inputs.items():
-        try:
-            file = Path(path).open("rb")  # noqa: SIM115
-        except OSError as error:
-            await stream.tell(fatal=f"its input cannot be read: {error.strerror}")
-            return
-        with file:
-            await stream.tell(file=name)
-            await stream.send_file(file)
-    if session.spec.tables.manifest:
-        await stream.tell(file=MANIFEST)
-        await stream.send(session.spec.tables.manifest.encode())
-        await stream.send(b"")
-    await stream.tell(done=True)
-
-
-async def _give_orders(session: SidecarSession, stream: Stream) -> None:
-    told: set[int] = set()
-    while True:
-        seen = session.edition
-        calls: list[dict[str, object]] = [
-            {"call": call, "port": port} for call, (port, _) in session.calls.items() if call not in told
-        ]
-        told = set(session.calls)
-        for message in (*calls, session.orders):
-            await stream.tell(**message)
-        await session.news(seen)
-
-
-async def _collect(tables: Tables, stream: Stream) -> str:
-    while "done" not in (message := await stream.hear()):
-        if message.get("file") not in tables.outputs:
-            return "its sidecar sent a file that is none of its outputs"
-        path = Path(tables.outputs[message["file"]])
-        fresh = path.with_name(f".{secrets.token_hex(8)}")
-        try:
-            await stream.receive_file(fresh)
-            fresh.replace(path)
-        except Fatal as error:
-            return str(error)
-        finally:
-            fresh.unlink(missing_ok=True)
-    return str(message["done"])
 
 
 async def _first_byte(connection: socket.socket) -> bytes:

@@ -4,13 +4,11 @@ import asyncio
 import logging
 import os
 import re
-import signal
 import subprocess
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +18,9 @@ from hanse.agent import health
 from hanse.agent.contained import sidecar
 from hanse.agent.contained.command import ImageCommand, short_digest
 from hanse.agent.contained.journal import Entry, Journal, keep_position
-from hanse.agent.contained.sidecar_server import SidecarServer, SidecarSession
+from hanse.agent.contained.sidecar_server import SidecarServer
+from hanse.agent.contained.sidecar_session import SidecarSession
+from hanse.agent.contained.supervision import Supervisor, seconds, signal_of
 from hanse.agent.probes import passes, until_ready
 from hanse.agent.runtimes.container.engine import SIDECAR_FOLDER, Engine, EngineError, qualified
 from hanse.agent.runtimes.keeper.output import Output
@@ -29,12 +29,13 @@ from hanse.model import limits
 from hanse.model.apps import Probe
 from hanse.model.reasons import Code, Reason
 from hanse.model.runtimes import ContainerOptions
+from hanse.net.background import Background
 
 log = logging.getLogger(__name__)
 
 _SIDECAR_PATIENCE = 90
 _UNHEALTHY_GRACE = 30
-_KNOCK = """
+_PORT_PROBE = """
 import http.client, sys
 connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]), timeout=5)
 connection.connect()
@@ -61,48 +62,39 @@ class _Failed(Exception):
         self.reason = Reason(code, message)
 
 
-class ContainerSupervisor:
+class ContainerSupervisor(Supervisor):
     def __init__(self, entry: Entry, context: ContainerContext) -> None:
-        self.entry = entry
+        super().__init__(entry, context.sidecars)
         self.name = f"hanse-{short_digest(context.agent, entry.state.key)}"
         self.sidecar_name = f"{self.name}-sidecar"
         self._context = context
         self._engine = context.engine
-        self._session: SidecarSession | None = None
-        self._news = asyncio.Event()
         self._stopping = asyncio.Event()
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._background = Background(_log_unless_expected)  # what goes on during one step
         self._output: Output
 
-    def stop(self, grace: float) -> None:
+    def _told_to_stop(self) -> None:
         entry = self.entry
-        if entry.state.ended_at is None and (entry.grace is None or grace < entry.grace):
-            entry.grace = grace
-            if entry.state.stopped_at is None:
-                spoke = bool(entry.command and _size(entry.command.last_words))
-                entry.state = replace(entry.state, stopped_at=time.time(), spoke_first=spoke)
-            self._context.journal.try_write(entry)
-            self._stopping.set()
-
-    async def run(self) -> None:
-        """Until it has ended, and the engine has nothing left of it."""
-        if (command := self.entry.command) is None:
-            self._update(ended_at=self.entry.state.ended_at or time.time())
-            return
-        if self.entry.state.ended_at is None:
-            self._output = Output(command.log, limits.LOG_BYTES)
-            try:
-                if command.sidecar:
-                    self._session = self._context.sidecars.welcome(command.key, command.sidecar, self._news.set)
-                await self._supervise(command)
-            finally:
-                await self._end_tasks()
-                self._output.close()
-                self._context.sidecars.dismiss(command.key)
-        for name in (self.name, *[self.sidecar_name] * bool(command.sidecar)):
-            await remove(self._engine, name)
+        if entry.state.stopped_at is None:
+            spoke = bool(entry.command and _size(entry.command.last_words))
+            entry.state = replace(entry.state, stopped_at=time.time(), spoke_first=spoke)
+        self._context.journal.try_write(entry)
+        self._stopping.set()
 
     async def _supervise(self, command: ImageCommand) -> None:
+        self._output = Output(command.log, limits.LOG_BYTES)
+        try:
+            await self._take_steps(command)
+        finally:
+            await self._background.close()
+            self._output.close()
+
+    async def _remove(self, command: ImageCommand) -> None:
+        await remove(self._engine, self.name)
+        if command.sidecar:
+            await remove(self._engine, self.sidecar_name)
+
+    async def _take_steps(self, command: ImageCommand) -> None:
         pause = 0.25
         while self.entry.state.ended_at is None:
             try:
@@ -118,7 +110,7 @@ class ContainerSupervisor:
                     message = f"{self._engine.name} does not work: {error.message}"
                     self._update(held=Reason(Code.CLUSTER_UNREACHABLE, message))
                 await asyncio.sleep(pause := min(2 * pause, 5))
-            await self._end_tasks()
+            await self._background.close()
 
     async def _step(self, command: ImageCommand) -> None:
         entry = self.entry
@@ -127,7 +119,7 @@ class ContainerSupervisor:
         facts = found["State"] if found else {}
         if facts.get("Status") in ("running", "paused", "stopping"):
             await self._watch(command, facts)
-        elif _seconds(facts.get("StartedAt")) and facts["Status"] not in ("created", "configured", "initialized"):
+        elif seconds(facts.get("StartedAt")) and facts["Status"] not in ("created", "configured", "initialized"):
             await self._conclude(command, facts)
         elif entry.state.started_at is not None or (entry.uid and not found):
             self._update(ended_at=time.time(), lost="its container was removed, or its machine restarted")
@@ -136,19 +128,9 @@ class ContainerSupervisor:
         elif await self._unless_stopped(self._fetch_images(command)):
             await self._start(command, exists=found is not None)
 
-    def _spawn(self, work: Coroutine[None, None, Any]) -> asyncio.Task[Any]:
-        self._tasks.add(task := asyncio.create_task(work))
-        return task
-
-    async def _end_tasks(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        self._tasks.clear()
-
     async def _unless_stopped(self, work: Coroutine[None, None, None]) -> bool:
-        doing = self._spawn(work)
-        await asyncio.wait([doing, self._spawn(self._stopping.wait())], return_when=asyncio.FIRST_COMPLETED)
+        doing = self._background.spawn(work)
+        await asyncio.wait([doing, self._background.spawn(self._stopping.wait())], return_when=asyncio.FIRST_COMPLETED)
         if doing.done():
             doing.result()
         return self.entry.grace is None
@@ -199,7 +181,7 @@ class ContainerSupervisor:
 
     async def _start_sidecar(self, command: ImageCommand) -> None:
         assert command.sidecar
-        assert self._session
+        assert self.session
         context, folder = self._context, Path(command.folder)
         names = "".join(f"{each.address} {' '.join(each.names)}\n" for each in command.sidecar.exits if each.names)
         (folder / "hosts").write_text(f"127.0.0.1 localhost {command.hostname} {self.name}\n{names}")
@@ -219,15 +201,15 @@ class ContainerSupervisor:
 
     async def _until_sidecar(self, has: Callable[[SidecarSession], bool]) -> bool:
         """False if it ends first, or takes too long."""
-        assert self._session
-        ending = self._spawn(self._engine.wait("wait", self.sidecar_name))
-        ending.add_done_callback(lambda _: self._news.set())
+        assert self.session
+        ending = self._background.spawn(self._engine.wait("wait", self.sidecar_name))
+        ending.add_done_callback(lambda _: self.wake())
         with suppress(TimeoutError):
             async with asyncio.timeout(_SIDECAR_PATIENCE):
-                while not has(self._session) and not ending.done():
-                    await self._news.wait()
-                    self._news.clear()
-        return has(self._session)
+                while not has(self.session) and not ending.done():
+                    await self._woken.wait()
+                    self._woken.clear()
+        return has(self.session)
 
     async def _sidecar_s_words(self) -> str:
         async with self._engine.running("logs", "--tail", "1", self.sidecar_name, stderr=subprocess.STDOUT) as process:
@@ -236,13 +218,13 @@ class ContainerSupervisor:
     # Running
 
     async def _watch(self, command: ImageCommand, facts: dict[str, Any]) -> None:
-        self._update(started_at=self.entry.state.started_at or _seconds(facts["StartedAt"]), held=None)
-        self._spawn(self._copy_log(command, "--follow"))
-        self._spawn(self._obey_stops())
+        self._update(started_at=self.entry.state.started_at or seconds(facts["StartedAt"]), held=None)
+        self._background.spawn(self._copy_log(command, "--follow"))
+        self._background.spawn(self._obey_stops())
         if command.serves:
-            self._spawn(self._watch_health(command))
+            self._background.spawn(self._watch_health(command))
         elif command.program.readiness and not self.entry.state.ready:
-            self._spawn(self._probe(command, command.program.readiness))
+            self._background.spawn(self._probe(command, command.program.readiness))
         await self._engine.wait("wait", self.name)
 
     async def _obey_stops(self) -> None:
@@ -263,8 +245,9 @@ class ContainerSupervisor:
         if probe.command:
             probe = replace(probe, command=(self._engine.program, "exec", self.name, *probe.command))
         elif command.sidecar:
-            knock = "python3", "-I", "-S", "-c", _KNOCK, str(command.ports.get(probe.port, probe.port)), probe.http_path
-            probe = replace(probe, command=(self._engine.program, "exec", self.sidecar_name, *knock))
+            port = str(command.ports.get(probe.port, probe.port))
+            inside = "python3", "-I", "-S", "-c", _PORT_PROBE, port, probe.http_path
+            probe = replace(probe, command=(self._engine.program, "exec", self.sidecar_name, *inside))
         return probe, Command(command.key, (), dict(os.environ), "/", "", "")
 
     async def _watch_health(self, command: ImageCommand) -> None:
@@ -305,13 +288,13 @@ class ContainerSupervisor:
     async def _conclude(self, command: ImageCommand, facts: dict[str, Any]) -> None:
         await self._copy_log(command)
         state, code = self.entry.state, facts["ExitCode"]
-        if self._session and code == 0 and state.stopped_at is None:  # its last bytes may still be on their way
-            self._session.order(finish=[])
+        if self.session and code == 0 and state.stopped_at is None:  # its last bytes may still be on their way
+            self.session.ask_for_outputs()
             await self._until_sidecar(lambda session: session.verdict is not None)
-        started_at = state.started_at or _seconds(facts["StartedAt"])
+        started_at = state.started_at or seconds(facts["StartedAt"])
         # Podman notes a start only after the fact, so a short run can seem to end before it began.
-        ended_at = max(_seconds(facts.get("FinishedAt")), started_at)
-        if not _seconds(facts.get("FinishedAt")) or code < 0:
+        ended_at = max(seconds(facts.get("FinishedAt")), started_at)
+        if not seconds(facts.get("FinishedAt")) or code < 0:
             self._update(started_at=started_at, ended_at=time.time(), lost="its machine or its engine restarted")
             return
         # Podman 4 leaves its mark in the folder from which the container was started, and then overlooks it.
@@ -321,7 +304,7 @@ class ContainerSupervisor:
             ended_at=ended_at,
             stopped_at=state.stopped_at if (state.stopped_at or ended_at) < ended_at else None,
             status=code,
-            signal=code - 128 if code - 128 in signal.valid_signals() else None,
+            signal=signal_of(code),
             out_of_memory=is_oom,
             over_limit=is_oom and "memory" in command.program.limits,
             unlogged=self._output.unlogged.decode(errors="replace"),
@@ -347,8 +330,10 @@ async def remove(engine: Engine, name: str) -> None:
         await asyncio.sleep(pause := min(2 * pause, 60))
 
 
-def _seconds(stamp: str | None) -> float:
-    return max(datetime.fromisoformat(stamp).timestamp(), 0) if stamp else 0
+def _log_unless_expected(error: BaseException) -> None:
+    """The next step meets a failing engine too, and reports it."""
+    if not isinstance(error, EngineError):
+        log.error("a container's supervisor failed", exc_info=error)
 
 
 def _size(path: str) -> int:

@@ -77,11 +77,11 @@ class Gang:
         for supervisor, session in sessions:
             assert supervisor.entry.command
             if not supervisor.entry.command.subdomain:
-                session.order(hosts="")
-            elif "hosts" in session.orders or supervisor.entry.state.started_at or (supervisor.address and not missing):
+                session.let_start("")
+            elif session.may_start or supervisor.entry.state.started_at or (supervisor.address and not missing):
                 supervisor.gang_wait = None
                 if supervisor.address:  # which it lacks after a restart of the agent, until the pods have been listed
-                    session.order(hosts=hosts)
+                    session.let_start(hosts)
             elif supervisor.gang_wait != wait:
                 supervisor.gang_wait = wait
                 supervisor.wake()

@@ -11,6 +11,7 @@ from hanse.agent.runtimes.keeper.output import Output
 from hanse.agent.runtimes.kubernetes.api import Api, ApiError, Json, pauses
 from hanse.agent.runtimes.kubernetes.transcript import Transcript
 from hanse.model import limits
+from hanse.net.background import Background
 
 _SILENCE = 300
 _TRIES = 8  # to get the end of a log from a machine that does not answer
@@ -25,6 +26,7 @@ class PodLog:
         self._command = command
         self._output = Output(command.log, limits.LOG_BYTES)
         self._transcripts: dict[str, Transcript] = {}
+        self._background = Background()
         self._followers: dict[str, asyncio.Task[None]] = {}
         self._opened: dict[str, asyncio.Event] = {}
         self._idle: dict[str, asyncio.Event] = {}  # between two streams
@@ -42,7 +44,7 @@ class PodLog:
     def follow(self, container: str) -> None:
         if container not in self._followers:
             self._opened[container], self._idle[container] = asyncio.Event(), asyncio.Event()
-            self._followers[container] = asyncio.create_task(self._follow(container))
+            self._followers[container] = self._background.spawn(self._follow(container))
 
     async def _follow(self, container: str) -> None:
         for pause in pauses():
@@ -113,6 +115,5 @@ class PodLog:
             self._output.write(f"[kubernetes] {event['type']} {event['reason']}: {event['message']}\n".encode())
 
     def close(self) -> None:
-        for follower in self._followers.values():
-            follower.cancel()
+        self._background.cancel()
         self._output.close()

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 
+from hanse.agent.contained.supervision import seconds
 from hanse.agent.runtimes.kubernetes.api import ApiError, Json
 from hanse.agent.runtimes.kubernetes.pods import PREPARE, SIDECAR
 from hanse.model.reasons import Code, Reason
@@ -12,11 +12,6 @@ _IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "RegistryUnav
 _SETUP = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady")
 _OWN_FAULT = re.compile(r"exceeds the (total )?limit|exceeded its local ephemeral storage limit")
 _MORE_RIGHTS = "give the agent's account the Role in deploy/rbac.yaml"
-
-
-def seconds(stamp: str | None) -> float:
-    """0 for none, which a container that never ran also spells as the year 1 or 1970."""
-    return max(datetime.fromisoformat(stamp).timestamp(), 0) if stamp else 0
 
 
 def of_refusal(error: ApiError, doing: str) -> Reason:

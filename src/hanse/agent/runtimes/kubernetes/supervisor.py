@@ -5,7 +5,6 @@ import json
 import logging
 import math
 import os
-import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,11 +16,12 @@ from msgspec.structs import replace
 
 from hanse.agent.contained.command import RUN, ImageCommand
 from hanse.agent.contained.journal import Entry, Journal
-from hanse.agent.contained.sidecar_server import SidecarServer, SidecarSession
+from hanse.agent.contained.sidecar_server import SidecarServer
+from hanse.agent.contained.supervision import Supervisor, seconds, signal_of
 from hanse.agent.runtimes.kubernetes import pod_status, pods
 from hanse.agent.runtimes.kubernetes.api import Api, ApiError, Json, pauses
 from hanse.agent.runtimes.kubernetes.logs import PodLog
-from hanse.agent.runtimes.kubernetes.pod_status import seconds, state_of
+from hanse.agent.runtimes.kubernetes.pod_status import state_of
 from hanse.model.reasons import Code, Reason
 
 log = logging.getLogger(__name__)
@@ -48,12 +48,11 @@ class PodContext:
     groups: set[tuple[str, str]] = field(default_factory=set)  # the attempts' own objects that are known to exist
 
 
-class PodSupervisor:
+class PodSupervisor(Supervisor):
     def __init__(self, entry: Entry, context: PodContext, is_new: bool) -> None:
-        self.entry = entry
+        super().__init__(entry, context.sidecars)
         self.name = pods.pod_name(context.defaults.agent, entry.command) if entry.command else ""
         self.pod: Json | None = None
-        self.session: SidecarSession | None = None
         self.pause: tuple[float, Reason] | None = None  # its pod is not made before then
         self.gang_wait: Reason | None = None
         self._context = context
@@ -64,16 +63,12 @@ class PodSupervisor:
         self._alone_since: float | None = None
         self._doing = ""
         self._events: dict[str, Json] = {}
-        self._woken = asyncio.Event()
         self._log: PodLog
         template = json.loads(entry.command.program.pod or "{}").get("spec", {}) if entry.command else {}
         self._mains = [each["name"] for each in template.get("containers", ())] or ["main"]
         self._logged = {*self._mains, *(each["name"] for each in template.get("initContainers", ()))}
 
     # What it is told
-
-    def wake(self) -> None:
-        self._woken.set()
 
     def saw(self, pod: Json, exists: bool) -> None:
         self.pod, self._is_gone, self._in_doubt, self._may_exist = pod, not exists, False, True
@@ -91,12 +86,9 @@ class PodSupervisor:
             del self._events[next(iter(self._events))]
         self.wake()
 
-    def stop(self, grace: float) -> None:
-        entry = self.entry
-        if entry.state.ended_at is None and (entry.grace is None or grace < entry.grace):
-            entry.grace = grace
-            self._update(stopped_at=entry.state.stopped_at or time.time())
-            self.wake()
+    def _told_to_stop(self) -> None:
+        self._update(stopped_at=self.entry.state.stopped_at or time.time())
+        self.wake()
 
     def release(self, reason: Reason) -> None:
         """The hub then stops the whole attempt."""
@@ -114,32 +106,22 @@ class PodSupervisor:
 
     # Its course
 
-    async def run(self) -> None:
-        """Until it has ended, and nothing of it is left in the cluster."""
-        command = self.entry.command
-        if command is None:
-            self._update(ended_at=self.entry.state.ended_at or time.time())
-            return
-        if self.entry.state.ended_at is None:
-            self._log = PodLog(self._api, self.name, command)
-            try:
-                if command.sidecar:
-                    self.session = self._context.sidecars.welcome(command.key, command.sidecar, self.wake)
-                    self._context.changed(self)
-                await self._supervise(command)
-            except Exception:
-                log.exception("cannot look after the pod of %s", command.key)
-                reason = Reason(Code.INTERNAL, "the agent failed on its pod", next="see the log of its site")
-                self._update(ended_at=time.time(), failure=reason)
-            finally:
-                self._log.close()
-                self._context.sidecars.dismiss(command.key)
+    async def _supervise(self, command: ImageCommand) -> None:
+        self._log = PodLog(self._api, self.name, command)
+        try:
+            if self.session:  # which its gang may now let start
+                self._context.changed(self)
+            await self._take_steps(command)
+        finally:
+            self._log.close()
+
+    async def _remove(self, command: ImageCommand) -> None:
         if self._may_exist and not self._is_gone:
             await remove(self._api, "pods", self.name, 1)
         if self._has_secret:
             await remove(self._api, "secrets", pods.secret_name(self._context.defaults.agent, command.key))
 
-    async def _supervise(self, command: ImageCommand) -> None:
+    async def _take_steps(self, command: ImageCommand) -> None:
         back_off = pauses()
         while self.entry.state.ended_at is None:
             self._woken.clear()
@@ -240,7 +222,7 @@ class PodSupervisor:
         is_dead = self._is_gone or pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
         if not by_itself and (entry.grace is not None or entry.state.evicted):
-            return await self._see_off(pod, culprit, is_dead or all(endings))
+            return await self._wind_down(pod, culprit, is_dead or all(endings))
         if all(endings) and not owes_files:
             problem = self.session.verdict if self.session and culprit is None else ""
             failure = Reason(Code.OUTPUT, problem) if problem else pod_status.failure(pod, culprit)
@@ -259,7 +241,7 @@ class PodSupervisor:
     async def _collect(self, pod: Json, status: Json) -> float | None:
         """Outputs may take any time to arrive, as long as the sidecar is connected."""
         assert self.session
-        self.session.order(finish=list(self.session.spec.tables.outputs))
+        self.session.ask_for_outputs()
         now = time.monotonic()
         self._alone_since = None if self.session.tasks else self._alone_since or now
         if self._alone_since is None or now - self._alone_since < _SIDECAR_RETURNS_WITHIN:
@@ -294,7 +276,7 @@ class PodSupervisor:
         self._update(held=reason or Reason(Code.STARTING, f"it waits for pod {self.name} to {doing}"))
         return wait
 
-    async def _see_off(self, pod: Json, culprit: Json | None, has_ended: bool) -> float | None:
+    async def _wind_down(self, pod: Json, culprit: Json | None, has_ended: bool) -> float | None:
         """It was told to stop, or is being taken away."""
         deadline = seconds(pod["metadata"].get("deletionTimestamp"))
         left = deadline + _GIVEN_UP_AFTER - time.time() if deadline else None
@@ -329,7 +311,7 @@ class PodSupervisor:
                 Path(self.entry.command.last_words).write_text(ended["message"])
                 os.utime(self.entry.command.last_words, (at, at))
         code = ended.get("exitCode")
-        killed = code - 128 if code is not None and code - 128 in signal.valid_signals() else None
+        killed = signal_of(code)
         code = None if failure and not code else code
         self._update(ended_at=at, status=code, signal=killed, failure=failure, unlogged=self._log.unlogged)
 
