@@ -16,35 +16,46 @@ from hanse.model.resources import CPU, MEMORY
 _SEE_DOCTOR = "see `hanse doctor` on that node"
 
 
-def trusts_its_network(program: Program) -> bool:
+def _trusts_its_network(program: Program) -> bool:
     """SecretFlow listens on every interface, and unpickles what any caller sends."""
     words = " ".join((*program.command, *program.args))
     return "secretflow.kuscia" in words or program.image.rpartition("/")[2].startswith(("secretflow", "sf-dev"))
 
 
+def _trusting_images(work: Work, domain: str) -> list[str]:
+    programs = (party.program for party in work.task.parties if party.domain == domain)
+    return [program.image for program in programs if _trusts_its_network(program)]
+
+
+def wants_isolation(work: Work, domain: str, policy: Confinement) -> bool:
+    is_joint = work.initiator != domain or work.task.domains != (domain,)
+    return policy.jobs == "all" or (policy.jobs == "joint" and (is_joint or bool(_trusting_images(work, domain))))
+
+
+def allow_unisolated(work: Work, domain: str, policy: Confinement, why_not: str, remedy: str) -> None:
+    """Raises Refusal if it is unsafe on the host's network, and the policy has not consented to that."""
+    for image in _trusting_images(work, domain):
+        if not {image, untagged(image)} & set(policy.unisolated):
+            raise Refusal(
+                Code.NOT_ALLOWED,
+                f"SecretFlow runs code for anyone who reaches its ports, and {domain} {why_not}",
+                f'{remedy}, or consent by listing "{image}" under sandbox.unisolated in the policy',
+            )
+
+
 def is_sandboxed(work: Work, domain: str, policy: Confinement) -> bool:
     """Raises Refusal if the attempt may not run with what this host can do."""
-    parties = [party for party in work.task.parties if party.domain == domain]
     if "limits" in policy.require and (problem := cgroups.find().problem):
         raise Refusal(
             Code.NOT_ALLOWED, f"{domain} requires limits, which its node cannot enforce: {problem}", _SEE_DOCTOR
         )
-    trusting = [party.program for party in parties if trusts_its_network(party.program)]
-    is_joint = work.initiator != domain or work.task.domains != (domain,)
-    if policy.jobs == "all" or (policy.jobs == "joint" and (is_joint or trusting)):
-        if not (problem := host.bubblewrap().problem):
-            return True
-        if "sandbox" in policy.require:
-            raise Refusal(Code.NOT_ALLOWED, f"{domain} requires a sandbox, but {problem}", _SEE_DOCTOR)
-    else:
+    if not wants_isolation(work, domain, policy):
         problem = "its policy turns the sandbox off"
-    for program in trusting:
-        if not {program.image, untagged(program.image)} & set(policy.unisolated):
-            raise Refusal(
-                Code.NOT_ALLOWED,
-                f"SecretFlow runs code for anyone who reaches its ports, and {domain} cannot isolate it: {problem}",
-                f'use the sandbox, or consent by listing "{program.image}" under sandbox.unisolated in the policy',
-            )
+    elif not (problem := host.bubblewrap().problem):
+        return True
+    elif "sandbox" in policy.require:
+        raise Refusal(Code.NOT_ALLOWED, f"{domain} requires a sandbox, but {problem}", _SEE_DOCTOR)
+    allow_unisolated(work, domain, policy, f"cannot isolate it: {problem}", "use the sandbox")
     return False
 
 

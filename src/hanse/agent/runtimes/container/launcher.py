@@ -20,10 +20,9 @@ from hanse.agent.contained.command import (
     SidecarSpec,
     tables_inside,
 )
-from hanse.agent.images import untagged
 from hanse.agent.launch import Expander, Supplies
 from hanse.agent.refusals import Refusal
-from hanse.agent.sandbox.policy import trusts_its_network
+from hanse.agent.sandbox.policy import allow_unisolated, wants_isolation
 from hanse.agent.staging import MANIFEST, has_tables
 from hanse.model.apps import Program, Scope
 from hanse.model.orders import Start, Work, job_of
@@ -65,8 +64,10 @@ class ContainerLauncher(ImageLauncher):
         (folder / "work").mkdir(parents=True, exist_ok=True)
         Path(command.last_words).touch()
         mounts = [Mount(JOB, self._folders.shared(job_of(command.key))), Mount(LAST_WORDS, command.last_words)]
-        if program.host_dir or program.working_dir == WORK:
-            mounts.append(Mount(program.working_dir, program.host_dir or str(folder / "work")))
+        if program.host_dir:
+            mounts.append(Mount(program.host_dir, self._host_folder(work, program.host_dir)))
+        elif program.working_dir == WORK:
+            mounts.append(Mount(WORK, str(folder / "work")))
         files = dict(command.files)
         if has_tables(work.task):
             tables = tables_inside(staged := self._folders.tables(work.attempt))
@@ -107,19 +108,25 @@ class ContainerLauncher(ImageLauncher):
     def has_own_network(self, work: Work) -> bool:
         """By the rules of the process runtime's sandbox. Raises Refusal."""
         domain, policy = self._node.domain, self._authority.confinement
-        programs = (party.program for party in work.task.parties if party.domain == domain)
-        trusting = [program.image for program in programs if trusts_its_network(program)]
-        is_joint = work.initiator != domain or work.task.domains != (domain,)
-        is_wanted = policy.jobs == "all" or (policy.jobs == "joint" and (is_joint or bool(trusting)))
+        is_wanted = wants_isolation(work, domain, policy)
         if is_wanted and "sandbox" in policy.require:
             self._require_own_image(f"{domain} requires a network of its own for it, which takes a sidecar")
         if is_wanted and self._own_image:
             return True
-        for image in trusting:
-            if not {image, untagged(image)} & set(policy.unisolated):
-                raise Refusal(
-                    Code.NOT_ALLOWED,
-                    f"SecretFlow runs code for anyone who reaches its ports, and {domain} does not isolate it",
-                    f'give the node image=NAME, or consent by listing "{image}" under sandbox.unisolated in the policy',
-                )
+        allow_unisolated(work, domain, policy, "does not isolate it", "give the node image=NAME")
         return False
+
+    def _host_folder(self, work: Work, named: str) -> str:
+        """Whoever submits the job names it, so where a sandbox is wanted the policy must show it. Raises Refusal."""
+        policy = self._authority.confinement
+        if not wants_isolation(work, self._node.domain, policy):
+            return named
+        folder, home = Path(named).resolve(), self._folders.home.resolve()
+        if folder.is_relative_to(home) or home.is_relative_to(folder):
+            problem, remedy = "which overlaps the home of its site", "or name another"
+        elif not any(folder.is_relative_to(Path(shown).resolve()) for shown in policy.writable):
+            problem, remedy = "which the policy does not show", "or list it under sandbox.writable in the policy"
+        else:
+            return str(folder)
+        message = f'it is to run in the folder "{named}", {problem}'
+        raise Refusal(Code.START_FAILED, message, f'pass --folder "" to run in a new one, {remedy}')
