@@ -4,13 +4,14 @@ import msgspec
 from msgspec.structs import replace
 
 from hanse.api.command import Command, submission
+from hanse.dialects.kuscia.contract import KUSCIA_CONTRACT
 from hanse.model import limits
 from hanse.model.apps import AppRef
 from hanse.model.calls import SubmitJob
 from hanse.model.checks import at_most
 from hanse.model.errors import HanseError, invalid
 from hanse.model.graphs import Graph, Step
-from hanse.model.jobs import Contract, Input, JobSpec, Output, Party, Task
+from hanse.model.jobs import Input, JobSpec, Output, Party, Task
 from hanse.model.names import DEFAULT, check_loose_name, check_name
 from hanse.model.resources import CPU, MEMORY, parse_duration, parse_quantity
 
@@ -81,7 +82,7 @@ def _of_app(step: Step, domain: str) -> Task:
         for owner, _, role in (text.partition("/") for text in step.parties or [domain])
     )
     config = step.config if isinstance(step.config, str) else msgspec.json.encode(step.config).decode()
-    return Task(step.name, parties, config=config, contracts=(Contract("kuscia"),))
+    return Task(step.name, parties, config=config, contracts=(KUSCIA_CONTRACT,))
 
 
 def _table(text: str, default: str, domains: tuple[str, ...]) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hanse.api.refusals import answer_or_refuse
 from hanse.api.server import serve
+from hanse.dialects.kuscia.endpoints import SOURCE_HEADER
 from hanse.site.ingress.proxy import Proxy
 
 
@@ -27,7 +28,7 @@ class Ports(NamedTuple):
 
     async def _share(self, own: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         """Kuscia's tutorials call one address in each domain's container, and name that domain in a header."""
-        source = dict(scope["headers"]).get(b"kuscia-source", b"").decode("latin-1")
+        source = dict(scope["headers"]).get(SOURCE_HEADER, b"").decode("latin-1")
         if scope["type"] != "http" or source not in self.neighbours:
             await own(scope, receive, send)
             return

@@ -19,6 +19,7 @@ from hanse.agent.refusals import Refusal
 from hanse.agent.runtimes.runtime import Command
 from hanse.agent.staging import MANIFEST, has_tables
 from hanse.dialects import contracts
+from hanse.dialects.kuscia.contract import has_kuscia_contract
 from hanse.model.apps import Program
 from hanse.model.nodes import Node, Placement
 from hanse.model.orders import Start, Work
@@ -223,8 +224,7 @@ class ImageLauncher(Launcher, ABC):
         return ("0.0.0.0", "::") if ":" in self._node.host else ("0.0.0.0",)
 
     def _named_exits(self, work: Work) -> list[Exit]:
-        is_kuscia = any(contract.name == "kuscia" for contract in work.task.contracts)
-        return [Exit("127.0.0.2", 80, 0, names=REPORTER)] * is_kuscia
+        return [Exit("127.0.0.2", 80, 0, names=REPORTER)] if has_kuscia_contract(work.task) else []
 
     def _inside(self, work: Work, start: Start, key: str, ports: dict[str, int]) -> dict[str, str]:
         env = self._variables(work, start, key, ports)

@@ -19,6 +19,7 @@ from hanse.agent.folders import Folders, remove
 from hanse.agent.launch import Supplies
 from hanse.agent.ports import Ports, listen
 from hanse.agent.runtimes.runtime import Service
+from hanse.dialects.kuscia.contract import has_kuscia_contract
 from hanse.model.apps import BUILT_IN
 from hanse.model.briefings import Briefing
 from hanse.model.jobs import Party
@@ -59,8 +60,7 @@ class MeshContext:
 
 def is_wanted(work: Work, domain: str) -> bool:
     """The built-in apps are known to ask for none of it."""
-    is_promised = any(contract.name.startswith("kuscia") for contract in work.task.contracts)
-    return is_promised and any(not p.app or p.app.owner != BUILT_IN for p in _own(work, domain))
+    return has_kuscia_contract(work.task) and any(not p.app or p.app.owner != BUILT_IN for p in _own(work, domain))
 
 
 def _own(work: Work, domain: str) -> list[Party]:

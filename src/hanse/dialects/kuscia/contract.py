@@ -13,6 +13,7 @@ from hanse.model.jobs import Contract, Party, Task
 from hanse.model.wiring import Setup, Wiring
 
 NAME = "kuscia"
+KUSCIA_CONTRACT = Contract(NAME)
 SERVING = "serving"  # the option that holds a service's name
 
 # What an app calls its id, its config and the list of parties.
@@ -32,7 +33,7 @@ def has_kuscia_contract(task: Task) -> bool:
 
 def with_kuscia_contract(task: Task) -> Task:
     """Every task that runs an app needs it, since this is what fills in the app's config templates."""
-    return task if has_kuscia_contract(task) else replace(task, contracts=(*task.contracts, Contract(NAME)))
+    return task if has_kuscia_contract(task) else replace(task, contracts=(*task.contracts, KUSCIA_CONTRACT))
 
 
 def set_up(wiring: Wiring, options: Mapping[str, str]) -> Setup:

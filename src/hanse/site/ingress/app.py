@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hanse.api.refusals import answer_or_refuse
 from hanse.api.requests import read_body
 from hanse.api.tokens import no_token, serve_while_valid, token_in
+from hanse.dialects.kuscia.endpoints import SOURCE_HEADER
 from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.people import Role
@@ -25,7 +26,6 @@ from hanse.site.people.session import Session
 CALLER = "hanse.caller"  # the key in the ASGI scope; None for a request from a partner
 ANYONE = "@ingress"  # the person, where the ingress asks for no token
 _HOST = re.compile(r"([a-z0-9][-a-z0-9]{0,252})\.([-a-z0-9.]{1,63}?)\.svc(\.cluster\.local)?\.?(:\d{1,5})?")
-_SOURCE = b"kuscia-source"
 _PARTNER_SECONDS = 300
 
 
@@ -160,4 +160,4 @@ class Ingress:
 
 
 def _from(domain: str, headers: Headers) -> Headers:
-    return [*(pair for pair in headers if pair[0] != _SOURCE), (_SOURCE, domain.encode())]
+    return [*(pair for pair in headers if pair[0] != SOURCE_HEADER), (SOURCE_HEADER, domain.encode())]

@@ -5,13 +5,13 @@ from msgspec.structs import replace
 from hanse.dialects.fields import INT32, Fields
 from hanse.dialects.kinds import Json, Manifest, present
 from hanse.dialects.kubernetes.containers import read_resources
-from hanse.dialects.kuscia import contract
+from hanse.dialects.kuscia.contract import KUSCIA_CONTRACT
 from hanse.dialects.kuscia.secretflow import app_for, declare_tables
 from hanse.dialects.kuscia.status import note, status_detail
 from hanse.model import limits
 from hanse.model.apps import AppRef
 from hanse.model.calls import JobDetail
-from hanse.model.jobs import Contract, JobSpec, Party, Task
+from hanse.model.jobs import JobSpec, Party, Task
 from hanse.model.names import DEFAULT
 from hanse.model.resources import Resources
 
@@ -84,7 +84,7 @@ def _task(fields: Fields) -> Task:
         public_id=fields.text("taskID"),
         after=tuple(dict.fromkeys(fields.texts("dependencies"))),
         config=fields.text("taskInputConfig"),
-        contracts=(Contract(contract.NAME),),
+        contracts=(KUSCIA_CONTRACT,),
         priority=fields.integer("priority", 0, least=-INT32 - 1),
         tolerable=fields.flag("tolerable"),
     )
