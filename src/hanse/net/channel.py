@@ -66,7 +66,7 @@ def _answers(call: Any) -> msgspec.msgpack.Decoder[Any]:
 
 class Channel:
     def __init__(self, stream: SecureStream, silence: float = 30, url: str = "") -> None:
-        """The link counts as cut after `silence` seconds without a word from the peer."""
+        """The link counts as cut after `silence` seconds without a word from the far end."""
         self.peer = stream.peer
         self.membership = stream.membership
         self.url = url  # of the server, at the end that dialled
@@ -89,7 +89,7 @@ class Channel:
         self._post(message)
 
     async def call(self, call: Call[R]) -> R:
-        """Raises HanseError: the peer's refusal, or UNAVAILABLE if the link closes first."""
+        """Raises HanseError: the far end's refusal, or UNAVAILABLE if the link closes first."""
         if self._closed.is_set():
             raise self._gone()
         try:
@@ -144,7 +144,7 @@ class Channel:
                 await self._stream.send(_encode(batch))
 
     async def _watch(self) -> None:
-        # Counts turns, not seconds: a pause of this process must not condemn the peer.
+        # Counts turns, not seconds: a pause of this process must not condemn the far end.
         quiet = 0
         while quiet < 3:
             await asyncio.sleep(self._silence / 3)

@@ -22,7 +22,7 @@ from hanse.net.proxies import proxy_for, without_password
 
 REVOKED = "this key was revoked"
 MESSAGE_BYTES = 64 * 2**20
-_STRANGER_BYTES = 64 * 2**10  # the longest message from a peer without a certificate
+_STRANGER_BYTES = 64 * 2**10  # the longest message from a far end without a certificate
 _FRAME_BYTES = 256 * 2**10
 _HANDSHAKE_SECONDS = 20
 _REFUSED = 1008  # the code with which a WebSocket is closed on a caller that is not welcome
@@ -102,7 +102,7 @@ class SecureStream:
         self.membership = ""  # of an agent that joined its site; see Root.certify
 
     async def send(self, message: bytes) -> None:
-        """Waits while the peer is not reading."""
+        """Waits while the far end is not reading."""
         framed = memoryview(len(message).to_bytes(4, "big") + message)
         async with self._sending:
             try:
@@ -113,14 +113,14 @@ class SecureStream:
                 raise _broken(error) from error
 
     async def finish(self) -> None:
-        """Ends this direction; the peer's `receive` then gives b"". The other direction stays open."""
+        """Ends this direction; the far end's `receive` then gives b"". The other direction stays open."""
         await self.send(b"")
 
     async def receive(self) -> bytes:
         await self._fill(4)
         end = 4 + int.from_bytes(self._plain[:4], "big")
         if end > 4 + (MESSAGE_BYTES if self.peer.domain else _STRANGER_BYTES):
-            raise Broken(f"the peer announced a message of {end - 4} bytes, which is over the limit")
+            raise Broken(f"the far end announced a message of {end - 4} bytes, which is over the limit")
         await self._fill(end)
         message = bytes(memoryview(self._plain)[4:end])
         del self._plain[:end]
@@ -170,7 +170,7 @@ class SecureStream:
             except ssl.SSLWantReadError:
                 pass
             finally:
-                if self._outgoing.pending:  # also an alert, which tells the peer why
+                if self._outgoing.pending:  # also an alert, which tells the far end why
                     await self._wire.send(self._outgoing.read())
             self._incoming.write(await self._wire.receive())
 
@@ -179,10 +179,10 @@ class SecureStream:
         try:
             theirs = msgspec.json.decode(await self.receive(), type=_Greeting)
         except msgspec.DecodeError as error:
-            raise Broken("the peer did not say which version of hanse it runs") from error
+            raise Broken("the far end did not say which version of hanse it runs") from error
         if theirs.protocol < _OLDEST_PROTOCOL or theirs.oldest > _PROTOCOL:
             raise Broken(
-                f"the peer runs hanse {theirs.release[:20]} (protocol {theirs.protocol}), "
+                f"the far end runs hanse {theirs.release[:20]} (protocol {theirs.protocol}), "
                 f"which does not work with {__version__} (protocol {_PROTOCOL})"
             )
 
@@ -190,16 +190,16 @@ class SecureStream:
 Refusing = Callable[[SecureStream], Awaitable[None]]
 
 _TLS_FAULTS = {
-    "TLSV1_ALERT_UNKNOWN_CA": "the peer knows this domain by another key",
-    "TLSV1_ALERT_DECRYPT_ERROR": "the peer knows this domain by another key",
-    "SSLV3_ALERT_CERTIFICATE_EXPIRED": "by the peer's clock, this side's certificate has expired",
+    "TLSV1_ALERT_UNKNOWN_CA": "the far end knows this domain by another key",
+    "TLSV1_ALERT_DECRYPT_ERROR": "the far end knows this domain by another key",
+    "SSLV3_ALERT_CERTIFICATE_EXPIRED": "by the far end's clock, this side's certificate has expired",
     "WRONG_VERSION_NUMBER": "the address says https, and the server speaks plain HTTP",
 }
 
 
 @cache
 def carrier_context() -> ssl.SSLContext:
-    """For wss. It checks no certificate: the TLS inside proves the peer, whichever proxies end this one."""
+    """For wss. It checks no certificate: the TLS inside proves the far end, whichever proxies end this one."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE
@@ -209,8 +209,8 @@ def carrier_context() -> ssl.SSLContext:
 def _broken(error: BaseException) -> Broken:
     if isinstance(error, ssl.SSLCertVerificationError):
         if error.verify_code in (9, 10):  # not yet valid, expired
-            return Broken(f"the peer's {error.verify_message}, or one of the two clocks is wrong")
-        return Broken(f"the peer's certificate is not from the expected root ({error.verify_message})")
+            return Broken(f"the far end's {error.verify_message}, or one of the two clocks is wrong")
+        return Broken(f"the far end's certificate is not from the expected root ({error.verify_message})")
     if isinstance(error, ssl.SSLError):
         meaning = _TLS_FAULTS.get(error.reason or "")
         return Broken(f"TLS failed ({error.reason})" + (f": {meaning}" if meaning else ""))
@@ -219,7 +219,7 @@ def _broken(error: BaseException) -> Broken:
     if isinstance(error, InvalidStatus):
         return Broken(f"the server answered with HTTP status {error.response.status_code} instead of a WebSocket")
     if isinstance(error, TimeoutError):
-        return Broken("the peer did not answer in time")
+        return Broken("the far end did not answer in time")
     if isinstance(error, ConnectionClosed | ConnectionResetError):
         return Broken("the other end went away")
     return Broken(str(error) or "the connection was closed")
@@ -244,7 +244,7 @@ async def dial(url: str) -> Wire:
             ssl=carrier_context() if url.startswith("wss:") else None,
             compression=None,
             proxy=proxy,
-            ping_interval=None,  # a peer that is slow to read would fail them
+            ping_interval=None,  # a far end that is slow to read would fail them
             open_timeout=_HANDSHAKE_SECONDS,
             close_timeout=2,
             max_size=2 * _FRAME_BYTES,
@@ -282,7 +282,7 @@ async def secure(wire: Wire, identity: Identity, root: str | None, *, server: bo
 
 
 async def connect(url: str, identity: Identity, root: str) -> SecureStream:
-    """Dials `url`, where the peer must hold a certificate from `root`. Raises Broken."""
+    """Dials `url`, where the far end must hold a certificate from `root`. Raises Broken."""
     return await secure(await dial(url), identity, root, server=False)
 
 
@@ -292,7 +292,7 @@ async def accept(
     root: str | None,
     is_revoked: Callable[[SecureStream], bool] = lambda stream: False,
 ) -> SecureStream:
-    """Accepts a WebSocket whose peer must hold a certificate from `root`, if one is given. Raises Broken."""
+    """Accepts a WebSocket whose far end must hold a certificate from `root`, if one is given. Raises Broken."""
 
     async def refusing(stream: SecureStream) -> None:
         if is_revoked(stream):
