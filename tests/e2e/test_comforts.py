@@ -66,6 +66,7 @@ def test_bash_completes_commands_kinds_options_and_names(cluster):
 
     assert offered("hanse app") == ["apply", "approve"]
     assert offered("hanse get no") == ["nodes"]
+    assert until(lambda: offered("hanse drain n")) == ["node-1"]
     assert offered("hanse get jobs --wa") == ["--watch"]
     for line in ("hanse why completed", "hanse delete job completed"):
         assert until(lambda line=line: offered(line)) == [name]  # a slow server offers nothing

@@ -4,13 +4,17 @@ import os
 import signal
 import sys
 from importlib import import_module
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from hanse import __version__
+from hanse.cli.groups import Group
 from hanse.cli.options import COMPLETING, place_options
 from hanse.model.errors import HanseError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # Section -> command -> its module and summary. The summaries are here so that `--help` imports no command.
 COMMANDS = {
@@ -26,7 +30,7 @@ COMMANDS = {
         "peer": ("peer", "Peer this hub with other organisations' hubs."),
         "node": ("node", "Let further machines join a site, and revoke them."),
         "doctor": ("doctor", "Check this machine, and each hop to the hub and to partners."),
-        "backup": ("backup", "Write a hub or a site to one file, while it runs."),
+        "backup": ("backup", "Write a hub or a site to one file, even while it runs."),
         "restore": ("backup", "Make a new home folder from a backup."),
     },
     "Submit": {
@@ -61,7 +65,7 @@ COMMANDS = {
         "audit": ("audit", "Show and verify who approved, ran and read what."),
     },
     "Data and tools": {
-        "data": ("data", "Add, show and delete tables."),
+        "data": ("data", "Add, show, list and delete tables."),
         "source": ("source", "Connect folders, S3 buckets and databases."),
         "partner": ("partner", "Confirm other domains' keys, and set and check routes."),
         "engine": ("engine", "Install and list PSI engines."),
@@ -75,7 +79,7 @@ COMMANDS = {
 _ALL = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
 
 
-class _LazyGroup(click.Group):
+class _LazyGroup(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_ALL)
 
@@ -85,15 +89,14 @@ class _LazyGroup(click.Group):
         command: click.Command = getattr(import_module(f"hanse.cli.commands.{_ALL[cmd_name][0]}"), cmd_name)
         return command
 
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in _ALL and not ctx.resilient_parsing:
-            from difflib import get_close_matches
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem[str]]":
+        """A group's own would import every command for its summary."""
+        from click.shell_completion import CompletionItem
 
-            close = get_close_matches(args[0], _ALL, n=1)
-            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
-        return super().resolve_command(ctx, args)
+        named = [
+            CompletionItem(name, help=summary) for name, (_, summary) in _ALL.items() if name.startswith(incomplete)
+        ]
+        return named + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _ALL))
@@ -106,7 +109,7 @@ class _LazyGroup(click.Group):
 @place_options
 @click.version_option(__version__, message="hanse %(version)s")
 def hanse() -> None:
-    """Batch jobs and private set intersection across organisations that cannot pool their data."""
+    """Batch jobs, private set intersection and joint SQL across organisations that cannot pool their data."""
 
 
 def main() -> NoReturn:
@@ -153,6 +156,7 @@ def _dispatch() -> None:
     if asked := os.environ.get(COMPLETING):
         from click.shell_completion import shell_complete
 
+        import_module("hanse.cli.shells")  # which registers its own in place of click's
         sys.exit(shell_complete(hanse, {}, "hanse", COMPLETING, asked))
     # Not `hanse.main`, which turns a closed pipe into status 1, the status of a failed job.
     with hanse.make_context("hanse", sys.argv[1:]) as context:

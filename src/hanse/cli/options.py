@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hanse.home.contexts import Context
 
 COMPLETING = "_HANSE_COMPLETE"  # the variable through which a shell asks what may follow
+PATH = click.Path(readable=False)  # it checks nothing, and has shells complete the names of files
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -25,8 +26,13 @@ def _remember(context: click.Context, option: click.Parameter, value: str | None
 
 def home_option(command: F) -> F:
     """Read it with `chosen_home`."""
-    text = "The folder of hanse up.  [default: $HANSE_HOME, else ~/.hanse]"
-    return click.option("--home", metavar="DIR", expose_value=False, callback=_remember, help=text)(command)
+    text = "The home folder.  [default: $HANSE_HOME, else ~/.hanse]"
+    return click.option("--home", metavar="DIR", type=PATH, expose_value=False, callback=_remember, help=text)(command)
+
+
+namespace_option = click.option(
+    "-n", "--namespace", metavar="NAME", expose_value=False, callback=_remember, help="In place of NAMESPACE/JOB."
+)
 
 
 def _seconds(context: click.Context, option: click.Parameter, value: str) -> float:
@@ -59,7 +65,7 @@ def timing_options(command: F) -> F:
 
 def place_options(command: F) -> F:
     """`--home`, `--context` and `--domain`, for a command or a group."""
-    text = "Use this context.  [default: see hanse context]"
+    text = "A home that `hanse context add` has named."
     context = click.option("--context", metavar="NAME", expose_value=False, callback=_remember, help=text)
     text = "Act as this domain.  [default: the first]"
     domain = click.option("--domain", metavar="NAME", expose_value=False, callback=_remember, help=text)
@@ -88,6 +94,10 @@ def chosen_home() -> "Path":
 
 def chosen_domain() -> str | None:
     return click.get_current_context().meta.get("hanse.domain") or _chosen_context().domain
+
+
+def chosen_namespace() -> str | None:
+    return click.get_current_context().meta.get("hanse.namespace")
 
 
 def chosen_client() -> "Client":

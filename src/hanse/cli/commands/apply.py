@@ -10,7 +10,7 @@ import msgspec
 
 from hanse.cli.client.http import Client, Endpoints, Refused
 from hanse.cli.display.terminal import complain, plain, warn
-from hanse.cli.options import chosen_domain, chosen_home, place_options
+from hanse.cli.options import PATH, chosen_domain, chosen_home, place_options
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.limits import BODY_BYTES
 from hanse.model.nodes import RUNTIME_LABEL
@@ -51,11 +51,12 @@ class _Nodes(msgspec.Struct, frozen=True):
     "--file",
     "paths",
     metavar="PATH",
+    type=PATH,
     multiple=True,
     required=True,
-    help="A YAML or JSON file, a folder of them, or - for standard input.",
+    help="A YAML or JSON file, a folder of them, or - for standard input. Repeatable.",
 )
-@click.argument("more", metavar="[PATH]...", nargs=-1)  # what the shell makes of `-f *.yaml`
+@click.argument("more", metavar="[PATH]...", type=PATH, nargs=-1)  # what the shell makes of `-f *.yaml`
 @click.option("--dry-run", is_flag=True, help="Only check the files. This needs no hub.")
 @click.option("--pods", is_flag=True, help="With --dry-run: check them for a domain that has a Kubernetes node.")
 @place_options

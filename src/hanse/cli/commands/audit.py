@@ -6,6 +6,7 @@ import click
 
 from hanse.cli.display.output import output_option, print_list
 from hanse.cli.display.terminal import local_time
+from hanse.cli.groups import Group
 from hanse.cli.options import chosen_client, place_options
 from hanse.model.audit import AuditPage, Entry, Verification
 from hanse.model.errors import invalid
@@ -13,8 +14,15 @@ from hanse.model.errors import invalid
 _PAGE = 1000
 
 
-@click.group(invoke_without_command=True)
-@click.option("-n", "--last", type=click.IntRange(0), default=50, metavar="N", help="0 for all.  [default: 50]")
+@click.group(cls=Group, invoke_without_command=True)
+@click.option(
+    "-n",
+    "--last",
+    type=click.IntRange(0),
+    default=50,
+    metavar="N",
+    help="How many of the newest entries; 0 for all.  [default: 50]",
+)
 @click.option("--who", metavar="NAME", help="Only this person's.")
 @click.option("--action", metavar="ACTION", help="Such as table.read, or table for all of its kind.")
 @click.option("--subject", metavar="NAME", help="Only about this job, table or other thing.")

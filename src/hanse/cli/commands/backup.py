@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from hanse.cli.commands.hub import store_option
 from hanse.cli.display.terminal import tell, warn
 from hanse.cli.options import chosen_home, home_option
+from hanse.cli.servers.foreground import store_option
 from hanse.home.layout import server_of, start_command
 from hanse.home.server_files import HubFile
 from hanse.model.resources import MEMORY, describe_amount

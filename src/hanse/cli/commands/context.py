@@ -1,11 +1,14 @@
 """`hanse context`."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import click
 
-from hanse.cli.display.terminal import print_table, tell, warn
+from hanse.cli.display.output import output_option, print_list
+from hanse.cli.display.terminal import warn
+from hanse.cli.groups import Group
 from hanse.home.client_file import CLIENT_FILE, ClientFile
 from hanse.home.contexts import Context, Contexts, config_dir
 from hanse.home.layout import home_dir
@@ -13,7 +16,7 @@ from hanse.model.errors import HanseError, Problem
 from hanse.model.names import check_name
 
 
-@click.group()
+@click.group(cls=Group)
 def context() -> None:
     """Name the hubs and sites that you reach, and switch between them."""
 
@@ -54,14 +57,19 @@ def use(name: str | None) -> None:
 
 
 @context.command("list")
-def list_() -> None:
+@output_option
+def list_(output: str | None) -> None:
     """List the contexts."""
     contexts = Contexts.read()
-    if not contexts.contexts:
-        tell("no contexts")
-        return
-    rows = ([name, "yes" * (name == contexts.current), c.domain or "", c.home] for name, c in contexts.contexts.items())
-    print_table(["NAME", "CURRENT", "DOMAIN", "HOME"], rows)
+    listed = [
+        {"name": name, "current": name == contexts.current, "domain": each.domain, "home": each.home}
+        for name, each in contexts.contexts.items()
+    ]
+    print_list(output, listed, ["NAME", "CURRENT", "DOMAIN", "HOME"], _row, "no contexts")
+
+
+def _row(listed: Mapping[str, object]) -> list[object]:
+    return [listed["name"], "yes" if listed["current"] else "", listed["domain"] or "", listed["home"]]
 
 
 @context.command()

@@ -2,7 +2,9 @@
 
 import codecs
 import re
+import shlex
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,13 +13,15 @@ from hanse.cli.client.http import Client
 from hanse.cli.client.tables import add_table, download_table, register_table, table_path
 from hanse.cli.display.output import output_option, print_for_programs, print_list
 from hanse.cli.display.terminal import plain, warn
-from hanse.cli.options import pass_client, place_options
+from hanse.cli.groups import Group
+from hanse.cli.names import names_of
+from hanse.cli.options import PATH, pass_client, place_options
 from hanse.model.tables import TableView
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", " ": "space", "none": "none"}
 
 
-@click.group()
+@click.group(cls=Group)
 @place_options
 def data() -> None:
     """Add, show, list and delete a domain's tables."""
@@ -25,14 +29,14 @@ def data() -> None:
 
 @data.command("add")
 @click.argument("name")
-@click.argument("file", required=False)
+@click.argument("file", type=PATH, required=False)
 @click.option("--source", metavar="NAME", help="Keep it in this source.  [default: the domain's data folder]")
 @click.option("--uri", metavar="PATH", help="Its path, or table name, in the source.")
 @click.option("--replace", is_flag=True, help="Replace a table of this name.")
-@click.option("--format", type=click.Choice(["csv", "parquet", "orc", "xlsx"]))
+@click.option("--format", type=click.Choice(["csv", "parquet", "orc", "xlsx"]), help="What kind of file it is.")
 @click.option("--encoding", metavar="NAME", help="Such as utf-8, gb18030 or windows-1252.")
 @click.option("--separator", metavar="TEXT", help="Such as ';', tab, space or none.")
-@click.option("--quoting", type=click.Choice(["double", "single", "backslash", "none"]))
+@click.option("--quoting", type=click.Choice(["double", "single", "backslash", "none"]), help="How cells are quoted.")
 @click.option("--header-line", type=click.IntRange(0), metavar="N", help="Counted from 1; 0 if there is no header.")
 @click.option("--short-rows", is_flag=True, help="Fill rows that end early with nulls.")
 @click.option("--sheet", metavar="NAME", help="Which sheet of a workbook.")
@@ -45,11 +49,15 @@ def add_data(client: Client, name: str, file: str | None, output: str | None, **
     detected; the options override that. Without FILE, --uri names a table that is already in a source.
     """
     if file is not None:
+        if file != "-" and not Path(file).expanduser().exists() and Path(name).is_file():
+            raise click.UsageError(f"The table's name comes first: hanse data add {shlex.join([file, name])}")
         added = add_table(client, name, file, **options)
     elif options["uri"]:
         added = register_table(client, name, **options)
     else:
-        raise click.UsageError("Give a FILE to copy in, or --uri for a table that is already in a source.")
+        raise click.UsageError(
+            "Give the table's NAME and a FILE to copy in, or --uri for a table that is already in a source."
+        )
     if output:
         print_for_programs(output, added)
         return
@@ -76,7 +84,7 @@ def add_data(client: Client, name: str, file: str | None, output: str | None, **
 
 
 @data.command("show")
-@click.argument("name")
+@click.argument("name", shell_complete=names_of("tables"))
 @pass_client
 def show_data(client: Client, name: str) -> None:
     """Print a table as UTF-8 CSV."""
@@ -104,9 +112,9 @@ def _row(table: TableView) -> list[object]:
 
 
 @data.command("delete")
-@click.argument("name")
+@click.argument("name", shell_complete=names_of("tables"))
 @pass_client
 def delete_data(client: Client, name: str) -> None:
-    """Remove a table. Content that hanse did not put into its source stays there."""
+    """Delete a table. Content that hanse did not put into its source stays there."""
     removed = client.call("DELETE", table_path(name), dict[str, Any], timeout=None)["content_removed"]
     click.echo(f"deleted table {name}" + ("" if removed else "; its content stays in its source"))

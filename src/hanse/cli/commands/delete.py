@@ -8,8 +8,8 @@ from hanse.cli.client.following import settle, settle_deadline
 from hanse.cli.client.http import Client, locate_node
 from hanse.cli.client.remote_job import RemoteJob
 from hanse.cli.commands import kuscia_kinds
-from hanse.cli.commands.completion import complete_kind, complete_name
-from hanse.cli.commands.kinds import NAMESPACED, in_namespace, kind_named, namespace_named, plural
+from hanse.cli.kinds import NAMESPACED, in_namespace, kind_named, namespace_named, plural
+from hanse.cli.names import complete_kind, complete_name
 from hanse.cli.options import chosen_domain, pass_client
 from hanse.model.views import FINAL, JobView
 
@@ -33,7 +33,7 @@ def delete(client: Client, kind: str, names: tuple[str, ...], namespace: str | N
         client = kuscia_kinds.site_of(client, namespace)
     elif namespace and kind not in NAMESPACED:
         raise click.UsageError(f"{plural(kind).capitalize()} have no namespace; --domain says whose they are.")
-    names = in_namespace(kind, names, namespace)
+    names = tuple(in_namespace(kind, name, namespace) for name in names)
     if kind == "job":
         _delete_jobs(client, names)
         return

@@ -4,11 +4,12 @@ import click
 
 from hanse.api.paths import segment
 from hanse.cli.display.invitations import hand_over
+from hanse.cli.groups import Group
 from hanse.cli.options import chosen_operator, expires_option, place_options
 from hanse.model.membership import Invitation
 
 
-@click.group()
+@click.group(cls=Group)
 @place_options
 def domain() -> None:
     """Create domains at a hub, and revoke or remove them. These are for the hub's operator."""

@@ -12,11 +12,11 @@ from hanse.cli.client.http import Client, locate_node
 from hanse.cli.client.remote_job import RemoteJob
 from hanse.cli.client.watching import watch_jobs, watch_others
 from hanse.cli.commands import kuscia_kinds
-from hanse.cli.commands.completion import complete_kind, complete_name
-from hanse.cli.commands.kinds import in_namespace, is_job_of, kind_named, namespace_named, plural
 from hanse.cli.display.columns import COLUMNS, PARTY_COLUMNS, Columns, Json
 from hanse.cli.display.output import output_option, print_json, print_yaml
 from hanse.cli.display.terminal import GrowingTable, print_table, tell
+from hanse.cli.kinds import in_namespace, is_job_of, kind_named, namespace_named, plural
+from hanse.cli.names import complete_kind, complete_name
 from hanse.cli.options import pass_client
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import split
@@ -26,18 +26,21 @@ _PHASES = {phase.lower(): phase for phase in Phase}
 
 
 @click.command()
-@click.argument("word", metavar="KIND", shell_complete=complete_kind)
+@click.argument("kind", metavar="KIND", shell_complete=complete_kind)
 @click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=complete_name)
 @output_option
 @click.option("-n", "--namespace", metavar="NAME", help="Only this namespace.  [default: all]")
 @click.option(
-    "--phase", type=click.Choice(list(_PHASES), case_sensitive=False), metavar="PHASE", help="Only jobs in this phase."
+    "--phase",
+    type=click.Choice(list(_PHASES), case_sensitive=False),
+    metavar="PHASE",
+    help="Only jobs in this phase, such as queued, running or failed.",
 )
 @click.option("-w", "--watch", is_flag=True, help="Then print each again when it changes.")
 @pass_client
 def get(
     client: Client,
-    word: str,
+    kind: str,
     names: tuple[str, ...],
     output: str | None,
     namespace: str | None,
@@ -53,17 +56,19 @@ def get(
     With -o yaml, what came from a manifest is shown in that manifest's dialect, with its status.
     With --watch, -o json prints one object a line.
     """
+    word = kind
     if (resource := kuscia_kinds.resource_named(word, output)) and not watch and not phase:
         kuscia_kinds.get(client, resource, names, output, namespace)
         return
-    if kuscia_kinds.resource_named(word):
+    if resource := kuscia_kinds.resource_named(word):
         raise click.UsageError(f"--watch and --phase are not for {resource}.")
     kind, namespace = kind_named(word), namespace_named(word, namespace)
     if kind == "table":
         client = kuscia_kinds.site_of(client, namespace)
     if phase and (kind != "job" or names):
         raise click.UsageError("--phase is for listing jobs.")
-    names, wanted_phase = in_namespace(kind, names, namespace), _PHASES.get(phase or "")
+    names = tuple(in_namespace(kind, name, namespace) for name in names)
+    wanted_phase = _PHASES.get(phase or "")
 
     def look() -> list[dict[str, Any]]:
         if names:

@@ -9,21 +9,23 @@ from hanse.api.paths import segment
 from hanse.cli.client.http import Client
 from hanse.cli.display.output import output_option, print_list
 from hanse.cli.display.terminal import local_time, plain
+from hanse.cli.groups import Group
+from hanse.cli.names import names_of
 from hanse.cli.options import pass_client, place_options
 from hanse.model.grants import Grant, GrantView
 from hanse.model.resources import parse_duration
 
 
-@click.group()
+@click.group(cls=Group)
 @place_options
 def grant() -> None:
     """Let a partner's jobs use a table without asking a person."""
 
 
 @grant.command()
-@click.argument("table")
+@click.argument("table", shell_complete=names_of("tables"))
 @click.option("--to", required=True, metavar="DOMAIN", help="The partner.")
-@click.option("--name", default="", help="Of the grant.  [default: made up]")
+@click.option("--name", metavar="NAME", default="", help="The grant's name.  [default: a new one]")
 @click.option("--expires", metavar="TIME", help="How long it is good for, such as 30d.  [default: for ever]")
 @click.option("--uses", type=int, metavar="N", help="How many runs it is good for.  [default: any number]")
 @click.option(

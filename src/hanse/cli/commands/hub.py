@@ -8,20 +8,13 @@ import click
 
 from hanse.cli.display.terminal import tell
 from hanse.cli.options import chosen_home, home_option, timing_options
-from hanse.cli.servers.foreground import proxy_option, run_server, say_ready, tls_options
+from hanse.cli.servers.foreground import proxy_option, run_server, say_ready, store_option, tls_options
 from hanse.home.lock import occupying
 from hanse.home.server_files import HubFile
 from hanse.model.errors import invalid
 from hanse.model.settings import HubSettings
 from hanse.net.keys import HUB, Root, fingerprint
 from hanse.net.proxies import choose_proxy
-
-store_option = click.option(
-    "--store",
-    envvar="HANSE_STORE",
-    metavar="URL",
-    help="A postgresql:// database, which standby hubs share.  [default: $HANSE_STORE, else SQLite in the home]",
-)
 
 
 @click.command()

@@ -4,9 +4,10 @@ import click
 
 from hanse.agent import images
 from hanse.cli.display.terminal import print_table, tell
+from hanse.cli.groups import Group
 
 
-@click.group()
+@click.group(cls=Group)
 def image() -> None:
     """Create the Python environments that stand for images.
 
@@ -38,6 +39,6 @@ def list_images() -> None:
 @image.command()
 @click.argument("name")
 def delete(name: str) -> None:
-    """Remove an image's environment."""
+    """Delete an image's environment."""
     images.delete(name)
     click.echo(f"image {name} deleted")

@@ -8,10 +8,10 @@ import click
 from hanse.api.paths import segment
 from hanse.cli.client.each import for_each
 from hanse.cli.client.http import Client
-from hanse.cli.commands.kinds import KUSCIAS
 from hanse.cli.display.columns import Columns, Json
 from hanse.cli.display.output import print_json, print_yaml
 from hanse.cli.display.terminal import print_table, tell
+from hanse.cli.kinds import KUSCIAS
 from hanse.cli.options import chosen_domain
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import DEFAULT

@@ -4,12 +4,14 @@ import click
 
 from hanse.cli.client.http import Client, locate_node
 from hanse.cli.display.invitations import hand_over
+from hanse.cli.groups import Group
+from hanse.cli.names import names_of
 from hanse.cli.options import expires_option, pass_client, place_options
 from hanse.model.membership import Invitation
 from hanse.model.views import NodeView
 
 
-@click.group()
+@click.group(cls=Group)
 @place_options
 def node() -> None:
     """Let further machines join a site, and revoke them."""
@@ -29,7 +31,7 @@ def invite_node(client: Client, name: str, expires_in: float) -> None:
 
 
 @node.command("revoke")
-@click.argument("name")
+@click.argument("name", shell_complete=names_of("nodes"))
 @pass_client
 def revoke_node(client: Client, name: str) -> None:
     """Refuse an agent's key and join string from now on."""
@@ -39,7 +41,7 @@ def revoke_node(client: Client, name: str) -> None:
 
 
 @click.command()
-@click.argument("node")
+@click.argument("node", shell_complete=names_of("nodes"))
 @click.option("--let-finish", is_flag=True, help="Place nothing new there, but let what runs finish.")
 @click.option("--undo", is_flag=True, help="Open the node again.")
 @pass_client

@@ -6,6 +6,8 @@ from hanse.api.paths import segment
 from hanse.cli.client.http import Client
 from hanse.cli.display.output import output_option, print_list
 from hanse.cli.display.terminal import tell
+from hanse.cli.groups import Group
+from hanse.cli.names import names_of
 from hanse.cli.options import pass_client, place_options
 from hanse.model.calls import PartnerList
 from hanse.model.resources import MEMORY, describe_amount
@@ -14,7 +16,7 @@ from hanse.model.routes import DomainRoute, PartnerView, RouteCheck, Standing
 _CHECK_BYTES = 8 * 2**20
 
 
-@click.group()
+@click.group(cls=Group)
 @place_options
 def partner() -> None:
     """Confirm other domains' keys, and set and check the routes to them."""
@@ -56,7 +58,7 @@ def _bytes(count: int) -> str:
 
 
 @partner.command()
-@click.argument("name")
+@click.argument("name", metavar="DOMAIN")
 @click.argument("given", metavar="FINGERPRINT")
 @pass_client
 def confirm(client: Client, name: str, given: str) -> None:
@@ -68,7 +70,7 @@ def confirm(client: Client, name: str, given: str) -> None:
 
 
 @partner.command()
-@click.argument("name")
+@click.argument("name", metavar="DOMAIN", shell_complete=names_of("partners"))
 @pass_client
 def remove(client: Client, name: str) -> None:
     """Drop a partner's key, routes and grants, and cut its streams. Only `confirm` brings it back."""
@@ -80,7 +82,7 @@ def remove(client: Client, name: str) -> None:
 
 
 @partner.command()
-@click.argument("name")
+@click.argument("name", metavar="DOMAIN", shell_complete=names_of("partners"))
 @click.option("--gateway", metavar="URL", default="", help="Dial this in place of the gateway that it announces.")
 @click.option("--relayed", is_flag=True, help="Dial no gateway: always go through the hub.")
 @click.option("--closed", is_flag=True, help="Let nothing pass, in either direction.")
@@ -97,7 +99,7 @@ def route(client: Client, name: str, gateway: str, relayed: bool, closed: bool) 
 
 
 @partner.command()
-@click.argument("name")
+@click.argument("name", metavar="DOMAIN", shell_complete=names_of("partners"))
 @pass_client
 def check(client: Client, name: str) -> None:
     """Send a partner's site a message and 8 MiB, and say which way they took and how long."""

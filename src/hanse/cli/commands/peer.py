@@ -9,6 +9,7 @@ from hanse.cli.client.http import Endpoints
 from hanse.cli.display.invitations import hand_over
 from hanse.cli.display.output import output_option, print_list
 from hanse.cli.display.terminal import tell
+from hanse.cli.groups import Group
 from hanse.cli.options import chosen_home, chosen_operator, expires_option, place_options
 from hanse.model.membership import Invitation
 from hanse.model.peers import PeerList, PeerView
@@ -16,7 +17,7 @@ from hanse.model.peers import PeerList, PeerView
 _LONGEST = 16_384  # of what is read from standard input
 
 
-@click.group()
+@click.group(cls=Group)
 @place_options
 def peer() -> None:
     """Peer this hub with other organisations' hubs. All but `list` are for the hub's operator."""

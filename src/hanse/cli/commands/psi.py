@@ -12,7 +12,7 @@ from hanse.cli.client.http import Endpoints
 from hanse.cli.client.intersection import follow, submit
 from hanse.cli.client.remote_job import domain_flag
 from hanse.cli.display.terminal import plain
-from hanse.cli.options import chosen_domain, chosen_home, place_options
+from hanse.cli.options import PATH, chosen_domain, chosen_home, place_options
 from hanse.model.errors import HanseError, invalid
 
 
@@ -21,8 +21,10 @@ def _one_of(values: type[StrEnum]) -> click.Choice[str]:
 
 
 @click.command()
-@click.argument("inputs", metavar="DOMAIN/TABLE:KEY... | FILE:KEY...", nargs=-1, required=True)
-@click.option("--output", metavar="NAME|DIR", required=True, help="The result's table name; for files, a folder.")
+@click.argument("inputs", type=PATH, metavar="DOMAIN/TABLE:KEY... | FILE:KEY...", nargs=-1, required=True)
+@click.option(
+    "--output", type=PATH, metavar="NAME|DIR", required=True, help="The result's table name; for files, a folder."
+)
 @click.option("--name", metavar="NAME", help="The job's name.  [default: a new one]")
 @click.option("-d", "--detach", is_flag=True, help="Print the job's name and return. For tables.")
 @click.option(
@@ -30,17 +32,25 @@ def _one_of(values: type[StrEnum]) -> click.Choice[str]:
     "layouts",
     metavar="FILE:OPTION[=VALUE]",
     multiple=True,
-    help="Read a file as `hanse data add` does with this option, such as a.csv:encoding=gb18030.",
+    help="Read a file as `hanse data add` does with this option, such as a.csv:encoding=gb18030. Repeatable.",
 )
-@click.option("--receiver", "receivers", metavar="DOMAIN|FILE", multiple=True, help="Who gets a result. [default: all]")
+@click.option(
+    "--receiver",
+    "receivers",
+    metavar="DOMAIN|FILE",
+    multiple=True,
+    help="Who gets a result. Repeatable.  [default: all]",
+)
 @click.option("--join", type=_one_of(Join), help="Which rows to keep.  [default: inner]")
 @click.option("--duplicates", type=_one_of(Duplicates), help="What to do with a repeated key.  [default: refuse]")
 @click.option("--size-only", is_flag=True, help="Reveal only how many keys are in common.")
 @click.option("--no-trim", is_flag=True, help="Let spaces around a key count.")
 @click.option("--unicode", type=_one_of(Unicode), help="The form in which keys are compared.  [default: nfc]")
 @click.option("--fold-case", is_flag=True, help="Let upper and lower case match.")
-@click.option("--engine", type=_one_of(Engine), help="[default: the fastest that all parties have]")
-@click.option("--protocol", type=_one_of(Protocol), help="[default: the engine's fastest]")
+@click.option("--engine", type=_one_of(Engine), help="What computes it.  [default: the fastest that all parties have]")
+@click.option(
+    "--protocol", type=_one_of(Protocol), help="How keys are compared in secret.  [default: the engine's fastest]"
+)
 @place_options
 def psi(
     inputs: tuple[str, ...],

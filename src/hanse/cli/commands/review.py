@@ -5,20 +5,21 @@ import shlex
 import click
 
 from hanse.cli.client.http import Client
-from hanse.cli.client.remote_job import RemoteJob
 from hanse.cli.display.output import output_option, print_for_programs
 from hanse.cli.display.terminal import local_time, plain
-from hanse.cli.options import pass_client
+from hanse.cli.names import chosen_job, job_argument
+from hanse.cli.options import namespace_option, pass_client
 from hanse.model.consents import TaskTerms, Terms
 
 
 @click.command()
-@click.argument("name")
+@job_argument
 @output_option
+@namespace_option
 @pass_client
 def review(client: Client, name: str, output: str | None) -> None:
     """Show which app a job would run on which of this domain's tables, and who gets the result."""
-    job = RemoteJob(client, name)
+    job = chosen_job(client, name)
     with job.hinting():
         terms = client.get(f"{job.path}/terms", Terms, job.query)
     if output:

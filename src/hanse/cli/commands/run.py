@@ -15,7 +15,7 @@ from hanse.cli.client.http import Client
 from hanse.cli.client.log_stream import print_logs
 from hanse.cli.client.remote_job import RemoteJob, fresh_name
 from hanse.cli.display.terminal import tell, warn
-from hanse.cli.options import pass_client
+from hanse.cli.options import PATH, pass_client
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.names import split
 from hanse.model.views import Phase
@@ -27,16 +27,22 @@ from hanse.model.views import Phase
 @click.option("-d", "--detach", is_flag=True, help="Print the job's name and return.")
 @click.option("--cpu", metavar="N", help="Cores for each replica, such as 2 or 500m.  [default: 1]")
 @click.option("--memory", metavar="SIZE", help="Memory for each replica, such as 512Mi.")
-@click.option("--resource", metavar="NAME=N", multiple=True, help="Any other resource, such as nvidia.com/gpu=1.")
+@click.option(
+    "--resource", metavar="NAME=N", multiple=True, help="Any other resource, such as nvidia.com/gpu=1. Repeatable."
+)
 @click.option("--replicas", type=int, metavar="N", help="Copies, which start together.  [default: 1]")
-@click.option("-e", "--env", metavar="NAME[=VALUE]", multiple=True, help="Set a variable, or pass on your own.")
-@click.option("--folder", metavar="DIR", help='Where it runs; "" is a new, empty folder.  [default: here]')
+@click.option(
+    "-e", "--env", metavar="NAME[=VALUE]", multiple=True, help="Set a variable, or pass on your own. Repeatable."
+)
+@click.option("--folder", type=PATH, metavar="DIR", help='Where it runs; "" is a new, empty folder.  [default: here]')
 @click.option("--image", metavar="NAME", help="Run it in this image, rather than here and with your PATH.")
-@click.option("--queue", metavar="NAME", help="[default: default]")
+@click.option("--queue", metavar="NAME", help="The queue in which it waits.  [default: default]")
 @click.option("--priority", type=int, metavar="N", help="A higher one goes first, and may preempt.  [default: 0]")
 @click.option("--priority-class", metavar="NAME", help="Take the priority from this class.")
-@click.option("--selector", metavar="LABEL=VALUE", multiple=True, help="Only nodes with this label.")
-@click.option("--tolerate", metavar="KEY[=VALUE][:EFFECT]", multiple=True, help="Also nodes with this taint.")
+@click.option("--selector", metavar="LABEL=VALUE", multiple=True, help="Only nodes with this label. Repeatable.")
+@click.option(
+    "--tolerate", metavar="KEY[=VALUE][:EFFECT]", multiple=True, help="Also nodes with this taint. Repeatable."
+)
 @click.option("--retries", type=int, metavar="N", help="How often to run it again after a failure.  [default: 0]")
 @click.option("--back-off", metavar="TIME", help="The pause before a retry; it doubles each time.  [default: 1s]")
 @click.option("--deadline", metavar="TIME", help="Fail it after running this long.")

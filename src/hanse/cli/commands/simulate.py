@@ -9,6 +9,7 @@ import click
 
 from hanse.cli.display.output import output_option, print_for_programs
 from hanse.cli.display.terminal import plain, print_table, warn
+from hanse.cli.options import PATH
 from hanse.model.errors import invalid
 from hanse.model.limits import BODY_BYTES
 from hanse.model.resources import describe_duration
@@ -22,10 +23,10 @@ _SVG_SLICES = 390
 
 
 @click.command()
-@click.argument("paths", metavar="FILE [MANIFESTS]...", nargs=-1, required=True)
+@click.argument("paths", type=PATH, metavar="FILE [MANIFESTS]...", nargs=-1, required=True)
 @click.option(
     "--svg",
-    metavar="PATH",
+    metavar="FILE",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also draw the timeline into this file.",
 )

@@ -43,13 +43,17 @@ from hanse.net.proxies import choose_proxy
 @click.option(
     "--listen", metavar="HOST:PORT", help="For the domain's people and further agents.  [default: 127.0.0.1:7444]"
 )
-@click.option("--url", "urls", multiple=True, metavar="URL", help="Where they reach it.")
+@click.option("--url", "urls", multiple=True, metavar="URL", help="Where they reach it. Repeatable.")
 @click.option("--ingress", metavar="HOST:PORT", help='For requests to services; "" for none.  [default: 127.0.0.1:0]')
 @click.option("--gateway-listen", metavar="HOST:PORT", help="A port for --gateway that serves partners and no API.")
 @tls_options
 @node_options
 @click.option(
-    "--node", "nodes", multiple=True, metavar="NAME[:KEY=VALUE,...]", help="As for `hanse up`.  [default: node-1]"
+    "--node",
+    "nodes",
+    multiple=True,
+    metavar="NAME[:KEY=VALUE,...]",
+    help="As for `hanse up`. Repeatable.  [default: node-1]",
 )
 @click.option(
     "--approve",

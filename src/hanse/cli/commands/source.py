@@ -10,6 +10,8 @@ import click
 from hanse.api.paths import segment
 from hanse.cli.client.http import Client
 from hanse.cli.display.output import output_option, print_list
+from hanse.cli.groups import Group
+from hanse.cli.names import names_of
 from hanse.cli.options import pass_client, place_options
 from hanse.model.errors import invalid
 from hanse.model.tables import Source
@@ -19,7 +21,7 @@ _PASSWORD_VARIABLE = "HANSE_SOURCE_PASSWORD"
 _PASSWORD_BYTES = 4096
 
 
-@click.group()
+@click.group(cls=Group)
 @place_options
 def source() -> None:
     """Add, list and delete the folders, buckets and databases that hold tables."""
@@ -28,8 +30,19 @@ def source() -> None:
 @source.command("add")
 @click.argument("name")
 @click.argument("location")
-@click.option("--user", metavar="NAME", envvar="HANSE_SOURCE_USER", show_envvar=True, help="Or an S3 access key's id.")
-@click.option("--password-file", type=click.File("rb"), help="Holds the password or secret key; - for standard input.")
+@click.option(
+    "--user",
+    metavar="NAME",
+    envvar="HANSE_SOURCE_USER",
+    show_envvar=True,
+    help="The database's user, or an S3 access key's id.",
+)
+@click.option(
+    "--password-file",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Holds the password or secret key; - for standard input.",
+)
 @click.option("--endpoint", metavar="URL", help="Of an S3 server other than Amazon's.")
 @click.option("--region", metavar="NAME", help="Of an S3 bucket.")
 @click.option(
@@ -37,7 +50,9 @@ def source() -> None:
     type=click.Choice(["verify", "require", "off"]),
     help="For a database.  [default: verify; off on loopback]",
 )
-@click.option("--ca-file", type=click.Path(resolve_path=True), help="The certificate that signed the server's.")
+@click.option(
+    "--ca-file", type=click.Path(resolve_path=True), metavar="FILE", help="The certificate that signed the server's."
+)
 @click.option("--replace", is_flag=True, help="Replace a source of this name, as for a new password.")
 @pass_client
 def add_source(client: Client, name: str, location: str, password_file: IO[bytes] | None, **options: Any) -> None:
@@ -101,9 +116,9 @@ def list_sources(client: Client, output: str | None) -> None:
 
 
 @source.command("delete")
-@click.argument("name")
+@click.argument("name", shell_complete=names_of("sources"))
 @pass_client
 def delete_source(client: Client, name: str) -> None:
-    """Forget a source and its credentials. What it holds is left alone."""
+    """Delete a source and its credentials. What it holds is left alone."""
     client.delete(f"/sources/{segment(name)}")
     click.echo(f"deleted source {name}")

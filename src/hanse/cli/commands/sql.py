@@ -5,14 +5,16 @@ import io
 import json
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import click
+from msgspec import Struct
 
 from hanse.cli.client.http import Client
-from hanse.cli.display.output import print_json
+from hanse.cli.display.output import output_option, print_for_programs, print_list
 from hanse.cli.display.terminal import is_terminal, plain, print_table, tell, warn
+from hanse.cli.groups import Group
 from hanse.cli.options import pass_client, place_options
 from hanse.model.errors import HanseError, Problem, invalid
 
@@ -31,14 +33,23 @@ _LEVELS = {
     "reveal-rank": "REVEAL_RANK",
 }
 
-_project = click.option("-p", "--project", metavar="ID", help="[default: the only one that is not archived]")
-_format = click.option(
-    "-o", "--output", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True
+_project = click.option(
+    "-p", "--project", metavar="ID", help="The project.  [default: the only one that is not archived]"
 )
-_file = click.option("-f", "--file", type=click.File("rb"), help="Read the query from this file, or - for stdin.")
+_format = click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "csv", "json", "yaml"]),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)
+_file = click.option(
+    "-f", "--file", type=click.File("rb"), metavar="FILE", help="A file with the query, or - for standard input."
+)
 
 
-class _QueryByDefault(click.Group):
+class _QueryByDefault(Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -100,7 +111,7 @@ def _text(text: str | None, file: io.BufferedReader | None) -> str:
 @click.option(
     "--start-timeout", metavar="TIME", help="How long it may wait to start.  [default: 60s, or 1h if detached]"
 )
-@click.option("--detach", is_flag=True, help="Print its job's name, for `fetch`, and do not wait.")
+@click.option("-d", "--detach", is_flag=True, help="Print its job's name, for `fetch`, and do not wait.")
 @pass_client
 def query(
     client: Client,
@@ -167,8 +178,8 @@ def _print_result(result: Json, output: str) -> None:
         warn(warning["reason"])
     names = [tensor["name"] for tensor in result["out_columns"]]
     rows = list(zip(*map(_values, result["out_columns"]), strict=True))
-    if output == "json":
-        print_json({"columns": names, "rows": rows})
+    if output in ("json", "yaml"):
+        print_for_programs(output, {"columns": names, "rows": rows})
     elif output == "csv":
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows([names, *([_cell(value, "") for value in row] for row in rows)])
@@ -188,9 +199,20 @@ def _cell(value: object, null: str) -> object:
 # Projects
 
 
+class _Project(Struct, frozen=True):
+    name: str
+    state: str
+    creator: str
+    members: list[str]
+    threshold: int
+
+    def row(self) -> list[object]:
+        return [self.name, self.state, self.creator, ",".join(self.members), self.threshold]
+
+
 @sql.command()
 @click.argument("project")
-@click.option("--invite", "invitees", multiple=True, metavar="DOMAIN", help="Repeatable.")
+@click.option("--invite", "invitees", multiple=True, metavar="DOMAIN", help="Also invite this domain. Repeatable.")
 @click.option("--threshold", type=click.IntRange(1), metavar="N", help="Smaller groups are left out.  [default: 4]")
 @pass_client
 def create(client: Client, project: str, invitees: tuple[str, ...], threshold: int | None) -> None:
@@ -240,16 +262,18 @@ def accept(client: Client, project: str, inviter: str | None, decline: bool) -> 
 
 
 @sql.command()
+@output_option
 @pass_client
-def projects(client: Client) -> None:
+def projects(client: Client, output: str | None) -> None:
     """List this domain's projects, and those to which it is invited."""
     found = [(p, "archived" if p["archived"] else "open") for p in _post(client, "project/list")["projects"]]
     found += [(invitation["project"], "invited") for invitation in _open_invitations(client)]
-    rows = [
-        [p["project_id"], state, p["creator"], ",".join(p["members"]), p["conf"]["group_by_threshold"]]
+    listed = [
+        _Project(p["project_id"], state, p["creator"], p["members"], p["conf"]["group_by_threshold"])
         for p, state in found
     ]
-    _list(["PROJECT", "STATE", "CREATOR", "MEMBERS", "THRESHOLD"], rows, f"{client.domain} is in no project")
+    header = ["PROJECT", "STATE", "CREATOR", "MEMBERS", "THRESHOLD"]
+    print_list(output, listed, header, _Project.row, f"{client.domain} is in no project")
 
 
 @sql.command()
@@ -262,13 +286,6 @@ def archive(client: Client, project: str, delete: bool) -> None:
     if delete:
         _post(client, "project/delete", project_id=project)
     click.echo(f"project {project} {'deleted' if delete else 'archived'}")
-
-
-def _list(header: Sequence[str], rows: Sequence[Sequence[object]], if_none: str) -> None:
-    if rows:
-        print_table(header, rows)
-    else:
-        tell(if_none)
 
 
 # Tables, views and grants
@@ -374,7 +391,7 @@ def show(client: Client, project: str | None) -> None:
         for t in _post(client, "table/list", quiet=True, project_id=project)["tables"]
         for c in t["columns"]
     ]
-    _list(["TABLE", "OWNER", "COLUMN", "TYPE", "GRANTS"], rows, f"project {project} has no table")
+    print_list(None, rows, ["TABLE", "OWNER", "COLUMN", "TYPE", "GRANTS"], list, f"project {project} has no table")
     if views := _post(client, "view/list", quiet=True, project_id=project)["views"]:
         click.echo()
         print_table(

@@ -9,6 +9,8 @@ from hanse.api.paths import segment
 from hanse.cli.client.http import Client
 from hanse.cli.display.output import output_option, print_list
 from hanse.cli.display.terminal import local_time, plain, tell
+from hanse.cli.groups import Group
+from hanse.cli.names import names_of
 from hanse.cli.options import chosen_domain, chosen_home, pass_client, place_options
 from hanse.home.client_file import ClientFile, Entry
 from hanse.home.layout import server_of
@@ -17,7 +19,7 @@ from hanse.model.people import IssuedToken, PersonView, Role
 from hanse.model.resources import parse_duration
 
 
-@click.group()
+@click.group(cls=Group)
 @place_options
 def token() -> None:
     """Give people tokens with roles, and replace a lost admin token."""
@@ -77,7 +79,7 @@ def _row(person: PersonView) -> list[str]:
 
 
 @token.command()
-@click.argument("person")
+@click.argument("person", shell_complete=names_of("tokens"))
 @pass_client
 def revoke(client: Client, person: str) -> None:
     """Revoke a person's token at once."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hanse.cli.options import chosen_home, home_option, timing_options
+from hanse.cli.servers.foreground import image_option
 
 if TYPE_CHECKING:
     from hanse.cli.servers.supervisor import Supervisor
@@ -36,11 +37,10 @@ if TYPE_CHECKING:
     "nodes",
     multiple=True,
     metavar="[DOMAIN/]NAME[:KEY=VALUE,...]",
-    help="A node in place of the default one. Keys: a resource, label.KEY, taint.KEY, devices.RESOURCE. Repeatable.",
+    help="A node in place of the default one. Keys: a resource, label.KEY, taint.KEY, devices.RESOURCE,"
+    " runtime. Repeatable.",
 )
-@click.option(
-    "--image", "images", multiple=True, metavar="NAME=DIR", help="Run this image in the environment DIR. Repeatable."
-)
+@image_option
 @click.option(
     "--app-errors",
     type=click.Choice(["share", "keep"]),

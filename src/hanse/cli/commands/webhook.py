@@ -9,11 +9,13 @@ from hanse.api.paths import segment
 from hanse.cli.client.http import Client
 from hanse.cli.display.output import output_option, print_list
 from hanse.cli.display.terminal import local_time, tell
+from hanse.cli.groups import Group
+from hanse.cli.names import names_of
 from hanse.cli.options import pass_client, place_options
 from hanse.model.monitoring import WebhookEvent, WebhookView
 
 
-@click.group()
+@click.group(cls=Group)
 @place_options
 def webhook() -> None:
     """Have the site call a URL when a job needs approval or has finished."""
@@ -22,7 +24,13 @@ def webhook() -> None:
 @webhook.command()
 @click.argument("name")
 @click.argument("url")
-@click.option("--on", "events", type=click.Choice(get_args(WebhookEvent)), multiple=True, help="[default: both]")
+@click.option(
+    "--on",
+    "events",
+    type=click.Choice(get_args(WebhookEvent)),
+    multiple=True,
+    help="The event. Repeatable.  [default: both]",
+)
 @pass_client
 def add(client: Client, name: str, url: str, events: tuple[str, ...]) -> None:
     """Add a webhook, and print the secret that signs its deliveries."""
@@ -48,7 +56,7 @@ def _row(hook: dict[str, Any]) -> list[str]:
 
 
 @webhook.command()
-@click.argument("name")
+@click.argument("name", shell_complete=names_of("webhooks"))
 @pass_client
 def delete(client: Client, name: str) -> None:
     """Delete a webhook, and what it has not yet delivered."""

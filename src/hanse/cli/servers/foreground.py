@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import click
 
+from hanse.cli.options import PATH
 from hanse.model.errors import HanseError, Problem, invalid
 
 if TYPE_CHECKING:
@@ -35,31 +36,40 @@ tls_options = _options(
     click.option(
         "--tls",
         type=click.Choice(["auto", "on", "mutual", "off"]),
-        help="With mutual, callers of the API also need a certificate.  [default: auto, which is on off loopback]",
+        help="With auto, it is on unless the server listens on loopback. With mutual, callers also need a certificate."
+        "  [default: auto]",
     ),
-    click.option("--tls-cert", metavar="FILE", help="Your certificate chain, read again when it changes."),
-    click.option("--tls-key", metavar="FILE", help="Its key, if that is a separate file."),
-    click.option("--client-ca", metavar="FILE", help="Your authority for callers' certificates. Implies mutual TLS."),
+    click.option("--tls-cert", metavar="FILE", type=PATH, help="Your certificate chain, read again when it changes."),
+    click.option("--tls-key", metavar="FILE", type=PATH, help="Its key, if that is a separate file."),
+    click.option(
+        "--client-ca", metavar="FILE", type=PATH, help="Your authority for callers' certificates. Implies mutual TLS."
+    ),
     click.option("--certificate-lifetime", metavar="TIME", help="Of the certificates that it issues.  [default: 30d]"),
 )
 proxy_option = click.option(
     "--proxy", metavar="URL", help='An HTTP proxy for dialling out, or "none".  [default: $HTTPS_PROXY, $HTTP_PROXY]'
+)
+image_option = click.option(
+    "--image", "images", multiple=True, metavar="NAME=DIR", help="Run this image in the environment DIR. Repeatable."
 )
 node_options = _options(
     click.option("--cpu", metavar="N", help="Cores that it offers.  [default: all]"),
     click.option("--memory", metavar="SIZE", help="Memory that it offers, such as 8Gi.  [default: all]"),
     click.option("--address", metavar="HOST", help="Where the domain's other machines reach replicas on this one."),
     click.option("--gateway", metavar="URL", help="Where partners reach its port.  [default: none; the hub relays]"),
-    click.option(
-        "--image",
-        "images",
-        multiple=True,
-        metavar="NAME=DIR",
-        help="Run this image in the environment DIR. Repeatable.",
-    ),
+    image_option,
+)
+store_option = click.option(
+    "--store",
+    envvar="HANSE_STORE",
+    metavar="URL",
+    help="A postgresql:// database, which standby hubs share.  [default: $HANSE_STORE, else SQLite in the home]",
 )
 join_option = click.option(
-    "--join", envvar="HANSE_JOIN", metavar="STRING", help='The join string, or "-" to read it.  [default: $HANSE_JOIN]'
+    "--join",
+    envvar="HANSE_JOIN",
+    metavar="STRING",
+    help="The join string, or - for standard input.  [default: $HANSE_JOIN]",
 )
 
 

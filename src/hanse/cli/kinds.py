@@ -21,6 +21,8 @@ _NAMES = {
     "template": "jobtemplate jt",
     "schedule": "cronjob cj cronvcjob",
 }
+KINDS = tuple(_NAMES)
+_OWN_COMMANDS = ("context", "engine", "grant", "image", "partner", "peer", "source", "token", "webhook")
 NAMESPACED = ("job", "service", "queuealias", "template", "schedule")
 # Those that have only the form of Kuscia's manifests, by their short names.
 KUSCIAS = {"cdr": "clusterdomainroute", "dds": "domaindatasource", "ddg": "domaindatagrant"}
@@ -30,7 +32,7 @@ def plural(kind: str) -> str:
     return kind + ("es" if kind.endswith("s") else "s")
 
 
-_KINDS = {
+_SPELLINGS = {
     spelling: kind
     for kind, others in _NAMES.items()
     for name in (kind, *others.split())
@@ -60,15 +62,24 @@ def namespace_named(word: str, namespace: str | None) -> str | None:
     return DEFAULT if is_kuscias else namespace
 
 
-def in_namespace(kind: str, names: tuple[str, ...], namespace: str | None) -> tuple[str, ...]:
-    prefix = f"{namespace}/" if namespace and kind in NAMESPACED else ""
-    return tuple(name if "/" in name else prefix + name for name in names)
+def in_namespace(kind: str, name: str, namespace: str | None) -> str:
+    return f"{namespace}/{name}" if namespace and kind in NAMESPACED and "/" not in name else name
 
 
 def kind_named(word: str) -> str:
     """Also reads kubectl's `jobs.batch.volcano.sh`."""
-    if kind := _KINDS.get(word.lower().partition(".")[0]):
+    if kind := _SPELLINGS.get(word.lower().partition(".")[0]):
         return kind
-    close = get_close_matches(word.lower(), [*_KINDS, *KUSCIAS.values()], n=1, cutoff=0.75)
-    advice = f"Did you mean {close[0]!r}?" if close else f"The kinds are: {', '.join([*_NAMES, *KUSCIAS.values()])}."
-    raise click.UsageError(f"{word!r} is not a kind. {advice}")
+    raise click.UsageError(f"{word!r} is not a kind. {_advice(word.lower())}")
+
+
+def _advice(word: str) -> str:
+    kind, slash, name = word.partition("/")
+    if slash and kind in _SPELLINGS:
+        return f"Write {kind} {name}, with a space."
+    if (singular := word.removesuffix("s")) in _OWN_COMMANDS:
+        return f"See `hanse {singular} --help`."
+    if singular == "pod":
+        return "`hanse get job NAME` shows a job's replicas."
+    close = get_close_matches(word, [*_SPELLINGS, *KUSCIAS.values()], n=1, cutoff=0.75)
+    return f"Did you mean {close[0]!r}?" if close else f"The kinds are: {', '.join([*KINDS, *KUSCIAS.values()])}."

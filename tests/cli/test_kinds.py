@@ -1,6 +1,6 @@
 import pytest
 
-from hanse.cli.commands.kinds import is_job_of, kind_named, namespace_named
+from hanse.cli.kinds import is_job_of, kind_named, namespace_named
 
 KUSCIA, VOLCANO, TORCH, PLAIN = "KusciaJob.kuscia.secretflow", "Job.batch.volcano.sh", "PyTorchJob.kubeflow.org", ""
 
