@@ -7,10 +7,10 @@ import struct
 
 import pytest
 
+from tests.agent.runtimes.kubernetes.rig import JOBS, NODE_IP, ROOT, kubernetes
+from tests.agent.runtimes.suite import SLOW, Suite, apply, cause, ended, job, logs, shell, succeeded, why
 from tests.cluster import Cluster, until
 from tests.dialects.builders import task, template, volcano_job
-from tests.kubernetes.rig import JOBS, NODE_IP, ROOT, kubernetes
-from tests.runtimes.suite import SLOW, Suite, apply, cause, ended, job, logs, shell, succeeded, why
 
 pytestmark = [pytest.mark.kubernetes, pytest.mark.timeout(400)]
 

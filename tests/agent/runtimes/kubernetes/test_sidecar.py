@@ -15,7 +15,7 @@ from hanse.agent.runtimes.kubernetes import supervisor
 from hanse.agent.runtimes.kubernetes.pods import PodDefaults
 from hanse.agent.runtimes.runtime import State
 from hanse.model.reasons import Code
-from tests.kubernetes.test_api import scripted
+from tests.agent.runtimes.kubernetes.test_api import scripted
 
 pytestmark = pytest.mark.anyio
 

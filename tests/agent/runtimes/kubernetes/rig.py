@@ -14,10 +14,10 @@ from pathlib import Path
 import httpx
 import yaml
 
+from tests.agent.runtimes.suite import IMAGE, this_python
 from tests.cluster import until
-from tests.runtimes.suite import IMAGE, this_python
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[4]
 KUBE_UP = ROOT / "scripts" / "kube-up"
 TOOLS = Path(
     os.environ.get("KUBE_TOOLS") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kube-up")

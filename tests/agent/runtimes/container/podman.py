@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.runtimes.suite import IMAGE, this_python
+from tests.agent.runtimes.suite import IMAGE, this_python
 
 
 class Podman:

@@ -5,10 +5,10 @@ import socket
 
 import pytest
 
+from tests.agent.runtimes.container.podman import podman
+from tests.agent.runtimes.suite import IMAGE, SLOW, Suite, apply, cause, ended, job, logs, shell, succeeded
 from tests.cluster import Cluster, until
 from tests.dialects.builders import manifest, saved
-from tests.runtimes.podman import podman
-from tests.runtimes.suite import IMAGE, SLOW, Suite, apply, cause, ended, job, logs, shell, succeeded
 
 pytestmark = [pytest.mark.container, pytest.mark.timeout(400)]
 

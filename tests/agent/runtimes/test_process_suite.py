@@ -1,7 +1,7 @@
 import pytest
 
+from tests.agent.runtimes.suite import Suite
 from tests.cluster import Cluster
-from tests.runtimes.suite import Suite
 
 pytestmark = pytest.mark.long
 

@@ -1,4 +1,4 @@
-"""What needs no real container engine. The rest is in tests/runtimes."""
+"""What needs no real container engine."""
 
 import asyncio
 from types import SimpleNamespace
