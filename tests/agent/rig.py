@@ -86,6 +86,7 @@ class Policy:
         self.distrusted = ""
         self.environments: dict[str, Path] = {}
         self.withheld = {}
+        self.audited = []
         self.tables: dict[str, Path] = {}
         self.may_stage = asyncio.Event()
         self.may_stage.set()
@@ -94,6 +95,9 @@ class Policy:
     async def admit(self, work):
         if self.forbidden:
             raise HanseError(Problem.FORBIDDEN, self.forbidden)
+
+    def audit_refusal(self, node, job, detail):
+        self.audited.append(detail)
 
     def check_root(self, domain, root):
         if domain == self.distrusted:

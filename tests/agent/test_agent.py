@@ -106,6 +106,7 @@ async def test_the_site_can_refuse_and_the_refusal_stands(rig):
     work = alice.launch(sh("true"))
     refused = await alice.hears(Refused, work)
     assert refused.reason.code is Code.NOT_ALLOWED
+    assert alice.policy.audited == []  # the site has done that itself
     alice.policy.forbidden = ""
     await alice.end()
     await alice.start()

@@ -73,6 +73,19 @@ def test_an_app_s_own_words_reach_the_site_and_not_the_hub(world):
     assert "secret" not in world.centre.job(name)["reason"]["message"]
 
 
+def test_what_the_agent_itself_refuses_is_in_the_sites_audit_log(world):
+    (policy := world.alice.folder / "policy.toml").write_text('[sandbox]\njobs = "none"\n')
+    try:
+        job = {"command": ["true"], "image": "secretflow-lite", "name": (name := unique("job"))}
+        world.alice.native("POST", "jobs", json=job)
+        reason = world.alice.reach(name, "Failed")["reason"]
+    finally:
+        policy.write_text("version = 1\n")
+    [entry] = until(lambda: world.alice.native("GET", f"audit?refused=true&subject={name}")["entries"])
+    assert (reason["code"], entry["who"], entry["action"]) == ("NotAllowed", "node far", "run.start")
+    assert "SecretFlow runs code for anyone" in entry["detail"]
+
+
 def test_a_table_of_many_parts_goes_to_the_agent_and_its_result_comes_back(world, tmp_path):
     alice, bob, noise = world.alice, world.bob, random.Random(1)
     rows = [f"{id},{noise.randbytes(1500).hex()}" for id in range(1200)]

@@ -28,6 +28,7 @@ from hanse.agent.sandbox.policy import is_sandboxed, limited
 from hanse.agent.sandbox.sandbox import Sandbox
 from hanse.agent.tunnels.tunnels import Tunnels, domain_of
 from hanse.model import limits
+from hanse.model.names import qualified
 from hanse.model.orders import (
     Launch,
     LinkBroken,
@@ -65,6 +66,7 @@ class Attempt:
         self._live: set[int] = set()
         self._retention = Retention(context.folders, name, self._live)
         self._all_ended = asyncio.Event()
+        self._ordered: Work | None = None  # by the latest order, admitted or not
         self._waiting: list[Prepare | Launch] = []  # to be admitted, and for the tables
         self._is_publishing = False
         self._verdict: Refused | Published | None = None
@@ -155,12 +157,16 @@ class Attempt:
             if not isinstance(refusal := error, Refusal):
                 log.exception("attempt %s failed inside the agent", self.name)
                 refusal = Refusal(code, f"the agent failed with {type(error).__name__}", "see the log of its site")
+            if refusal.code is Code.NOT_ALLOWED and not refusal.audited and (work := self._ordered):
+                job = qualified(work.namespace, work.job)
+                context.authority.audit_refusal(context.node.name, job, f"attempt {self.name}: {refusal.message}")
             reason = Reason(refusal.code, refusal.message, context.node.domain, refusal.next)
             self._conclude(Refused(self.name, disclose(context.authority, self.name, reason, refusal.public)))
 
     # Preparing and launching
 
     def obey(self, order: Prepare | Launch) -> None:
+        self._ordered = order.work
         if isinstance(self._verdict, Refused):
             self._report(self._verdict)
         elif self._waiting:

@@ -26,6 +26,9 @@ class Authority(Protocol):
     async def admit(self, work: Work) -> None:
         """Refuses an attempt whose app or run this domain has not allowed."""
 
+    def audit_refusal(self, node: str, job: str, detail: str) -> None:
+        """Of an order that `admit` let through, and that the node then found not to be allowed."""
+
     def check_root(self, domain: str, root: str) -> None:
         """Refuses a root certificate other than the one that the site has pinned for that partner."""
 

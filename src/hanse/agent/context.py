@@ -45,8 +45,12 @@ class NodeContext:
         return MeshContext(self.node.domain, self.authority, self.folders, self.ports, self.sandboxing is not None)
 
     async def admit(self, work: Work) -> None:
-        with refusing(Code.NOT_ALLOWED):
-            await self.authority.admit(work)
+        try:
+            with refusing(Code.NOT_ALLOWED):
+                await self.authority.admit(work)
+        except Refusal as refusal:
+            refusal.audited = True
+            raise
         order_checks.check_places(work)
         for party in sorted({place.party for place in work.places if place.node == self.node.id}):
             try:

@@ -16,6 +16,7 @@ class Refusal(Exception):
         """`public` stands in for a message that could quote data."""
         super().__init__(message)
         self.code, self.message, self.next, self.public = code, message, next, public
+        self.audited = False  # it is the site's own, and so in its audit log already
 
 
 def disk_full(fact: str = "is full") -> Refusal:

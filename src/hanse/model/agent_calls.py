@@ -60,6 +60,11 @@ class WithholdReason(Call[None], frozen=True):
     public: str
 
 
+class AuditRefusal(Call[None], frozen=True):
+    job: str
+    detail: str
+
+
 class Parcel(Record, frozen=True):
     """A file in transit. It lasts until it is dropped or the link closes."""
 

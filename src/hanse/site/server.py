@@ -120,7 +120,7 @@ class Site:
         members = Members(root, store, {node.name for node in settings.nodes})
         briefings = Briefings(store, catalogue, self._configs, policy, approvals.rules, exchange, audit)
         authority = SiteAuthority(
-            policy, approvals, partners, catalogue, self._withheld, briefings, settings.nodes, members.has_joined
+            policy, audit, approvals, partners, catalogue, self._withheld, briefings, settings.nodes, members.has_joined
         )
         self._agents = [
             Agent(node, folder / "nodes" / node.name, root.issue(node.name), authority, private=home)

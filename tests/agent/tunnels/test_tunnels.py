@@ -314,6 +314,7 @@ async def test_a_changed_root_is_refused(rig):
     work = work_of(Party("alice", program=sh("true")), Party("bob", program=sh("true")))
     alice.send(Prepare(replace(work, routes={"alice/n": alice.route, "bob/n": alice.route})))
     assert (await alice.hears(Refused)).reason.code is Code.NOT_ALLOWED
+    assert alice.policy.audited == [f"attempt {work.attempt}: the root of bob has changed"]
 
 
 async def test_release_closes_the_forwarders(pair):

@@ -73,13 +73,16 @@ class RemoteAuthority:
         return next((Path(folder) for folder in folders if folder and os.access(folder, os.F_OK)), None)
 
     def withhold(self, key: str, reason: Reason, public: str) -> None:
-        async def hand_over() -> None:
-            try:
-                await self._call(calls.WithholdReason(key, reason, public), _LONG_PATIENCE)
-            except HanseError as error:
-                log.warning("the site did not get the whole reason of %s: %s", key, error)
+        self._background.spawn(self._hand_over(calls.WithholdReason(key, reason, public), f"the whole reason of {key}"))
 
-        self._background.spawn(hand_over())
+    def audit_refusal(self, node: str, job: str, detail: str) -> None:
+        self._background.spawn(self._hand_over(calls.AuditRefusal(job, detail), f"the refusal of {job}"))
+
+    async def _hand_over(self, call: Call[None], what: str) -> None:
+        try:
+            await self._call(call, _LONG_PATIENCE)
+        except HanseError as error:
+            log.warning("the site did not get %s: %s", what, error)
 
     async def stage(self, table: str, folder: Path) -> tuple[Path, Layout]:
         async def fetch(channel: Channel) -> tuple[Path, Layout]:

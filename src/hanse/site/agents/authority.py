@@ -7,7 +7,6 @@ from hanse.model.briefings import Briefing
 from hanse.model.confinement import Confinement
 from hanse.model.errors import forbidden
 from hanse.model.jobs import Output
-from hanse.model.names import qualified
 from hanse.model.nodes import Node
 from hanse.model.orders import Work
 from hanse.model.routes import DomainRoute
@@ -16,6 +15,7 @@ from hanse.model.tables import Layout, Table
 from hanse.site.agents.briefings import Briefings
 from hanse.site.agents.withheld import Withheld
 from hanse.site.approvals import Approvals
+from hanse.site.audit import Audit
 from hanse.site.partners.pins import Partners
 from hanse.site.policy.file import PolicyFile
 from hanse.site.tables.catalogue import Catalogue
@@ -27,6 +27,7 @@ class SiteAuthority:
     def __init__(
         self,
         policy: PolicyFile,
+        audit: Audit,
         approvals: Approvals,
         partners: Partners,
         catalogue: Catalogue,
@@ -39,6 +40,7 @@ class SiteAuthority:
         self._hosts = {node.id: node.host for node in nodes}
         self._is_member = is_member
         self._file = policy
+        self._audit = audit
         self._approvals = approvals
         self._catalogue = catalogue
         self._briefings = briefings
@@ -59,6 +61,9 @@ class SiteAuthority:
 
     async def admit(self, work: Work) -> None:
         await self._approvals.admit(work)
+
+    def audit_refusal(self, node: str, job: str, detail: str) -> None:
+        self._audit.record(f"node {node}", "run.start", job, detail, refused=True)
 
     def check_root(self, domain: str, root: str) -> None:
         self.partners.check_root(domain, root)
@@ -83,8 +88,7 @@ class SiteAuthority:
         return await self._catalogue.stage(table, folder)
 
     async def brief(self, work: Work) -> Briefing:
-        with self._approvals.refusals_audited("run.start", qualified(work.namespace, work.job)):
-            return self._briefings.brief(work)
+        return self._briefings.brief(work)
 
     async def describe(self, attempt: str, domain: str, table: str) -> Table:
         return await self._briefings.describe(attempt, domain, table)

@@ -15,6 +15,7 @@ from hanse.model.agent_calls import Terms
 from hanse.model.calls import Call
 from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.membership import BarAgents, Invitation, InviteAgent, RevokeAgent
+from hanse.model.names import qualified
 from hanse.model.orders import Work
 from hanse.model.settings import SiteSettings
 from hanse.net.background import Background
@@ -150,7 +151,7 @@ class RemoteAgents:
             case calls.RenewCertificate():
                 return self.members.renew(node, call.key)
             case calls.AdmitWork():
-                await self._admit(call.work)
+                await self._admit(node, call.work)
                 return self._terms()
             case calls.GetPassage():
                 return await self._authority.passage(call.source, call.destination)
@@ -158,6 +159,9 @@ class RemoteAgents:
                 return await self._authority.brief(call.work)
             case calls.DescribePartnersTable():
                 return await self._authority.describe(call.attempt, call.domain, call.table)
+            case calls.AuditRefusal():
+                self._authority.audit_refusal(node, call.job, call.detail)
+                return None
             case calls.WithholdReason():
                 self._authority.withhold(call.key, call.reason, call.public)
                 return None
@@ -168,10 +172,16 @@ class RemoteAgents:
             case _:
                 raise forbidden(f"a site does not take {type(call).__name__} from an agent")
 
-    async def _admit(self, work: Work) -> None:
-        for node, route in work.routes.items():
-            if (domain := node.partition("/")[0]) != self._settings.domain:
-                self._authority.check_root(domain, route.root)
+    async def _admit(self, node: str, work: Work) -> None:
+        """The roots are checked here, where a new one can be pinned. The agent then gets them with its terms."""
+        try:
+            for other, route in work.routes.items():
+                if (domain := other.partition("/")[0]) != self._settings.domain:
+                    self._authority.check_root(domain, route.root)
+        except HanseError as error:
+            job = qualified(work.namespace, work.job)
+            self._authority.audit_refusal(node, job, f"attempt {work.attempt}: {error.message}")
+            raise
         await self._authority.admit(work)
 
     def _terms(self) -> Terms:

@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar, cast
 
 from starlette.requests import Request
@@ -42,24 +43,26 @@ class Session:
             self._identify()  # it may have been revoked while the call waited for a change
             return answer
         action, subject = _described(call)
-        self.require(needed, action, subject)
-        try:
+        with self.refusals_audited(action, subject):
+            caller.require(needed, action)
             answer = await self._answer(call, caller)
-        except HanseError as error:
-            if error.problem is Problem.FORBIDDEN:
-                self._audit.record(caller.person, action, subject, error.message, refused=True, durable=False)
-            raise
         # What a job's record must not lose, the approvals have made durable already.
         about_job = isinstance(call, calls.SubmitJob | calls.ActOnJob)
         subject = answer.name if isinstance(answer, Applied) else subject
         self._audit.record(caller.person, action, subject, durable=not about_job)
         return answer
 
-    def require(self, role: Role, action: str, subject: str = "") -> None:
-        try:
+    def require(self, role: Role, action: str) -> None:
+        with self.refusals_audited(action, ""):
             self.caller.require(role, action)
+
+    @contextmanager
+    def refusals_audited(self, action: str, subject: str) -> Iterator[None]:
+        try:
+            yield
         except HanseError as error:
-            self._audit.record(self.caller.person, action, subject, error.message, refused=True, durable=False)
+            if error.problem is Problem.FORBIDDEN:
+                self._audit.record(self.caller.person, action, subject, error.message, refused=True, durable=False)
             raise
 
     def record(self, action: str, subject: str = "", detail: str = "") -> None:
@@ -83,8 +86,9 @@ def guarded(role: Role, action: str, *, audited: bool = True) -> Callable[[Endpo
         async def checked(request: Request) -> Response:
             session, name = session_of(request), "/".join(map(str, request.path_params.values()))
             subject = qualified(request.query_params.get("namespace", DEFAULT), name)
-            session.require(role, action, subject)
-            response = await endpoint(request)
+            with session.refusals_audited(action, subject):
+                session.caller.require(role, action)
+                response = await endpoint(request)
             if audited:
                 session.record(action, subject)
             return response
