@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import resource
 import socket
 from collections import defaultdict
 from collections.abc import Sequence
@@ -36,6 +35,7 @@ from hanse.model.routes import Way
 from hanse.model.services import Backend
 from hanse.net.background import Background
 from hanse.net.channel import Channel, Message, stay_linked
+from hanse.net.descriptors import allow_many_files
 from hanse.net.keys import Identity
 from hanse.net.relaying import Pickup
 from hanse.net.secure import Broken, Wire, secure, take
@@ -79,7 +79,7 @@ class Agent:
 
     async def run(self, hub_urls: str | Sequence[str], hub_root: str) -> None:
         """Until it is cancelled, which leaves the replicas running."""
-        _allow_many_files()
+        allow_many_files()  # the keeper inherits it
         self.folders.create()
         given = self._given_runtime
         self._runtime, launching = Choice(given) if given else choose(self.node, self.folders, hub_root, self._resized)
@@ -269,10 +269,3 @@ class Agent:
                     await attempt.tunnels.serve(stream, way)
             finally:
                 await stream.close()
-
-
-def _allow_many_files() -> None:
-    """Each port, tunnel and replica takes a descriptor here or in the keeper, and macOS starts with 256."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(OSError, ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard % 2**64, 16_384)), hard))

@@ -5,11 +5,26 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from hanse.model import limits
+
 UNCERTIFIED = "hanse.uncertified"  # a key of a request's state
 
 
 class Http(HttpToolsProtocol):
+    _unparsed = 0  # bytes since the last head or piece of a body. The parser would gather headers without end.
+
+    def data_received(self, data: bytes) -> None:
+        self._unparsed += len(data)
+        super().data_received(data)
+        if self._unparsed > limits.HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"the request's headers are too large: the limit is {limits.HEAD_BYTES >> 10} KiB")
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
+
     def on_headers_complete(self) -> None:
+        self._unparsed = 0
         earlier = self.cycle
         super().on_headers_complete()
         if self.cycle is not earlier:

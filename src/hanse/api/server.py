@@ -17,6 +17,7 @@ from websockets.exceptions import InvalidState
 
 from hanse import __version__
 from hanse.api import definitions, jobs, metrics, services, submissions
+from hanse.api.overload import Connections, Shares
 from hanse.api.protocol import UNCERTIFIED, Http, HttpUnderMutualTls
 from hanse.api.refusals import answer_or_refuse
 from hanse.api.requests import PREFIX, SERVICE, json_response, query_of
@@ -25,6 +26,7 @@ from hanse.api.tokens import serve_while_valid, token_of
 from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.net import rpc
+from hanse.net.descriptors import allow_many_files
 from hanse.net.https import Https
 
 if TYPE_CHECKING:
@@ -83,6 +85,7 @@ class _Gate:
 
     def __init__(self, authenticate: Authenticate, routes: Sequence[BaseRoute]) -> None:
         self._authenticate = authenticate
+        self._shares = Shares()
         self._router = Router(routes, redirect_slashes=False)
         # A router tries its routes one by one, so each path without parameters has a router of those that match it.
         over_http = [route for route in routes if isinstance(route, Route)]
@@ -104,9 +107,13 @@ class _Gate:
             return
         if scope.get("state", {}).get(UNCERTIFIED):
             raise HanseError(Problem.FORBIDDEN, "this server uses mutual TLS: send a client certificate")
-        authenticate = partial(self._authenticate, token_of(scope["headers"]), _domain(scope))
+        authenticate = partial(self._authenticate, token := token_of(scope["headers"]), _domain(scope))
         scope[SERVICE] = authenticate()
-        await serve_while_valid(authenticate, self._by_path.get(scope["path"], self._router), scope, receive, send)
+        weight = self._shares.take(token, scope)
+        try:
+            await serve_while_valid(authenticate, self._by_path.get(scope["path"], self._router), scope, receive, send)
+        finally:
+            self._shares.give_back(token, scope, weight)
 
 
 def _domain(scope: Scope) -> str | None:
@@ -125,9 +132,10 @@ async def serve(
 ) -> None:
     """Serves on a bound socket until `stop` is set, and then closes it. gRPC's clients get `rpcs` on the same port."""
     grpc, mutual = rpc.Server(rpcs or {}), bool(https and https.mutual)
+    connections = Connections(allow_many_files() // 2, lambda: len(server.server_state.connections) + grpc.connections)
 
     def sorter(**options: Any) -> asyncio.Protocol:
-        return Sorter(partial(HttpUnderMutualTls if mutual else Http, **options), grpc.protocol, mutual)
+        return Sorter(partial(HttpUnderMutualTls if mutual else Http, **options), grpc.protocol, mutual, connections)
 
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # accepted sockets inherit both
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -152,9 +160,10 @@ async def serve(
     )
     config.load()
     config.ssl = https.context if https else None
+    server = _Server(config, stop)
     renewing = asyncio.create_task(https.keep_fresh()) if https else None
     try:
-        await _Server(config, stop).serve([sock])
+        await server.serve([sock])
     finally:
         if renewing:
             renewing.cancel()

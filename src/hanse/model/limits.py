@@ -1,6 +1,11 @@
 """The stated limits on input and on what is kept."""
 
 BODY_BYTES = 4 * 2**20  # any request but a table upload
+HEAD_BYTES = 2**16  # a request's line and headers
+# What one token may have in progress at a server:
+OPEN_CHANGES = 512
+OPEN_BODIES_BYTES = 64 * 2**20
+OPEN_READS = 4096
 TASKS = 128  # in a job
 PARTIES = 64  # in a task
 REPLICAS = 10_000  # in a task, and completions likewise

@@ -77,6 +77,10 @@ class Server:
         self._cleanup = contextlib.AsyncExitStack()
         self._path = ""
 
+    @property
+    def connections(self) -> int:
+        return len(self._connections)
+
     def protocol(self) -> asyncio.Protocol:
         return asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._accept)
 
@@ -109,7 +113,9 @@ class Server:
     async def _start(self) -> str:
         grpc = await asyncio.to_thread(importlib.import_module, "grpc")
         options = {"grpc.max_receive_message_length": self._message_bytes, "grpc.http2.max_ping_strikes": 0}
-        server = grpc.aio.server(handlers=handlers(self._methods), options=list(options.items()))
+        server = grpc.aio.server(
+            handlers=handlers(self._methods), options=list(options.items()), maximum_concurrent_rpcs=limits.OPEN_READS
+        )
         short = len(tempfile.gettempdir()) < 70  # a socket's path has about 100 bytes at most
         folder = tempfile.TemporaryDirectory(prefix="hanse-grpc-", dir=None if short else "/tmp")
         path = str(Path(self._cleanup.enter_context(folder), "socket"))

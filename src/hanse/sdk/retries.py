@@ -1,4 +1,4 @@
-"""Asks again while the site or the hub is away."""
+"""Asks again while the site or the hub is away or overloaded."""
 
 import time
 from typing import TypeVar
@@ -7,6 +7,7 @@ from hanse.model.errors import HanseError, Problem
 from hanse.sdk.transport import Request, Transport
 
 T = TypeVar("T")
+_PASSING = (Problem.UNAVAILABLE, Problem.OVERLOADED)
 
 
 class Outage:
@@ -24,7 +25,7 @@ class Outage:
         """Pauses, or raises the error if waiting will not help."""
         now = time.monotonic()
         self._since = now if self._since is None else self._since
-        if error.problem is not Problem.UNAVAILABLE or now - self._since >= self._patience:
+        if error.problem not in _PASSING or now - self._since >= self._patience:
             raise error
         await self._transport.pause(min(0.05 + (now - self._since) / 10, 1))
 

@@ -50,7 +50,7 @@ class Outage:
         """Pauses, or raises the error if waiting will not help."""
         now = time.monotonic()
         self._since = now if self._since is None else self._since
-        if error.problem is not Problem.UNAVAILABLE or now - self._since > self._limit:
+        if error.problem not in (Problem.UNAVAILABLE, Problem.OVERLOADED) or now - self._since > self._limit:
             raise error
         if now - self._since > 2 and not self._told:
             self._told = True
