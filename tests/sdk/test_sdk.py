@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -52,6 +53,24 @@ def test_both_clients_have_the_same_methods(blocking, waiting):
         return {name: inspect.signature(each).parameters for name, each in vars(kind).items() if name[0] != "_"}
 
     assert methods(blocking) == methods(waiting)
+
+
+def test_what_is_raised_goes_by_its_public_name():
+    error = pickle.loads(pickle.dumps(hanse.WaitTimeout("still queued")))
+    assert traceback.format_exception_only(error) == ["hanse.WaitTimeout: still queued\n"]
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (lambda client, folder: client.submit(folder / "job.yaml"), r"job\.yaml is not a file"),
+        (lambda client, folder: client.add_table("t", folder), "is not a file"),
+        (lambda client, folder: client.job(".").why(), "is not a name"),
+    ],
+)
+def test_a_wrong_file_or_name_is_refused_before_anything_is_sent(tmp_path, call, said):
+    with hanse.Client(url="no-url", token="t") as client, pytest.raises(hanse.HanseError, match=said):
+        call(client, tmp_path)
 
 
 def test_a_wrong_place_is_named(tmp_path):
@@ -112,6 +131,7 @@ def test_failures_raise_with_the_reason(alice):
         return str(timeout.value)
 
     until(lambda: "suspended" in timeout_message())  # a slow site gives another message
+    assert str(alice.job(held.status()).why()).startswith(held.name)
     states = held.watch()
     assert next(states).phase == "Suspended"
     held.delete()
@@ -171,6 +191,12 @@ def test_a_table_comes_back_as_it_went(alice, columns):
 
 
 @long
+def test_rows_keep_the_columns_that_the_first_lacks(alice):
+    alice.add_table(name := unique("table"), [{"id": "1"}, {"id": "2", "city": "Lübeck"}])
+    assert alice.table(name).to_pydict() == {"id": ["1", "2"], "city": [None, "Lübeck"]}
+
+
+@long
 def test_psi_and_many_jobs_from_one_event_loop(world, tmp_path):
     (file := tmp_path / "clients.csv").write_bytes(b"\xef\xbb\xbfuser;spent\r\n002;5\r\n003;6\r\n009;7\r\n")
     site = world.client["domains"]["bob"]
@@ -211,6 +237,9 @@ def test_a_joint_query_gives_typed_columns(world, alice):
     assert sorted(tuple(row.values()) for row in result.to_pylist()) == plainly(QUERY)
     with pytest.raises(hanse.HanseError, match="nope"):
         alice.sql("SELECT nope FROM ta")
+    with pytest.raises(hanse.HanseError) as raised:
+        alice.sql(QUERY, project="other")
+    assert raised.value.problem is hanse.Problem.NOT_FOUND
 
 
 @contextlib.contextmanager

@@ -9,6 +9,8 @@ def segment(name: str) -> str:
     """A user's name as one part of a path."""
     if not name or "/" in name:
         raise invalid(f'{name!r} is not a name: a name is not empty and holds no "/"')
+    if name in (".", ".."):  # HTTP clients resolve these
+        raise invalid(f"{name!r} is not a name")
     return quote(name, safe="", errors="replace")
 
 

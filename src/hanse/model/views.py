@@ -120,6 +120,9 @@ class Why(Struct, frozen=True):
     deleted_at: datetime | None
     timeline: tuple[Moment, ...]
 
+    def __str__(self) -> str:
+        return in_one_line(self)
+
 
 def in_one_line(why: Why) -> str:
     if why.reason is None:

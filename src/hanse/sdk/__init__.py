@@ -30,3 +30,7 @@ __all__ = [
     "WaitTimeout",
     "Why",
 ]
+
+# Tracebacks show these, and people copy what they see into their imports.
+for _raised in (HanseError, HanseWarning, JobFailed, WaitTimeout):
+    _raised.__module__ = "hanse"

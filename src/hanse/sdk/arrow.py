@@ -33,15 +33,22 @@ def from_csv(content: bytes, types: Mapping[str, Any]) -> pa.Table:
 
 
 def to_parquet(data: object) -> bytes:
-    """From whatever `pyarrow.table` takes. A DataFrame's index is kept only if it has a name."""
+    """From rows, or whatever `pyarrow.table` takes. A DataFrame's index is kept only if it has a name."""
     index = getattr(getattr(data, "index", None), "names", None)
     try:
-        table = pa.table(data) if index is None else pa.Table.from_pandas(data, preserve_index=any(index))
+        table = pa.table(_columns(data)) if index is None else pa.Table.from_pandas(data, preserve_index=any(index))
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise invalid(f"that is neither a path nor a table: {error}") from None
     sink = pa.BufferOutputStream()
     parquet.write_table(table, sink)
     return bytes(sink.getvalue())
+
+
+def _columns(data: object) -> object:
+    """Arrow's own reading of rows would drop every column that the first one lacks."""
+    if not (isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data)):
+        return data
+    return {name: [row.get(name) for row in data] for name in dict.fromkeys(name for row in data for name in row)}
 
 
 def from_tensors(tensors: Sequence[Mapping[str, Any]]) -> pa.Table:

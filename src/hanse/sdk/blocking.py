@@ -55,7 +55,7 @@ class _Blocking(AsyncClient):
 
 
 class Job:
-    """The job that has this name, which may be `namespace/name`."""
+    """The job that has this name, which may be `namespace/name`. A client makes it."""
 
     def __init__(self, job: AsyncJob) -> None:
         self.name = job.name
@@ -141,7 +141,7 @@ class Client:
     def submit(self, manifests: Manifests, *, key: str | None = None) -> Job:
         return Job(_finish(self._client.submit(manifests, key=key)))
 
-    def job(self, name: str) -> Job:
+    def job(self, name: str | JobView) -> Job:
         return Job(self._client.job(name))
 
     def jobs(self, *, phase: Phase | str | None = None, namespace: str | None = None) -> Iterator[JobView]:

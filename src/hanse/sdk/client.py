@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack, cast
 import msgspec
 
 from hanse.api.paths import segment
+from hanse.dialects.scql.codes import problem_of
 from hanse.model.calls import Applied, JobPage
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.graphs import Step
 from hanse.model.limits import BODY_BYTES
+from hanse.model.names import qualified
 from hanse.model.people import Me
 from hanse.model.tables import AddedTable, TableView
 from hanse.model.views import JobView, Phase
@@ -86,9 +88,9 @@ class AsyncClient:
             sides.append({"domain": domain, "table": table, "keys": [keys] if isinstance(keys, str) else keys})
         return await self._submit("/psi", {"tables": sides, "output": output, **options})
 
-    async def _submit(self, path: str, request: dict[str, Any]) -> AsyncJob:
-        key = _key(request.pop("key", None))
-        applied = await self._retrying.call(Request("POST", path, body=_json(request), key=key), Applied)
+    async def _submit(self, path: str, fields: dict[str, Any]) -> AsyncJob:
+        key = _key(fields.pop("key", None))
+        applied = await self._retrying.call(Request("POST", path, body=_json(fields), key=key), Applied)
         _warn(applied.warnings)
         return self.job(applied.name)
 
@@ -109,8 +111,9 @@ class AsyncClient:
 
     # Jobs
 
-    def job(self, name: str) -> AsyncJob:
-        return AsyncJob(self._retrying, name)
+    def job(self, name: str | JobView) -> AsyncJob:
+        """By `NAME` or `NAMESPACE/NAME`, or by a state that `jobs` or `watch` gave. It asks nothing yet."""
+        return AsyncJob(self._retrying, name if isinstance(name, str) else qualified(name.namespace, name.name))
 
     async def jobs(self, *, phase: Phase | str | None = None, namespace: str | None = None) -> AsyncGenerator[JobView]:
         """Newest first."""
@@ -124,7 +127,10 @@ class AsyncClient:
             query["before"] = page.next
 
     async def watch(self, *, existing: bool = True) -> AsyncGenerator[Event]:
-        """Every job as "added" if `existing`, and then each change, without end. After a cut one may come twice."""
+        """Every job as "added" if `existing`, and then each change, without end.
+
+        It begins when it is first read. After a broken connection a change may come twice.
+        """
         async with aclosing(changes(self._retrying, "" if existing else "now")) as events:
             async for event in events:
                 if event:
@@ -138,18 +144,16 @@ class AsyncClient:
     async def add_table(
         self, name: str, data: StrPath | object, *, replace: bool = False, **options: Unpack[LayoutOptions]
     ) -> TableView:
-        """From a file, a pandas DataFrame, an Arrow table, or a mapping of columns."""
+        """From a file, a pandas DataFrame, an Arrow table, a mapping of columns, or a list of rows as mappings."""
         from hanse.sdk import arrow
 
         body: Path | bytes
         if isinstance(data, str | os.PathLike):
-            if not (body := Path(data)).is_file():
-                raise HanseError(Problem.NOT_FOUND, f"{body} is not a file")
+            body = _file(data)
         else:
             body = await self._transport.compute(lambda: arrow.to_parquet(data))
-        request = Request(
-            "PUT", f"/tables/{segment(name)}/content", {"replace": replace, **cast(Any, options)}, body, "", None
-        )
+        query = {"replace": replace, **cast(Any, options)}
+        request = Request("PUT", f"/tables/{segment(name)}/content", query, body, silence=None)
         added = await self._transport.call(request, AddedTable)
         _warn(added.found.warnings)
         return added.table
@@ -195,12 +199,11 @@ class AsyncClient:
         _warn([warning["reason"] for warning in result["warnings"]])
         return await self._transport.compute(lambda: arrow.from_tensors(result["out_columns"]))
 
-    async def _broker(self, route: str, **request: str) -> dict[str, Any]:
-        answer = await self._transport.call(
-            Request("POST", f"/sql/{route}", body=_json(request), silence=None), dict[str, Any]
-        )
-        if answer["status"]["code"]:
-            raise invalid(answer["status"]["message"])
+    async def _broker(self, route: str, **fields: str) -> dict[str, Any]:
+        request = Request("POST", f"/sql/{route}", body=_json(fields), silence=None)
+        answer = await self._transport.call(request, dict[str, Any])
+        if code := answer["status"]["code"]:
+            raise HanseError(problem_of(code), answer["status"]["message"])
         return answer
 
 
@@ -224,9 +227,15 @@ def _json(value: object) -> bytes:
         raise invalid(f"the request cannot be sent as JSON: {error}") from None
 
 
+def _file(name: StrPath) -> Path:
+    if not (path := Path(name).expanduser()).exists() or path.is_dir():
+        raise HanseError(Problem.NOT_FOUND, f"{path} is not a file")
+    return path
+
+
 def _content(manifests: Manifests) -> bytes:
     if isinstance(manifests, os.PathLike):
-        with Path(manifests).open("rb") as file:
+        with _file(manifests).open("rb") as file:
             return file.read(BODY_BYTES + 1)  # enough to be refused
     if isinstance(manifests, str):
         if "\n" not in manifests and manifests.endswith((".yaml", ".yml", ".json")):

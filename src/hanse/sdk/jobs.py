@@ -55,7 +55,7 @@ async def changes(retrying: Retrying, cursor: str) -> AsyncGenerator[Event | Non
 
 
 class AsyncJob:
-    """The job that has this name, which may be `namespace/name`."""
+    """The job that has this name, which may be `namespace/name`. A client makes it."""
 
     def __init__(self, retrying: Retrying, name: str) -> None:
         self.name = name

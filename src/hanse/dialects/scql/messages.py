@@ -5,24 +5,6 @@ from enum import IntEnum
 from hanse.dialects.kuscia.messages.base import Message, Request
 from hanse.net.protobuf import Int32, Int64, UInt64
 
-
-class Code(IntEnum):
-    OK = 0
-    BAD_REQUEST = 100
-    SQL_PARSE_ERROR = 102
-    INVALID_ARGUMENT = 103
-    NOT_READY = 104
-    DDL_PERMISSION_DENIED = 131
-    NOT_FOUND = 140
-    CCL_CHECK_FAILED = 160
-    DATA_INCONSISTENCY = 170
-    PROJECT_CONFLICT = 171
-    STORAGE_ERROR = 201
-    INTERNAL = 300
-    ENGINE_RUNSQL_ERROR = 332
-    NOT_SUPPORTED = 340
-
-
 Constraint = IntEnum(
     "Constraint",
     "UNKNOWN PLAINTEXT ENCRYPTED_ONLY PLAINTEXT_AFTER_JOIN PLAINTEXT_AFTER_GROUP_BY PLAINTEXT_AFTER_COMPARE "

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from hanse.api.requests import json_response, read_body
 from hanse.apps.sql.query import NotGranted, Unsupported
 from hanse.dialects.kuscia import protojson
-from hanse.dialects.scql.messages import Code
+from hanse.dialects.scql.codes import Code
 from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.site.sql.intra import METHODS, Json, Method, Visit

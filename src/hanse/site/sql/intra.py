@@ -13,6 +13,7 @@ import msgspec
 from hanse.apps.sql.query import GROUP_THRESHOLD, Grant, Level, SqlColumn, SqlTable, SqlView, Unsupported
 from hanse.dialects.kuscia import protojson
 from hanse.dialects.scql import messages as m
+from hanse.dialects.scql.codes import Code
 from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.names import check_loose_name
@@ -40,7 +41,7 @@ class Visit:
     broker: "Broker"
     caller: Caller
     notes: list[str] = field(default_factory=list)  # for the status's message
-    code: m.Code = m.Code.OK
+    code: Code = Code.OK
 
     async def project(self, id: str) -> Project:
         self.notes += await self.broker.projects.refresh(id)
@@ -127,7 +128,7 @@ async def _check_status(visit: Visit, request: m.CheckStatus) -> Json:
         visit.broker.projects.get(id)
     found = {project.charter.id: shares.clashes(project) for project in await _refreshed(visit, request.project_ids)}
     conflicts = {id: {"items": [{"message": text} for text in each.values()]} for id, each in found.items() if each}
-    visit.code = m.Code.PROJECT_CONFLICT if conflicts else m.Code.INTERNAL if visit.notes else m.Code.OK
+    visit.code = Code.PROJECT_CONFLICT if conflicts else Code.INTERNAL if visit.notes else Code.OK
     return {"conflicts": conflicts}
 
 
@@ -346,7 +347,7 @@ async def _fetch(visit: Visit, request: m.OfJob) -> Json:
     if ticket.ended_at:
         return await _result(visit, ticket)
     summary = await visit.broker.queries.progress(ticket)
-    visit.code, visit.notes = m.Code.NOT_READY, [f"the result is not ready: {summary}"]
+    visit.code, visit.notes = Code.NOT_READY, [f"the result is not ready: {summary}"]
     return {"job_status": {"summary": summary, "progress": None}}
 
 
