@@ -82,7 +82,7 @@ async def test_a_restarted_job_is_delivered_though_its_caller_has_gone():
 
 async def test_a_clock_that_is_set_back_takes_the_stored_timers_with_it(monkeypatch):
     loop, reloads = await hub_with(waiting=["bob"]), []
-    loop.on_reload = lambda: reloads.append(True)
+    loop.on_reload.append(lambda: reloads.append(True))
     since = loop.ledger.store.job("waiting").state.tasks[0].status.since
     monkeypatch.setattr(wall_clock, "time", SimpleNamespace(time=lambda: time.time() - 3600, monotonic=time.monotonic))
     for _ in range(2):

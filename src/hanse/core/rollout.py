@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hanse.core import attempts
 from hanse.core.state import BackingOff, Blocked, Ended, Ending, Job, Next, Waiting
-from hanse.core.world import TaskOf, World, tasks_of
+from hanse.core.world import ServiceKey, TaskOf, World, tasks_of
 from hanse.model.reasons import Code, Reason
 from hanse.model.views import Approval, Phase
 
@@ -17,7 +17,7 @@ def note(world: World, job: Job) -> None:
     """Call it after each step of a job."""
     if job.spec.service is None or job.is_copy:
         return
-    key = (job.spec.initiator, job.spec.namespace, job.spec.service.name)
+    key = ServiceKey.of(job.spec)
     revisions = world.services.setdefault(key, {})
     revisions[job.id] = job
     if job.finished:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from hanse.core import attempts, rollout, views, waits
 from hanse.core.state import Ended, Job
-from hanse.core.world import TaskOf, World, tasks_of
+from hanse.core.world import ServiceKey, TaskOf, World, tasks_of
 from hanse.model.apps import Port, Scope
 from hanse.model.jobs import Party, Rollout
 from hanse.model.reasons import Code, Reason
@@ -123,12 +123,12 @@ def frontends(jobs: Iterable[Job], domain: str) -> dict[str, Frontend]:
         is_approved = job.state.run.approvals.get(domain) is Approval.APPROVED
         return not is_approved, job.spec.initiator != domain, job.state.number
 
-    owners: dict[str, tuple[str, str, str]] = {}
+    owners: dict[str, ServiceKey] = {}
     partners: dict[str, set[str]] = {}
     whole: dict[str, list[Backend]] = {}
     partial: dict[str, list[Backend]] = {}
     for job in sorted(jobs, key=precedence):
-        service = (job.spec.initiator, job.spec.namespace, _rollout(job).name)
+        service = ServiceKey.of(job.spec)
         for task in tasks_of(job):
             for number, party in enumerate(task.spec.parties):
                 for label, port in served(party).items() if party.domain == domain else ():

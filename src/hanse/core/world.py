@@ -1,5 +1,7 @@
 """What the core's steps share, and one task as they see it."""
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from hanse.core.events import Effects
@@ -8,9 +10,21 @@ from hanse.core.scheduling.matching import placement_of
 from hanse.core.scheduling.scheduler import Scheduler
 from hanse.core.state import Attempt, Entry, Job, NodeState, Replica
 from hanse.model import limits
+from hanse.model.jobs import JobSpec
 from hanse.model.nodes import Seat, domain_of
 from hanse.model.orders import Order, Place, Route, Work
 from hanse.model.reasons import Reason
+
+
+class ServiceKey(NamedTuple):
+    initiator: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, revision: JobSpec) -> "ServiceKey":
+        assert revision.service is not None
+        return cls(revision.initiator, revision.namespace, revision.service.name)
 
 
 class World:
@@ -25,8 +39,8 @@ class World:
         self.lease = lease  # how long one hub keeps room for another that it does not hear
         self.peers: dict[str, float | None] = {}  # other hubs, and since when each has had no link
         self.spanning: dict[str, Job] = {}  # the unfinished jobs that they have a part in
-        self.services: dict[tuple[str, str, str], dict[str, Job]] = {}  # the unfinished revisions that this hub leads
-        self.unbalanced: dict[tuple[str, str, str], None] = {}
+        self.services: dict[ServiceKey, dict[str, Job]] = {}  # the unfinished revisions that this hub leads
+        self.unbalanced: dict[ServiceKey, None] = {}  # services with a revision that has changed
         self.effects = Effects()
 
     def order(self, node: str, order: Order) -> None:

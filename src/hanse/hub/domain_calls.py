@@ -83,7 +83,7 @@ class DomainCalls:
             self._background.spawn(self._clear_away(name))
 
     async def _expel(self, name: str, *, removed: bool) -> None:
-        self._require_known(name)
+        self._require_managed_here(name)
         self._invitations.pop(name, None)
         self._domains.revoke(name, removed=removed)
         self._links.cut_revoked()
@@ -148,7 +148,7 @@ class DomainCalls:
             message = f"a domain {name} was removed, and a new one would see its jobs: use another name"
             raise HanseError(Problem.CONFLICT, f"{message}, or `hanse domain invite {name}` if it is the same one")
         if not call.new and not domains.was_removed(name):
-            self._require_known(name)
+            self._require_managed_here(name)
         if domains.root(name):
             message = f"{name} has joined; if its key is lost, `hanse domain revoke {name}` comes first"
             raise HanseError(Problem.CONFLICT, message)
@@ -161,9 +161,8 @@ class DomainCalls:
         join = Join("site", self._settings.urls, self._fingerprint, name, token, replaces=replaces)
         return Invitation(name, join.text(), token, when(expires_at))
 
-    def _require_known(self, name: str) -> None:
-        if name not in self._domains.names:
-            raise HanseError(Problem.NOT_FOUND, f"there is no domain {name[:63]!r}")
+    def _require_managed_here(self, name: str) -> None:
+        self._domains.require(name)
         if name in self._settings.invitations:
             message = f"`hanse up` runs the site of {name}; start it without {name} in --domains first"
             raise HanseError(Problem.CONFLICT, message)

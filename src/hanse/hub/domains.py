@@ -40,6 +40,10 @@ class Domains:
     def admit(self, name: str, token_hash: str, expires_at: float | None) -> None:
         self._put(name, _Domain(token_hash, expires_at=expires_at, revoked=self.revoked(name)))
 
+    def require(self, name: str) -> None:
+        if name not in self._domains:
+            raise HanseError(Problem.NOT_FOUND, f"there is no domain {name[:63]!r}")
+
     def root(self, name: str) -> str:
         """Empty if it has not enrolled."""
         return self._domains[name].root if name in self._domains else ""

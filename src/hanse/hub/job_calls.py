@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 import secrets
 import time
-from collections.abc import Coroutine
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -26,6 +26,7 @@ from hanse.model.jobs import JobSpec
 from hanse.model.peers import ReviewDraft
 from hanse.model.reasons import Code, Reason
 from hanse.model.views import Approval, JobView, Why
+from hanse.net.background import Background
 
 _REVIEW_SECONDS = 3  # a site that takes longer gets the job afterwards
 _LONGEST_POLL = 60
@@ -40,7 +41,7 @@ class JobCalls:
         self._links = links
         self._domains = domains
         self._peers = peers
-        self._deliveries: set[asyncio.Task[None]] = set()
+        self._deliveries = Background()
 
     def _view(self, job: Job, caller: Caller) -> JobView:
         return job_view(self._ledger.world, job, caller.domain, time.time())
@@ -139,18 +140,12 @@ class JobCalls:
             for job in [job for job in self._ledger.world.jobs.values() if _unseen_by(job, domain)]:
                 await self._deliver(job, domain)
 
-        self._spawn(deliver_all())
+        self._deliveries.spawn(deliver_all())
 
     def offer(self, job: Job) -> list[asyncio.Task[None]]:
         """Call it within the change that opens a run: the caller may be gone before that change is answered."""
         unseen = (domain for domain in job.spec.domains if _unseen_by(job, domain))
-        return [self._spawn(self._deliver(job, domain)) for domain in unseen]
-
-    def _spawn(self, delivery: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(delivery)
-        self._deliveries.add(task)
-        task.add_done_callback(self._deliveries.discard)
-        return task
+        return [self._deliveries.spawn(self._deliver(job, domain)) for domain in unseen]
 
     async def _deliver(self, job: Job, domain: str) -> None:
         run = job.state.run
@@ -160,7 +155,7 @@ class JobCalls:
                     calls.ReviewJob(job.spec, run.opened_by, job.id, run.number)
                 )
                 event = Reviewed(job.id, run.number, domain, _with_tables_checked(job.spec, domain, verdict))
-                await self._loop.change(lambda now, event=event: self._ledger.apply(event, now))  # type: ignore[misc]
+                await self._loop.change(partial(self._ledger.apply, event))
                 return
             except HanseError:
                 await asyncio.sleep(1)

@@ -5,9 +5,10 @@ It has no clock and no network, so the fault simulation drives it as the hub doe
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import NamedTuple
 
+import sqlalchemy as sa
 from msgspec.structs import replace
 
 from hanse.core import service_views
@@ -239,7 +240,8 @@ class Ledger:
         ]
         purging = self._first_deletion + self._timing.keep_deleted <= now or self._deleted > limits.DELETED_JOBS_KEPT
         if writes or effects.nodes or self.registry.unwritten or purging:
-            self._with_room(lambda: self._write(writes, effects, now if purging else None))
+            purge_at = now if purging else None
+            self._deleted -= self.store.commit(lambda connection: self._write(connection, writes, effects, purge_at))
         elif effects.orders:
             self.store.confirm()  # a hub that a standby has replaced must order nothing
         self.outbox.note(effects.jobs.values())
@@ -257,28 +259,20 @@ class Ledger:
                 self._first_deletion = min(self._first_deletion, _or_never(job.state.deleted_at))
         return effects
 
-    def _with_room(self, write: Callable[[], None]) -> None:
-        try:
-            write()
-        except HanseError as error:
-            if error.problem is not Problem.DISK_FULL or not self.store.make_room():
-                raise
-            write()
-
-    def _write(self, writes: list[Write], effects: Effects, purge_at: float | None) -> None:
-        purged = 0
-        with self.store.transaction() as connection:
-            self.store.write(connection, writes)
-            self.outbox.write(connection, effects.jobs.values())
-            self.revisions.write(connection, effects.jobs.values())
-            self._nodes.write(connection, effects.nodes)
-            self._definitions.write(connection, self.registry.unwritten)
-            if purge_at is not None:
-                # The margin keeps rounding from leaving a job for ever due and never purged.
-                purged = self.store.purge(connection, purge_at - self._timing.keep_deleted + 1e-3, _SWEEP)
-                if (excess := self._deleted - purged - limits.DELETED_JOBS_KEPT) > 0:
-                    purged += self.store.purge(connection, math.inf, min(excess, _SWEEP))
-        self._deleted -= purged
+    def _write(self, connection: sa.Connection, writes: list[Write], effects: Effects, purge_at: float | None) -> int:
+        """Returns how many jobs it has purged."""
+        self.store.write(connection, writes)
+        self.outbox.write(connection, effects.jobs.values())
+        self.revisions.write(connection, effects.jobs.values())
+        self._nodes.write(connection, effects.nodes)
+        self._definitions.write(connection, self.registry.unwritten)
+        if purge_at is None:
+            return 0
+        # The margin keeps rounding from leaving a job for ever due and never purged.
+        purged = self.store.purge(connection, purge_at - self._timing.keep_deleted + 1e-3, _SWEEP)
+        if (excess := self._deleted - purged - limits.DELETED_JOBS_KEPT) > 0:
+            purged += self.store.purge(connection, math.inf, min(excess, _SWEEP))
+        return purged
 
     def next_wake(self) -> float:
         times = (

@@ -33,7 +33,8 @@ class Links:
         self._identity = identity
         self._silence = silence
         self.relay = Relay(self)
-        loop.send, loop.on_reload = self._send, self._drop_agents
+        loop.send = self._send
+        loop.on_reload.append(self._drop_agents)
 
     def routes(
         self, answer: Callable[[str, Call[Any]], Awaitable[object]], on_site: Callable[[str], None]
@@ -107,8 +108,7 @@ class Links:
         return self.sites.get(domain) if name == SITE else self._agents.get(f"{domain}/{name}")
 
     def site(self, domain: str) -> Channel:
-        if domain not in self._domains.names:
-            raise HanseError(Problem.NOT_FOUND, f"there is no domain {domain[:63]!r}")
+        self._domains.require(domain)
         if domain not in self.sites:
             raise HanseError(Problem.UNAVAILABLE, f"the site of {domain} has no link to the hub")
         return self.sites[domain]

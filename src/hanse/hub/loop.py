@@ -31,7 +31,7 @@ class Loop:
     def __init__(self, ledger: Ledger, domains: Collection[str]) -> None:
         self.ledger = ledger
         self.send: Callable[[str, Order], None] = lambda node, order: None
-        self.on_reload: Callable[[], None] = lambda: None
+        self.on_reload: list[Callable[[], None]] = []
         self._domains = domains
         self._loop = asyncio.get_running_loop()
         self._clock = WallClock()
@@ -109,8 +109,7 @@ class Loop:
         log.warning("the clock was set back by %.0f s", set_back)
         self._alarm_at = math.inf
         self.ledger.reload(now, set_back)
-        self.review_timetable()
-        self.on_reload()
+        self._reloaded()
 
     def _recover(self, error: Exception, now: float) -> HanseError:
         """Goes back to what is durable, exactly as a restart would."""
@@ -121,11 +120,15 @@ class Loop:
         except Exception as fatal:
             log.critical("the store cannot be read", exc_info=fatal)
             raise SystemExit(1) from fatal
-        self.review_timetable()
-        self.on_reload()
+        self._reloaded()
         if isinstance(error, HanseError):
             return error
         return HanseError(Problem.UNAVAILABLE, f"internal error ({type(error).__name__}); nothing was changed")
+
+    def _reloaded(self) -> None:
+        self.review_timetable()
+        for listener in self.on_reload:
+            listener()
 
     def _act(self, effects: Effects) -> None:
         for node, order in effects.orders:

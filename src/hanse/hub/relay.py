@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from starlette.websockets import WebSocket
 
 from hanse.model.calls import FindSite, OpenRelay, SiteAddress
 from hanse.model.errors import HanseError, Problem
+from hanse.net.background import Background
 from hanse.net.channel import SITE, Channel
 from hanse.net.keys import new_token
 from hanse.net.relaying import RELAY_PATH, Link, hang_up, open_relayed, redeem
@@ -24,7 +25,7 @@ _TICKET_SECONDS = 60
 _IDLE_SECONDS = 120  # whatever it carries has a heartbeat
 
 
-class Directory(Protocol):
+class OwnDomains(Protocol):
     def root(self, domain: str) -> str:
         """Empty unless it has enrolled at this hub."""
 
@@ -42,10 +43,10 @@ class _Stream:
 
 
 class Relay:
-    def __init__(self, directory: Directory) -> None:
+    def __init__(self, own: OwnDomains) -> None:
         self.peer_link: Callable[[str], Link | None] = lambda domain: None  # to the hub that has a domain
         self.routes = [WebSocketRoute(RELAY_PATH + "/{ticket}", self._arrive)]
-        self._directory = directory
+        self._own = own
         self._tickets: dict[str, tuple[_Stream, asyncio.Future[Wire]]] = {}
         self._streams: dict[_Stream, asyncio.Task[None]] = {}
         self._asked: Counter[str] = Counter()
@@ -53,12 +54,12 @@ class Relay:
     async def answer(self, call: FindSite | OpenRelay, link: Link, origins: Container[str]) -> SiteAddress | str:
         """A call that came over `link`, whose far end speaks for `origins`. A peer reaches only this hub's domains."""
         if isinstance(call, FindSite):
-            return await self.find(call, onward=bool(self._directory.root(link.channel.peer.domain)))
+            return await self.find(call, onward=bool(self._own.root(link.channel.peer.domain)))
         if call.origin not in origins:
             raise HanseError(Problem.FORBIDDEN, f"this link does not speak for {call.origin[:63]!r}")
         if self._asked[call.origin] >= MOST_STREAMS:
             raise HanseError(Problem.UNAVAILABLE, f"{call.origin} has {MOST_STREAMS} relayed streams open already")
-        onward = self._toward(call.domain, call.name, onward=bool(self._directory.root(call.origin)))
+        onward = self._toward(call.domain, call.name, onward=bool(self._own.root(call.origin)))
         stream, answer = _Stream(call), asyncio.get_running_loop().create_future()
         self._asked[call.origin] += 1
         self._streams[stream] = asyncio.create_task(self._carry(stream, link, onward, answer))
@@ -82,8 +83,8 @@ class Relay:
             task.cancel()
 
     def _toward(self, domain: str, name: str, *, onward: bool) -> Link:
-        if self._directory.root(domain):
-            if channel := self._directory.channel(domain, name):
+        if self._own.root(domain):
+            if channel := self._own.channel(domain, name):
                 return Link(channel)
             who = f"the site of {domain}" if name == SITE else f"node {domain}/{name[:63]}"
             raise HanseError(Problem.UNAVAILABLE, f"{who} has no link to the hub")
@@ -153,22 +154,16 @@ def _settle(answer: asyncio.Future[str | HanseError], outcome: str | HanseError)
 
 async def _join(stream: _Stream, near: Wire, far: Wire) -> None:
     origin, domain = stream.call.origin, stream.call.domain
+    background = Background()
     loops = (
-        _copy(stream, near, far, Flow(origin, domain, "relayed")),
-        _copy(stream, far, near, Flow(domain, origin, "relayed")),
-        _watch(stream),
+        background.spawn(_copy(stream, near, far, Flow(origin, domain, "relayed"))),
+        background.spawn(_copy(stream, far, near, Flow(domain, origin, "relayed"))),
+        background.spawn(_watch(stream)),
     )
-    with _running([asyncio.create_task(loop) for loop in loops]) as tasks:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-
-
-@contextlib.contextmanager
-def _running(tasks: list[asyncio.Task[None]]) -> Iterator[list[asyncio.Task[None]]]:
     try:
-        yield tasks
+        await asyncio.wait(loops, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        for task in tasks:
-            task.cancel()
+        background.cancel()
 
 
 async def _copy(stream: _Stream, source: Wire, sink: Wire, flow: Flow) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import sqlalchemy as sa
 
 from hanse.core.state import Job
-from hanse.core.world import World
+from hanse.core.world import ServiceKey, World
 from hanse.model.errors import HanseError, Problem
 from hanse.model.jobs import JobSpec
 from hanse.model.names import qualified
@@ -17,7 +17,7 @@ def require_one_creation(world: World, spec: JobSpec) -> None:
     """Whoever submits a first revision found no such service, but another may have been submitted since."""
     if spec.service is None or spec.service.since is not None:
         return
-    revisions = world.services.get((spec.initiator, spec.namespace, spec.service.name), {})
+    revisions = world.services.get(ServiceKey.of(spec), {})
     if any(not job.state.run.halt for job in revisions.values()):
         raise HanseError(Problem.EXISTS, f'service "{qualified(spec.namespace, spec.service.name)}" already exists')
 

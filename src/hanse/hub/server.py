@@ -98,8 +98,8 @@ class Hub:
         if not token_matches(token, self._operator_token.hash):
             message = "the token is not the operator's; a domain's token is for that domain's site"
             raise HanseError(Problem.UNAUTHENTICATED, message)
-        if domain is not None and domain not in self._domains.names:
-            raise HanseError(Problem.NOT_FOUND, f"there is no domain {domain[:63]!r}")
+        if domain is not None:
+            self._domains.require(domain)
         return _Session(self, Caller(domain, operator=True))
 
     async def answer(self, caller: Caller, call: Call[Any]) -> object:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from hanse.core import service_views
 from hanse.core.state import Ended, Job
+from hanse.core.world import ServiceKey
 from hanse.hub.ledger import Ledger
 from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem
@@ -41,15 +42,14 @@ class ServiceCalls:
         self._changed = asyncio.Event()
 
     def _list(self, domain: str | None, name: str) -> tuple[ServiceDetail, ...]:
-        services: dict[tuple[str, str, str], list[Job]] = {}
+        services: dict[ServiceKey, list[Job]] = {}
         for job in self._ledger.revisions_of(name, domain):
-            assert job.spec.service is not None
-            services.setdefault((job.spec.namespace, job.spec.service.name, job.spec.initiator), []).append(job)
+            services.setdefault(ServiceKey.of(job.spec), []).append(job)
         # Revisions that were replaced are no service, once the job that replaced them has been deleted.
         services = {key: jobs for key, jobs in services.items() if not all(map(_was_replaced, jobs))}
         if name and not services:
             raise HanseError(Problem.NOT_FOUND, f'there is no service "{one_line(name)}"')
-        order = sorted(services, key=lambda key: (key[:2], key[2] != domain))
+        order = sorted(services, key=lambda key: (key.namespace, key.name, key.initiator != domain))
         return tuple(service_views.detail(self._ledger.world, services[key], domain) for key in order)
 
     def _frontends(self, domain: str) -> Frontends:

@@ -3,9 +3,9 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 
@@ -17,6 +17,8 @@ from hanse.store.prepared import Prepared
 from hanse.store.sqlite import SqliteFile
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class Backend(Protocol):
@@ -35,7 +37,8 @@ class Backend(Protocol):
     def refusal(self, error: sa.exc.DBAPIError) -> HanseError | None:
         """None for what is a bug of the caller's."""
 
-    def make_room(self, connection: sa.Connection) -> bool: ...
+    def make_room(self, connection: sa.Connection) -> bool:
+        """After a write failed on a full disk: whether it is worth trying again."""
 
     def require_room(self) -> None: ...
 
@@ -97,6 +100,18 @@ class Database:
                     raise refusal from error
                 raise
 
+    def commit(self, write: Callable[[sa.Connection], T]) -> T:
+        """Calls `write` in a transaction; on a full disk once more, if room can be made."""
+        with self._lock:
+            try:
+                with self.transaction() as connection:
+                    return write(connection)
+            except HanseError as error:
+                if error.problem is not Problem.DISK_FULL or not self._backend.make_room(self._connection):
+                    raise
+            with self.transaction() as connection:
+                return write(connection)
+
     def confirm(self) -> None:
         """Before acting on what is in memory: raises if another process may have written since."""
         with self._lock:
@@ -104,11 +119,6 @@ class Database:
                 self._backend.confirm(self._connection)
             except sa.exc.DBAPIError as error:
                 raise self._backend.refusal(error) or error from error
-
-    def make_room(self) -> bool:
-        """After a write failed on a full disk: whether it is worth trying again."""
-        with self._lock:
-            return self._backend.make_room(self._connection)
 
     def require_room(self) -> None:
         """Before taking new work."""

@@ -151,11 +151,10 @@ class HubStore(Database):
         return len(rows)
 
 
-def _visible(domain: str | None, namespace: str | None = None) -> sa.Select[Any, Any]:
-    tests = [names.c.domain == domain] * (domain is not None) + [names.c.namespace == namespace] * (
-        namespace is not None
-    )
-    return _WHOLE.where(sa.exists().where(names.c.number == jobs.c.number, *tests)) if tests else _WHOLE
+def _visible(domain: str | None) -> sa.Select[Any, Any]:
+    if domain is None:
+        return _WHOLE
+    return _WHOLE.where(sa.exists().where(names.c.number == jobs.c.number, names.c.domain == domain))
 
 
 def _identity(job: Job) -> dict[str, object]:

@@ -6,7 +6,6 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from hanse.model.errors import HanseError, Problem
 from hanse.store.database import Database
 from hanse.store.prepared import Prepared
 from hanse.store.schema import records
@@ -46,14 +45,7 @@ class Shelf(Generic[T]):
 
     def update(self, changes: Mapping[str, T | None]) -> None:
         """All or none. `None` deletes."""
-        try:
-            with self._database.transaction() as connection:
-                self.write(connection, changes)
-        except HanseError as error:
-            if error.problem is not Problem.DISK_FULL or not self._database.make_room():
-                raise
-            with self._database.transaction() as connection:
-                self.write(connection, changes)
+        self._database.commit(lambda connection: self.write(connection, changes))
 
     def write(self, connection: sa.Connection, changes: Mapping[str, T | None]) -> None:
         """As part of the caller's transaction."""

@@ -53,14 +53,7 @@ class PeerLinks:
         self._diallers: dict[str, asyncio.Task[None]] = {}
         self._ledger.outbox.on_mail = self._wake
         domains.on_change.append(lambda: list(map(self._wake, self._mail)))
-        others = loop.on_reload
-
-        def on_reload() -> None:
-            others()
-            for link in self._links.values():  # each side says again what the other must know
-                link.channel.close()
-
-        loop.on_reload = on_reload
+        loop.on_reload.append(self._drop_links)
 
     def start(self) -> None:
         for name in self.directory.names:
@@ -138,6 +131,11 @@ class PeerLinks:
 
     def _unlinked(self, name: str) -> HanseError:
         return HanseError(Problem.UNAVAILABLE, f"the hub of {self.directory.own_name} has no link to the hub of {name}")
+
+    def _drop_links(self) -> None:
+        """They open again, and each side repeats what the other must know."""
+        for link in self._links.values():
+            link.channel.close()
 
     def _wake(self, name: str) -> None:
         if mail := self._mail.get(name):
