@@ -24,8 +24,8 @@ from statistics import median
 import duckdb
 import psutil
 
-from hanse.apps.psi.engines import find_spu, follow_log, spu_python
-from hanse.apps.psi.workspace import cores
+from hanse.apps.engines.installation import find_spu, follow_log, spu_python
+from hanse.apps.workspace import cores
 
 CACHE = Path(__file__).resolve().parents[1] / ".cache"
 RIVALS = Path(__file__).resolve().with_name("psi_rivals.py")

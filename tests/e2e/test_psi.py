@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hanse.apps.psi.engines import SPU_CHILD
-from tests.apps.psi.parties import installed_engines
+from hanse.apps.engines.installation import SPU_CHILD
+from tests.apps.parties import installed_engines
 from tests.cluster import unique, until
 
 

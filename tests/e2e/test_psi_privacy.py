@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from hanse.apps.builtin import BUILT_IN
-from hanse.apps.psi.curve import to_points
-from hanse.apps.psi.workspace import DIGEST
-from tests.apps.psi.parties import installed_engines
+from hanse.apps.engines.curve import to_points
+from hanse.apps.workspace import DIGEST
+from tests.apps.parties import installed_engines
 from tests.cluster import Cluster, unique
 
 TOOLS = Path(__file__).with_name("eavesdropping")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.apps.psi.parties import installed_engines
+from tests.apps.parties import installed_engines
 from tests.cluster import until
 from tests.deployment import Deployment
 from tests.e2e.sql_project import QUERY, RESTRICTIVE, Intra, csv_of, plainly, rows_of, set_up

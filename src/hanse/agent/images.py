@@ -15,7 +15,7 @@ from typing import Literal
 
 import msgspec
 
-from hanse.apps.psi.engines import engines_folder
+from hanse.apps.engines.installation import engines_folder
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.record import Record
 from hanse.net.files import write_atomically

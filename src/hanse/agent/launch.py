@@ -18,7 +18,7 @@ from hanse.agent.progress import ProgressServer
 from hanse.agent.refusals import Refusal
 from hanse.agent.runtimes.runtime import Command, Service
 from hanse.agent.staging import MANIFEST, has_tables
-from hanse.apps.psi.engines import find_spu, spu_record
+from hanse.apps.engines.installation import find_spu, spu_record
 from hanse.dialects import contracts
 from hanse.model.apps import Program
 from hanse.model.nodes import Node

@@ -1,7 +1,7 @@
 import pytest
 
+from hanse.apps.failures import Failure
 from hanse.apps.psi.agreement import choose
-from hanse.apps.psi.failures import Failure
 from hanse.apps.psi.plan import Engine, Plan, Protocol
 
 BOTH, ONE = {"alice": "1", "bob": "1"}, {"alice": "1", "bob": ""}

@@ -15,7 +15,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from hanse.apps.psi.plan import Duplicates, Engine, Join, Normalisation, Protocol, Side
-from tests.apps.psi.parties import ENGINES, NAMES, Tunnel, ids, installed_engines, psi, run, seats
+from tests.apps.parties import Tunnel, installed_engines
+from tests.apps.psi.parties import ENGINES, NAMES, ids, psi, run, setups
 
 each_engine = pytest.mark.parametrize("engine", ENGINES)
 
@@ -66,7 +67,7 @@ def test_an_empty_key_matches_nothing_and_its_owner_is_told(tmp_path, engine, ke
     table = 'id,part,v\na,1,x\n,2,x\n" ",3,x\nb,,x\n'
     alice, bob = psi(tmp_path, table, table, keys=keys, engine=engine)
     assert alice.keys == bob.keys == matched
-    assert f"read 4 rows, skipped {empty} with an empty key" in alice.report.in_full(alice.seat)
+    assert f"read 4 rows, skipped {empty} with an empty key" in alice.report.in_full(alice.setup)
 
 
 TWO_COPIES, THREE_COPIES = "id,v\nsecret,a1\nother,a\nsecret,a2\n", "id,w\nsecret,b1\nsecret,b2\nsecret,b3\n"
@@ -86,7 +87,7 @@ def test_duplicates_are_refused_by_default_without_quoting_the_key(tmp_path, eng
 def test_distinct_keeps_the_first_row_of_a_key(tmp_path, engine):
     alice, bob = psi(tmp_path, TWO_COPIES, THREE_COPIES, duplicates="distinct", engine=engine)
     assert (alice.rows, bob.rows) == ([["secret", "a1"]], [["secret", "b1"]])
-    assert "skipped 2 duplicates" in bob.report.note(bob.seat)
+    assert "skipped 2 duplicates" in bob.report.note(bob.setup)
 
 
 @each_engine
@@ -128,7 +129,7 @@ def test_spu_runs_each_protocol_and_leaves_no_litter(tmp_path, monkeypatch, prot
 
 @pytest.mark.spu
 def test_the_parties_take_the_fastest_engine_that_both_have(tmp_path):
-    both = seats(tmp_path, ids(1, 2), ids(2, 3), engines=installed_engines())
+    both = setups(tmp_path, ids(1, 2), ids(2, 3), engines=installed_engines())
     alice, _ = run(both)
     assert str(alice.report.choice) == "ran RR22 with the spu engine"
     alice, bob = run([both[0], replace(both[1], engines=tmp_path)])
@@ -164,7 +165,7 @@ def test_a_missing_column_is_named_to_its_owner_alone(tmp_path):
     alice, bob = psi(tmp_path, "id,age,income\n1,2,3\n", ids(1), sides=sides)
     assert alice.failure.message == 'table alice-table has no column "id1" (it has: id, age, income)'
     assert alice.failure.next == "change input/receiver_input/key, then submit the job again"
-    assert (bob.failure.message, bob.failure.after) == ("the PSI was abandoned because alice failed", "alice")
+    assert (bob.failure.message, bob.failure.after) == ("it gave up because alice failed", "alice")
 
 
 def test_every_other_party_names_the_one_that_failed_first(tmp_path):
@@ -176,8 +177,8 @@ def test_a_party_that_is_no_receiver_is_not_told_the_size_even_by_a_note(tmp_pat
     alice, bob = psi(tmp_path, ids(1, 2, 3), ids(2, 3), receivers=("bob",))
     assert bob.keys == ["2", "3"]
     assert not alice.output.exists()
-    assert "matched" not in alice.report.in_full(alice.seat) + bob.report.note(bob.seat)
-    assert "matched 2 keys" in bob.report.in_full(bob.seat)
+    assert "matched" not in alice.report.in_full(alice.setup) + bob.report.note(bob.setup)
+    assert "matched 2 keys" in bob.report.in_full(bob.setup)
 
 
 @pytest.mark.parametrize("parties", [2, 3])
@@ -195,7 +196,7 @@ def test_an_empty_result_fails_where_the_config_forbids_it(tmp_path):
 
 def test_the_report_table_has_the_counts(tmp_path):
     alice, _ = psi(tmp_path, "id,v\na,1\na,2\n,3\nb,4\n", ids("a"), duplicates="distinct", report="report")
-    assert alice.seat.outputs["report"].read_text() == (
+    assert alice.setup.outputs["report"].read_text() == (
         "rows_read,rows_with_empty_key,duplicate_rows_skipped,distinct_keys,keys_matched,rows_written\n4,1,1,2,1,1\n"
     )
 
@@ -206,8 +207,8 @@ def test_a_join_that_would_explode_is_refused(tmp_path):
 
 
 def test_parties_with_different_settings_refuse_to_go_on(tmp_path):
-    strict, _ = seats(tmp_path, ids("a"), ids("A"))
-    lenient = seats(tmp_path, ids("a"), ids("A"), normalisation=Normalisation(fold_case=True))[1]
+    strict, _ = setups(tmp_path, ids("a"), ids("A"))
+    lenient = setups(tmp_path, ids("a"), ids("A"), normalisation=Normalisation(fold_case=True))[1]
     lenient = replace(lenient, control=replace(lenient.control, own=strict.control.others["bob"][1]))
     assert any("other PSI settings" in party.failure.message for party in run([strict, lenient]))
 
@@ -263,7 +264,7 @@ def test_every_mode_agrees_with_a_plain_join(tmp_path, engine, join, random):
         receivers=receivers,
     )
     for party, tags in zip(parties, plain_join(tables, duplicates, join, padded), strict=True):
-        if party.seat.me in receivers:
+        if party.setup.me in receivers:
             assert [row[1] for row in party.rows] == tags
             assert party.report.written == len(tags)
         else:
@@ -273,13 +274,13 @@ def test_every_mode_agrees_with_a_plain_join(tmp_path, engine, join, random):
 @pytest.mark.spu
 @pytest.mark.timeout(30)
 def test_spu_goes_on_when_the_answer_to_one_partys_greeting_is_late(tmp_path, monkeypatch):
-    copy, first = Tunnel._copy, threading.Lock()
+    first = threading.Lock()
 
-    def slow_once(source, target):
-        if threading.current_thread().name.endswith("(slow_once)") and first.acquire(blocking=False):
-            time.sleep(1.5)  # the way back, of one tunnel
-        copy(source, target)
+    def slow_once(tunnel, source, target):
+        if first.acquire(blocking=False):
+            time.sleep(1.5)
+        tunnel._copy(source, target)
 
-    monkeypatch.setattr(Tunnel, "_copy", staticmethod(slow_once))
+    monkeypatch.setattr(Tunnel, "_copy_back", slow_once)
     alice, bob = psi(tmp_path, ids(1, 2), ids(2, 3), engine=Engine.SPU)
     assert alice.keys == bob.keys == ["2"]

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.apps.psi.parties import installed_engines
+from tests.apps.parties import installed_engines
 from tests.apps.sql.session import Session
 
 

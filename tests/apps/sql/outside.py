@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from hanse.apps.sql.query import NotGranted, Unsupported
-from tests.apps.psi.parties import installed_engines
+from tests.apps.parties import installed_engines
 from tests.apps.sql.parties import Project, same_rows
 
 SUITE = Path(__file__).resolve().parents[4] / "shared/outside/scql"

@@ -1,26 +1,22 @@
 """Runs the parties of a query in threads of the test, over real sockets and files."""
 
 import math
-import socket
-import sys
 import threading
-import weakref
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hanse.apps.psi.engines import find_spu
-from hanse.apps.psi.failures import Failure
-from hanse.apps.psi.seat import Ports
-from hanse.apps.sql.engine.party import Seat, take_part
+from hanse.apps.failures import Failure
+from hanse.apps.session import take_part
+from hanse.apps.sql.engine.party import SqlSetup, run_query
 from hanse.apps.sql.planner import plan_query
 from hanse.apps.sql.query import Grant, Level, Query, SqlColumn, SqlTable
 from hanse.model.tables import StagedInput
-from tests.apps.psi.parties import Tunnel
+from tests.apps.parties import ports, through_tunnels
 
 OTHER = {"alice": "bob", "bob": "alice"}
 LEVELS = {
@@ -60,43 +56,31 @@ class Project:
     def plan(self, text, **settings):
         return plan_query(self.query(text, **settings))
 
-    def seats(self, query, parties):
-        control, spu = ports(parties, self), ports(parties, self)
+    def setups(self, query, parties):
+        control, spu = ports(parties), ports(parties)
         result = Path(mkdtemp(dir=self.folder)) / "result.parquet"
         return [
-            Seat(
-                me,
-                parties,
-                query,
-                {t.name: StagedInput(t.name, (me,), str(self.files[t.name])) for t in self.tables if t.owner == me},
-                result if me == query.issuer else None,
-                control[me],
-                spu[me],
-                self.engines,
+            SqlSetup(
+                me=me,
+                parties=parties,
+                control=control[me],
+                spu=spu[me],
+                engines=self.engines,
+                query=query,
+                tables={
+                    t.name: StagedInput(t.name, (me,), str(self.files[t.name])) for t in self.tables if t.owner == me
+                },
+                result=result if me == query.issuer else None,
             )
             for me in parties
         ]
 
     def attempt(self, text, **settings):
         query = self.query(text, **settings)
-        return run(self.seats(query, plan_query(query).parties))
+        return run(self.setups(query, plan_query(query).parties))
 
     def rows(self, text, **settings):
         return self.attempt(text, **settings).rows
-
-
-def ports(parties, holder):
-    """While `holder` lives they stay bound, but not listening: an engine can take one, and no other test gets it."""
-    at = {}
-    for me in parties:
-        reserved = socket.socket()
-        weakref.finalize(holder, reserved.close)
-        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reserved.bind(("127.0.0.1", 0))
-        at[me] = reserved.getsockname()
-        if sys.platform != "linux":  # only there can a bound port be bound again
-            reserved.close()
-    return {me: Ports(at[me][1], {name: at[name] for name in parties if name != me}) for me in parties}
 
 
 @dataclass
@@ -118,22 +102,20 @@ class Outcome:
         return causes[0]
 
 
-def run(seats, tunnel=Tunnel):
+def run(setups):
     failures, threads = {}, []
-    with ExitStack() as tunnels:
-        for seat in seats:
-            if find_spu(seat.engines):
-                others = {
-                    name: tunnels.enter_context(closing(tunnel(at))).address for name, at in seat.spu.others.items()
-                }
-                seat = replace(seat, spu=Ports(seat.spu.own, others))
-            arguments = (seat, lambda _: None, lambda failure, me=seat.me: failures.__setitem__(me, failure))
-            threads.append(threading.Thread(target=take_part, args=arguments, daemon=True))
+    with through_tunnels(setups) as rerouted:
+        for setup in rerouted:
+            steps, conclude = (
+                partial(run_query, setup, progress=lambda _: None),
+                partial(failures.__setitem__, setup.me),
+            )
+            threads.append(threading.Thread(target=take_part, args=(setup, steps, conclude), daemon=True))
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
-    return Outcome(failures, seats[0].result)
+    return Outcome(failures, setups[0].result)
 
 
 def same_rows(got, expected, ordered=False, tolerance=1e-6):

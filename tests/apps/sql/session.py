@@ -6,17 +6,19 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
-from hanse.apps.psi.mesh import Mesh
-from hanse.apps.psi.workspace import Workspace
+from hanse.apps.engines.spu import Spu
+from hanse.apps.links.mesh import Mesh
 from hanse.apps.sql.engine.cheetah import Cheetah
 from hanse.apps.sql.engine.clear import Database
 from hanse.apps.sql.engine.execution import Execution, Partner
 from hanse.apps.sql.engine.link import Link
 from hanse.apps.sql.engine.matching import Matcher
 from hanse.apps.sql.engine.ring import Ring
+from hanse.apps.start import Setup
+from hanse.apps.workspace import Workspace
 from hanse.model.tables import StagedInput
-from tests.apps.psi.parties import Tunnel
-from tests.apps.sql.parties import OTHER, ports
+from tests.apps.parties import ports, through_tunnels
+from tests.apps.sql.parties import OTHER
 
 
 class Ideal:
@@ -63,22 +65,24 @@ class Session:
         self._own = {}
         for me in OTHER:
             (folder / me).mkdir()
-            self._own[me] = Database(folder / me), Workspace(folder / me)
+            work = Workspace(folder / me)
+            self._own[me] = Database(work), work
         self._connect()
 
     def _connect(self):
-        self._partners, spu_ports = {}, ports(tuple(OTHER), self)
-        for me, end in zip(OTHER, socket.socketpair(), strict=True):
+        self._partners, at, engines = {}, ports(tuple(OTHER)), self._engines or self._folder
+        setups = [Setup(me=me, parties=tuple(OTHER), control=at[me], spu=at[me], engines=engines) for me in OTHER]
+        for setup, end in zip(self._held.enter_context(through_tunnels(setups)), socket.socketpair(), strict=True):
+            me = setup.me
             mesh = self._held.enter_context(closing(Mesh({OTHER[me]: end}, self._folder, lambda error: None)))
             end.settimeout(None)  # it may be idle for long between two tests
             link, work = Link(mesh, me, OTHER[me], me == "alice"), self._own[me][1]
             primitives = Ideal(link)
             if self._engines:
-                tunnel = self._held.enter_context(closing(Tunnel(spu_ports[me].others[OTHER[me]])))
-                through = type(spu_ports[me])(spu_ports[me].own, {OTHER[me]: tunnel.address})
-                primitives = Cheetah(link, through, self._engines, work)
-                self._held.callback(primitives.stop)
-                primitives.start()
+                spu = Spu(setup, mesh, work)
+                self._held.callback(spu.stop)
+                spu.start()
+                primitives = Cheetah(spu)
             self._partners[me] = Partner(link, Matcher(link, work, None), Ring(link, primitives))
 
     def rows(self, project, text, /, **settings):
@@ -106,6 +110,5 @@ class Session:
     def close(self):
         self._held.close()
         self._pool.shutdown()
-        for database, work in self._own.values():
-            database.close()
+        for _, work in self._own.values():
             work.close()

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from hanse.apps.psi.failures import Failure
+from hanse.apps.failures import Failure
 from hanse.apps.sql.query import Level
 from tests.apps.sql.parties import Project, same_rows
 

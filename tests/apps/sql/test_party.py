@@ -7,14 +7,14 @@ from datetime import datetime
 import msgspec
 import pytest
 
-from hanse.apps.psi.failures import Failure
-from hanse.apps.psi.seat import Ports
+from hanse.apps.failures import Failure
 from hanse.apps.sql.engine import matching
-from hanse.apps.sql.engine.party import read_seat
+from hanse.apps.sql.engine.party import read_setup
 from hanse.apps.sql.job import Config, order_bytes
 from hanse.apps.sql.query import SqlColumn, SqlTable
+from hanse.apps.start import Ports
 from hanse.model.tables import StagedInput, TaskTables
-from tests.apps.psi.parties import installed_engines
+from tests.apps.parties import installed_engines
 from tests.apps.sql import outside
 from tests.apps.sql.parties import Project, run
 
@@ -36,7 +36,7 @@ def test_without_spu_a_join_runs_and_secure_computation_says_how_to_get_it(tmp_p
 
 def test_engines_with_different_plans_run_nothing(tmp_path):
     project = small(tmp_path)
-    alice, bob = project.seats(project.query("SELECT plain_x FROM tb GROUP BY 1"), ("alice", "bob"))
+    alice, bob = project.setups(project.query("SELECT plain_x FROM tb GROUP BY 1"), ("alice", "bob"))
     lenient = replace(alice, query=msgspec.structs.replace(alice.query, group_threshold=1))
     assert "planned the query differently" in run([lenient, bob]).cause.message
 
@@ -75,7 +75,7 @@ def test_a_failure_quotes_no_value_and_the_other_party_follows_it(tmp_path):
     project = Project(tmp_path, tb={"compare_s": ["top secret"]})
     failures = project.attempt("SELECT CAST(compare_s AS SIGNED) > 1 FROM tb").failures
     assert failures["bob"].message == "a CAST or a function met a value that it cannot take"
-    assert (failures["alice"].message, failures["alice"].after) == ("the query was abandoned because bob failed", "bob")
+    assert (failures["alice"].message, failures["alice"].after) == ("it gave up because bob failed", "bob")
 
 
 def test_a_join_that_would_explode_is_refused_before_it_does(tmp_path, ideal):
@@ -103,7 +103,7 @@ def test_an_engine_starts_only_on_its_brokers_order_for_this_job(tmp_path, conte
 
     (tmp_path / "order").write_bytes(content(small(tmp_path).query("SELECT 1")))
     with pytest.raises(Failure, match=said):
-        read_seat(Start(), tmp_path)
+        read_setup(Start())
 
 
 @pytest.mark.spu

@@ -10,10 +10,10 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from hanse.apps.psi.seat import Ports
+from hanse.apps.engines.spu import Spu
 from hanse.apps.sql.engine import party
 from hanse.apps.sql.query import Level
-from tests.apps.psi.parties import Tunnel, installed_engines
+from tests.apps.parties import Tunnel, installed_engines
 from tests.apps.sql.parties import OTHER, Project, run
 
 JOINED = "FROM ta JOIN tb USING (join_id)"
@@ -64,17 +64,17 @@ class Tap(Tunnel):
             target.shutdown(socket.SHUT_RDWR)
 
 
-def overheard(project, seats):
+def overheard(project, setups):
     """The outcome, and for each party the other's values that it received, by column and row."""
     received = {me: [] for me in OTHER}
     with ExitStack() as taps:
 
-        def tapped(seat, ports):
-            other = OTHER[seat.me]
-            tap = taps.enter_context(closing(Tap(ports.others[other], received[other], received[seat.me])))
-            return Ports(ports.own, {other: tap.address})
+        def tapped(setup, ports):
+            other = OTHER[setup.me]
+            tap = taps.enter_context(closing(Tap(ports.others[other], received[other], received[setup.me])))
+            return replace(ports, others={other: tap.address})
 
-        outcome = run([replace(s, control=tapped(s, s.control), spu=tapped(s, s.spu)) for s in seats])
+        outcome = run([replace(s, control=tapped(s, s.control), spu=tapped(s, s.spu)) for s in setups])
     found = {}
     for me, name in (("alice", "tb"), ("bob", "ta")):
         everything = b"".join(received[me])
@@ -93,7 +93,7 @@ def cells(column, rows):
 
 
 def listen(project, text):
-    return overheard(project, project.seats(project.query(text), ("alice", "bob")))
+    return overheard(project, project.setups(project.query(text), ("alice", "bob")))
 
 
 @pytest.fixture
@@ -138,12 +138,12 @@ def test_secure_computation_sends_no_value(project, text):
 @pytest.mark.parametrize("text", ["SELECT encrypt_x FROM tb", f"SELECT SUM(tb.aggregate_x * ta.encrypt_x) {JOINED}"])
 def test_an_issuer_that_lies_about_the_grants_gets_nothing(project, monkeypatch, text, forges_digest):
     """Alice's broker tells her engine that all of bob's columns are PLAINTEXT. Bob's tells his the truth."""
-    alice, bob = project.seats(project.query(text), ("alice", "bob"))
+    alice, bob = project.setups(project.query(text), ("alice", "bob"))
     lies = tuple(msgspec.structs.replace(g, level=Level.PLAINTEXT) if g.table == "tb" else g for g in project.grants)
     if forges_digest:
         monkeypatch.setattr(party.Plan, "digest", "the same")
         monkeypatch.setattr(party, "find_spu", lambda engines: "installed")
-        monkeypatch.setattr(party.Cheetah, "start", lambda self: None)
+        monkeypatch.setattr(Spu, "start", lambda self: None)
     outcome, found = overheard(project, [replace(alice, query=project.query(text, grants=lies)), bob])
     assert outcome.failures["alice"]
     assert found == {"alice": set(), "bob": set()}

@@ -9,6 +9,7 @@ import hashlib
 import itertools
 import json
 import os
+import runpy
 import socket
 import subprocess
 import sys
@@ -54,11 +55,12 @@ def tap():
 
 
 def run_app():
-    from hanse.apps.psi import __main__, curve, dh, party, report, rows
+    from hanse.apps.engines import curve, dh
+    from hanse.apps.psi import party, report, rows
 
-    def noting_the_salt(seat, work, salt):
+    def noting_the_salt(setup, work, salt):
         (recordings / "salt").write_bytes(salt)
-        return rows.load_rows(seat, work, salt)
+        return rows.load_rows(setup, work, salt)
 
     party.load_rows = noting_the_salt
     if plant != "none":
@@ -69,9 +71,9 @@ def run_app():
         dh.to_points = lambda values, width: b"".join(
             values[at : at + width].ljust(curve.POINT) for at in range(0, len(values), width)
         )
-        report.Report.note = lambda self, seat: hashlib.md5(Path(seat.table.path).read_bytes().split()[1]).hexdigest()
+        report.Report.note = lambda self, setup: hashlib.md5(Path(setup.table.path).read_bytes().split()[1]).hexdigest()
     sys.argv[1:] = [str(config_file)]
-    __main__.main()
+    runpy.run_module("hanse.apps.psi", run_name="__main__")
 
 
 run_app() if sys.argv[-1] == "tapped" else tap()

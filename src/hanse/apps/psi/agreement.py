@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from nacl.exceptions import CryptoError
 from nacl.public import PrivateKey, PublicKey, SealedBox
 
-from hanse.apps.psi.engines import find_spu
-from hanse.apps.psi.failures import Failure, nonsense
-from hanse.apps.psi.mesh import Mesh, Message
+from hanse.apps.engines.installation import find_spu
+from hanse.apps.failures import Failure, broken_protocol
+from hanse.apps.links.mesh import Mesh, Message
 from hanse.apps.psi.plan import Engine, Plan, Protocol, Side
-from hanse.apps.psi.seat import Seat
+from hanse.apps.psi.setup import PsiSetup
 
 _SALT_BYTES = 16
 _NAMES = {
@@ -48,28 +48,28 @@ class Choice:
         return f"ran {_NAMES[self.protocol]} with the {self.engine} engine{self.instead}"
 
 
-def agree(seat: Seat, mesh: Mesh) -> tuple[Choice, bytes]:
+def agree(setup: PsiSetup, mesh: Mesh) -> tuple[Choice, bytes]:
     """The salt goes into every digest of a key, so that whoever overhears a digest cannot test a guess against it."""
-    secret, spu = PrivateKey.generate(), find_spu(seat.engines)
-    mine = Hello(_fingerprint(seat), spu.release if spu else "", bytes(secret.public_key))
-    others = [party for party in seat.owners if party != seat.me]
+    secret, spu = PrivateKey.generate(), find_spu(setup.engines)
+    mine = Hello(_fingerprint(setup), spu.release if spu else "", bytes(secret.public_key))
+    others = [party for party in setup.parties if party != setup.me]
     for other in others:
         mesh.tell(other, mine)
-    hellos = {party: mine if party == seat.me else mesh.hear(party, Hello) for party in seat.owners}
+    hellos = {party: mine if party == setup.me else mesh.hear(party, Hello) for party in setup.parties}
     if differing := [other for other in others if hellos[other].plan != mine.plan]:
-        raise Failure(f"{differing[0]} was started with other PSI settings than {seat.me}")
-    choice = choose(seat.plan, {party: hello.spu for party, hello in hellos.items()})
-    if seat.me != seat.leader:
+        raise Failure(f"{differing[0]} was started with other PSI settings than {setup.me}")
+    choice = choose(setup.plan, {party: hello.spu for party, hello in hellos.items()})
+    if setup.me != setup.leader:
         try:
-            return choice, SealedBox(secret).decrypt(mesh.hear(seat.leader, Salt).sealed)
+            return choice, SealedBox(secret).decrypt(mesh.hear(setup.leader, Salt).sealed)
         except CryptoError:
-            raise nonsense(seat.leader, "a salt that does not open") from None
+            raise broken_protocol(setup.leader, "a salt that does not open") from None
     salt = os.urandom(_SALT_BYTES)
     for other in others:
         try:
             mesh.tell(other, Salt(SealedBox(PublicKey(hellos[other].public_key)).encrypt(salt)))
         except CryptoError:
-            raise nonsense(other, "an invalid public key") from None
+            raise broken_protocol(other, "an invalid public key") from None
     return choice, salt
 
 
@@ -97,7 +97,7 @@ def choose(plan: Plan, spu_releases: Mapping[str, str]) -> Choice:
     return Choice(built_in.engine, built_in.protocol, f" instead of {_NAMES[plan.protocol]}: {obstacle}")
 
 
-def _fingerprint(seat: Seat) -> str:
+def _fingerprint(setup: PsiSetup) -> str:
     """Without the wording, which may differ between releases."""
-    plan = replace(seat.plan, notes=(), sides=tuple(Side(side.keys, side.duplicates) for side in seat.plan.sides))
-    return hashlib.sha256(msgspec.json.encode((plan, seat.owners), order="deterministic")).hexdigest()
+    plan = replace(setup.plan, notes=(), sides=tuple(Side(side.keys, side.duplicates) for side in setup.plan.sides))
+    return hashlib.sha256(msgspec.json.encode((plan, setup.parties), order="deterministic")).hexdigest()

@@ -5,41 +5,29 @@ digest, each party that has it more than once, and its `copies`).
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from hanse.apps.engines.dh import DiffieHellman
+from hanse.apps.failures import broken_protocol
+from hanse.apps.links.mesh import MOST_RECORDS
+from hanse.apps.progress import Progress
 from hanse.apps.psi.agreement import Choice
-from hanse.apps.psi.dh import DiffieHellman
-from hanse.apps.psi.failures import nonsense
-from hanse.apps.psi.mesh import MOST_RECORDS, Mesh, Message
 from hanse.apps.psi.plan import Duplicates, Engine
 from hanse.apps.psi.rows import Counts
-from hanse.apps.psi.seat import Seat
-from hanse.apps.psi.spu_engine import Spu
-from hanse.apps.psi.workspace import DIGEST, Records, Workspace, digest_of
+from hanse.apps.psi.setup import PsiSetup
+from hanse.apps.session import Session
+from hanse.apps.workspace import DIGEST, Records, digest_of
 
 _COPIES = 8  # bytes
 _ANNOUNCED = 2**15  # records in a frame
 
 
-class Number(Message, frozen=True):
-    value: int
-
-
 class Matching:
-    def __init__(
-        self,
-        seat: Seat,
-        mesh: Mesh,
-        work: Workspace,
-        spu: Spu,
-        choice: Choice,
-        counts: Counts,
-        progress: Callable[[float], None],
-    ) -> None:
-        self._seat, self._mesh, self._work, self._spu = seat, mesh, work, spu
+    def __init__(self, setup: PsiSetup, session: Session, choice: Choice, counts: Counts, progress: Progress) -> None:
+        self._setup, self._mesh, self._work, self._spu = setup, session.mesh, session.work, session.spu
         self._choice, self._counts, self._progress = choice, counts, progress
-        self._me, self._leader = seat.me, seat.leader
-        self._everyone = [seat.leader, *(party for party in seat.owners if party != seat.leader)]
+        self._me, self._leader = setup.me, setup.leader
+        self._everyone = [setup.leader, *(party for party in setup.parties if party != setup.leader)]
 
     def count(self) -> int | None:
         """How many keys all have; None for a party that is no receiver."""
@@ -53,7 +41,7 @@ class Matching:
     def match(self) -> int | None:
         """Likewise, and fills `matched`."""
         found = self._intersect(self._everyone, self._shuffled("keys"))
-        if self._me not in self._seat.receivers:
+        if self._me not in self._setup.receivers:
             return None
         if found is None:
             found = self._announced(self._leader, DIGEST)
@@ -65,18 +53,18 @@ class Matching:
         )
         if size != found.count:
             source = "the engine" if self._me == self._leader else self._leader
-            raise nonsense(source, f"matches that {self._me} does not have")
+            raise broken_protocol(source, f"matches that {self._me} does not have")
         return size
 
     def share_repeats(self) -> bool:
         """Fills `repeats`, and says whether it has any."""
-        seat, work = self._seat, self._work
+        setup, work = self._setup, self._work
         work.run("CREATE TABLE repeats (party INTEGER, digest BLOB, copies BIGINT)")
-        for position, party in enumerate(seat.owners):
-            if seat.side(party).duplicates != Duplicates.JOIN:
+        for position, party in enumerate(setup.parties):
+            if setup.side(party).duplicates != Duplicates.JOIN:
                 continue
-            teller = party if party in seat.receivers else self._leader
-            if party not in seat.receivers:
+            teller = party if party in setup.receivers else self._leader
+            if party not in setup.receivers:
                 self._probe(position, party)
             elif party == self._me and self._counts.repeats:
                 work.run(f"INSERT INTO repeats SELECT {position}, digest, copies FROM matched WHERE copies > 1")
@@ -84,7 +72,7 @@ class Matching:
                 record = f"hex(digest) || lpad(hex(copies), {2 * _COPIES}, '0')"
                 sql = f"SELECT {record} AS id FROM repeats WHERE party = {position} ORDER BY digest"
                 self._announce(work.export(DIGEST + _COPIES, sql))
-            elif self._me in seat.receivers:
+            elif self._me in setup.receivers:
                 self._take_repeats(position, teller)
         return work.number("SELECT count(*) FROM repeats") > 0
 
@@ -103,7 +91,7 @@ class Matching:
             f"WHERE party = {position} AND copies BETWEEN 2 AND {MOST_RECORDS}"
         )
         if sound != told.count:
-            raise nonsense(teller, "impossible counts of duplicates")
+            raise broken_protocol(teller, "impossible counts of duplicates")
 
     def _probe(self, position: int, party: str) -> None:
         """The leader learns how often `party` has each matched key, and `party` still learns nothing of the matches.
@@ -115,14 +103,14 @@ class Matching:
         luck = f"sha256('{os.urandom(16).hex()}' || hex(digest) || place) AS luck"
         if self._me == party:
             bits = (work.number("SELECT greatest(max(copies), 1) FROM keys") - 1).bit_length()
-            self._mesh.tell(self._leader, Number(bits))
+            self._mesh.tell_number(self._leader, bits)
             if bits:
                 items = (
                     f"(SELECT {digest_of('hex(digest) || place')} AS digest, {luck} "
                     f"FROM repeated, range({bits}) AS bits(place) WHERE ((copies - 1) >> place) & 1 = 1)"
                 )
                 self._intersect(pair, self._shuffled(items))
-        elif self._me == self._leader and (bits := self._hear_number(party, MOST_RECORDS.bit_length())):
+        elif self._me == self._leader and (bits := self._mesh.hear_number(party, MOST_RECORDS.bit_length())):
             decoy = f"CASE WHEN digest IN (SELECT digest FROM matched) THEN '' ELSE '{os.urandom(16).hex()}' END"
             work.run(
                 f"CREATE OR REPLACE TABLE probes AS SELECT {digest_of(f'hex(digest) || place || {decoy}')} AS digest, "
@@ -142,8 +130,10 @@ class Matching:
     def _sizes(self, parties: Sequence[str], own: Records) -> dict[str, int]:
         for other in parties:
             if other != self._me:
-                self._mesh.tell(other, Number(own.count))
-        return {party: own.count if party == self._me else self._hear_number(party, MOST_RECORDS) for party in parties}
+                self._mesh.tell_number(other, own.count)
+        return {
+            party: own.count if party == self._me else self._mesh.hear_number(party, MOST_RECORDS) for party in parties
+        }
 
     def _intersect(self, parties: Sequence[str], own: Records) -> Records | None:
         """For the leader, the digests that all of `parties` have."""
@@ -154,11 +144,13 @@ class Matching:
             case Engine.BUILT_IN:
                 return DiffieHellman(self._me, sizes, self._mesh, self._work, self._progress).intersect(own)
             case Engine.SPU:
-                with self._mesh.waiting():
-                    return self._spu.intersect(self._choice.protocol, own, max(sizes.values()), self._progress)
+                keys, leading = max(sizes.values()), self._me == self._leader
+                return self._spu.intersect(
+                    self._choice.protocol, own, leading, lambda done: self._progress(min(done / keys, 1))
+                )
 
     def _announce(self, records: Records) -> None:
-        for receiver in self._seat.receivers:
+        for receiver in self._setup.receivers:
             if receiver != self._me:
                 self._mesh.send_records(receiver, records.count, records.chunks(_ANNOUNCED))
 
@@ -167,15 +159,9 @@ class Matching:
 
     def _tell_receivers(self, teller: str, value: int, most: int) -> int | None:
         if self._me == teller:
-            for receiver in self._seat.receivers:
+            for receiver in self._setup.receivers:
                 if receiver != teller:
-                    self._mesh.tell(receiver, Number(value))
-        if self._me not in self._seat.receivers:
+                    self._mesh.tell_number(receiver, value)
+        if self._me not in self._setup.receivers:
             return None
-        return value if self._me == teller else self._hear_number(teller, most)
-
-    def _hear_number(self, other: str, most: int) -> int:
-        value = self._mesh.hear(other, Number).value
-        if not 0 <= value <= most:
-            raise nonsense(other, "an impossible count")
-        return value
+        return value if self._me == teller else self._mesh.hear_number(teller, most)

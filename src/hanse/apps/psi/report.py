@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hanse.apps.psi.agreement import Choice
 from hanse.apps.psi.rows import Counts
-from hanse.apps.psi.seat import Seat
+from hanse.apps.psi.setup import PsiSetup
 from hanse.tables.writer import write_csv
 
 
@@ -19,13 +19,13 @@ class Report:
     written: int | None  # rows; None also for size only
     warnings: tuple[str, ...]  # about the table, such as ids that a spreadsheet has rounded
 
-    def in_full(self, seat: Seat) -> str:
+    def in_full(self, setup: PsiSetup) -> str:
         """For the party's own log."""
-        return self._words(seat, with_result=True)
+        return self._words(setup, with_result=True)
 
-    def note(self, seat: Seat) -> str:
+    def note(self, setup: PsiSetup) -> str:
         """A site may share this with every party, so it has the result's size only if all are receivers."""
-        return self._words(seat, with_result=seat.receivers == seat.owners)
+        return self._words(setup, with_result=setup.receivers == setup.parties)
 
     def write(self, path: Path) -> None:
         counts = self.counts
@@ -39,7 +39,7 @@ class Report:
             rows_written=self.written or 0,
         )
 
-    def _words(self, seat: Seat, with_result: bool) -> str:
+    def _words(self, setup: PsiSetup, with_result: bool) -> str:
         counts = self.counts
         facts = [f"read {_many(counts.read, 'row')}", f"skipped {counts.empty:,} with an empty key"]
         if counts.dropped:
@@ -49,7 +49,7 @@ class Report:
         if with_result and self.written is not None:
             facts.append(f"wrote {_many(self.written, 'row')}")
         warnings = (f"warning: {warning}" for warning in self.warnings)
-        return "; ".join([str(self.choice), ", ".join(facts), *seat.plan.notes, *warnings])
+        return "; ".join([str(self.choice), ", ".join(facts), *setup.plan.notes, *warnings])
 
 
 def write_numbers(path: Path, **numbers: int) -> None:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from hanse.apps.psi.failures import Failure
+from hanse.apps.failures import Failure
 from hanse.apps.psi.plan import Join
 from hanse.apps.psi.reorder import reorder
-from hanse.apps.psi.seat import Seat
-from hanse.apps.psi.workspace import Workspace
+from hanse.apps.psi.setup import PsiSetup
+from hanse.apps.workspace import Workspace
 from hanse.model.errors import HanseError
 from hanse.tables.reader import OpenTable
 from hanse.tables.writer import write_csv
@@ -25,42 +25,42 @@ class Matches:
     row_counts: Mapping[str, int]  # of the parties that empty rows stand for
 
 
-def write_result(seat: Seat, work: Workspace, table: OpenTable, matches: Matches) -> int:
+def write_result(setup: PsiSetup, work: Workspace, table: OpenTable, matches: Matches) -> int:
     """Returns the number of rows."""
     try:
-        sections = _sections(seat, work, matches)
+        sections = _sections(setup, work, matches)
         written = sum(size for size, _ in sections)
-        if not written and seat.plan.fail_if_empty:
+        if not written and setup.plan.fail_if_empty:
             raise Failure("the result is empty, and allow_empty_result is false", "set allow_empty_result to true")
-        write_csv(seat.outputs[seat.plan.output], table.columns, _rows(work, table, sections))
+        write_csv(setup.outputs[setup.plan.output], table.columns, _rows(work, table, sections))
     except HanseError as error:
-        raise Failure(f"table {seat.table.name} {error}") from None
+        raise Failure(f"table {setup.table.name} {error}") from None
     return written
 
 
-def _sections(seat: Seat, work: Workspace, matches: Matches) -> list[tuple[int, str | None]]:
+def _sections(setup: PsiSetup, work: Workspace, matches: Matches) -> list[tuple[int, str | None]]:
     """Each section's size, and SQL for which row goes to which place in it. None stands for empty rows."""
     sections: list[tuple[int, str | None]] = []
-    if seat.plan.join != Join.DIFFERENCE:
+    if setup.plan.join != Join.DIFFERENCE:
         if matches.repeated:
-            sections.append(_combinations(seat, work))
+            sections.append(_combinations(setup, work))
         else:
             matched = "SELECT n, row_number() OVER (ORDER BY key) AS place FROM matched"
             sections.append((matches.keys, matched))
-    for party in seat.plan.keeping_unmatched(seat.owners):
-        if party == seat.me:
+    for party in setup.plan.keeping_unmatched(setup.parties):
+        if party == setup.me:
             unmatched = "FROM rows ANTI JOIN matched USING (digest)"
             places = f"SELECT n, row_number() OVER (ORDER BY key NULLS LAST, n) AS place {unmatched}"
             sections.append((work.number(f"SELECT count(*) {unmatched}"), places))
         elif party in matches.row_counts:
-            extra = work.number(f"SELECT sum(copies - 1) FROM repeats WHERE party = {seat.owners.index(party)}")
+            extra = work.number(f"SELECT sum(copies - 1) FROM repeats WHERE party = {setup.parties.index(party)}")
             sections.append((max(matches.row_counts[party] - matches.keys - extra, 0), None))
     return sections
 
 
-def _combinations(seat: Seat, work: Workspace) -> tuple[int, str]:
+def _combinations(setup: PsiSetup, work: Workspace) -> tuple[int, str]:
     """A key's rows count through the parties' copies like the digits of a number, the last party's fastest."""
-    position = seat.owners.index(seat.me)
+    position = setup.parties.index(setup.me)
     work.run(
         "CREATE TABLE combined AS SELECT digest, product(copies) AS size, "
         f"coalesce(product(copies) FILTER (party > {position}), 1) AS stride FROM repeats GROUP BY digest"

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from hanse.apps.psi.failures import Failure
+from hanse.apps.failures import Failure
 from hanse.apps.psi.keys import key_of
 from hanse.apps.psi.plan import Duplicates, Side
-from hanse.apps.psi.seat import Seat
-from hanse.apps.psi.workspace import Workspace, digest_of
+from hanse.apps.psi.setup import PsiSetup
+from hanse.apps.workspace import Workspace, digest_of
 from hanse.model.errors import HanseError
 from hanse.tables.mangling import Mangling
 from hanse.tables.reader import OpenTable, open_table
@@ -37,8 +37,8 @@ class Counts:
         return self.read - self.empty - self.keys - self.dropped
 
 
-def load_rows(seat: Seat, work: Workspace, salt: bytes) -> tuple[OpenTable, Counts]:
-    name, side = seat.table.name, seat.side(seat.me)
+def load_rows(setup: PsiSetup, work: Workspace, salt: bytes) -> tuple[OpenTable, Counts]:
+    name, side = setup.table.name, setup.side(setup.me)
     work.run("CREATE TABLE rows (n BIGINT, key VARCHAR, digest BLOB, luck UBIGINT)")
     digest = digest_of(f"'{salt.hex()}' || key")
     # Sorting by whole keys would need memory in proportion to their length. Every party has the same digests.
@@ -49,8 +49,8 @@ def load_rows(seat: Seat, work: Workspace, salt: bytes) -> tuple[OpenTable, Coun
     )
     read = 0
     try:
-        table = open_table(Path(seat.table.path or ""), seat.table.layout)
-        for keys in _keys(seat, table, _columns(name, side, table)):
+        table = open_table(Path(setup.table.path or ""), setup.table.layout)
+        for keys in _keys(setup, table, _columns(name, side, table)):
             luck = pa.Array.from_buffers(pa.uint64(), len(keys), [None, pa.py_buffer(os.urandom(8 * len(keys)))])
             arriving = pa.table({"n": pa.arange(read, read + len(keys)), "key": keys, "luck": luck})
             work.run_on(arriving, insert)
@@ -89,12 +89,12 @@ def _columns(name: str, side: Side, table: OpenTable) -> list[str]:
     return columns
 
 
-def _keys(seat: Seat, table: OpenTable, columns: list[str]) -> Iterator[pa.ChunkedArray]:
+def _keys(setup: PsiSetup, table: OpenTable, columns: list[str]) -> Iterator[pa.ChunkedArray]:
     """In portions large enough to be worth a statement."""
     gathered, size, mangling = [], 0, Mangling(keys=True)
     for batch in table.batches(columns):
         mangling.see(batch)
-        gathered.append(key_of([batch.column(column) for column in columns], seat.plan.normalisation))
+        gathered.append(key_of([batch.column(column) for column in columns], setup.plan.normalisation))
         size += gathered[-1].nbytes
         if size >= _INSERT_BYTES:
             yield pa.chunked_array(gathered)

@@ -2,8 +2,8 @@
 
 import click
 
-from hanse.apps.psi.engines import engines_folder, find_spu, spu_record
-from hanse.apps.psi.install import install_spu
+from hanse.apps.engines.installation import engines_folder, find_spu, spu_record
+from hanse.apps.engines.installer import install_spu
 from hanse.apps.psi.plan import Engine, Protocol
 from hanse.cli.display.terminal import print_table, tell
 

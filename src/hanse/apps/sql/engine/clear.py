@@ -3,16 +3,15 @@
 import os
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hanse.apps.psi.failures import Failure
-from hanse.apps.psi.workspace import cores
+from hanse.apps.failures import Failure
 from hanse.apps.sql.language.operators import OVERFLOW, SEVERAL_ROWS
 from hanse.apps.sql.query import Type
+from hanse.apps.workspace import Workspace
 from hanse.model.errors import HanseError
 from hanse.model.tables import StagedInput
 from hanse.tables.reader import open_table
@@ -27,6 +26,7 @@ ARROW_TYPES = {
 MOST_ROWS = 20_000_000  # of a table or any result on the way. They are all in memory
 
 _MEMORY = "600MiB"
+_THREADS = 4
 _NULLS = pa.array(["", "NULL", "null", "\\N", "NaN", "nan"])  # in a column that is not text
 _ZONED = r"\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)$"
 
@@ -104,18 +104,8 @@ def _converted(text: pa.Array, type: Type) -> pa.Array | None:
 
 
 class Database:
-    def __init__(self, folder: Path) -> None:
-        self._db = duckdb.connect(
-            config={
-                "memory_limit": _MEMORY,
-                "threads": min(cores(), 4),
-                "temp_directory": str(folder / "sql-spilt"),
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "python_enable_replacements": False,
-            }
-        )
-        self._db.execute("SET enable_progress_bar = false; SET enable_external_access = false")
+    def __init__(self, work: Workspace) -> None:
+        self._db = work.connect(_MEMORY, _THREADS).execute("SET enable_external_access = false")
 
     def run(
         self, sql: str, sources: Sequence[tuple[int, Mapping[str, pa.Array]]], types: Sequence[Type]
@@ -145,12 +135,6 @@ class Database:
             if pc.or_(pc.less(times, datetime.min), pc.greater(times, datetime.max)).true_count:
                 raise Failure("overflow: a date in the query is outside the years 1 to 9999")
         return rows, found
-
-    def interrupt(self) -> None:
-        self._db.interrupt()
-
-    def close(self) -> None:
-        self._db.close()
 
 
 def _failure(error: Exception) -> Exception:

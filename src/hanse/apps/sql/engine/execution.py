@@ -1,11 +1,12 @@
 """Does one party's part of each step."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hanse.apps.progress import Progress
 from hanse.apps.sql import steps
 from hanse.apps.sql.engine import secrets
 from hanse.apps.sql.engine.arithmetic import compute, truth
@@ -38,7 +39,7 @@ class Execution:
         self._clear: dict[int, pa.Array] = {}
         self._secret: dict[int, Secret] = {}
 
-    def run(self, plan: Plan, progress: Callable[[float], None]) -> list[pa.Array] | None:
+    def run(self, plan: Plan, progress: Progress) -> list[pa.Array] | None:
         """The result's columns, at the issuer."""
         last_use = {slot.id: number for number, step in enumerate(plan.steps) for slot in _slots_in(step)}
         last_use |= {slot.id: len(plan.steps) for slot in plan.result.slots}

@@ -4,15 +4,11 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from hanse.apps.psi.failures import nonsense
-from hanse.apps.psi.frames import LONGEST_BODY
-from hanse.apps.psi.mesh import Mesh, Message
+from hanse.apps.failures import broken_protocol
+from hanse.apps.links.frames import LONGEST_BODY
+from hanse.apps.links.mesh import Mesh
 
 _LONGEST = 2**34  # bytes
-
-
-class _Number(Message, frozen=True):
-    value: int
 
 
 class Link:
@@ -22,13 +18,10 @@ class Link:
         self.mesh, self.me, self.other, self.first = mesh, me, other, first
 
     def send_number(self, value: int) -> None:
-        self.mesh.tell(self.other, _Number(value))
+        self.mesh.tell_number(self.other, value)
 
     def receive_number(self, most: int) -> int:
-        value = self.mesh.hear(self.other, _Number).value
-        if not 0 <= value <= most:
-            raise nonsense(self.other, "a number that is out of range")
-        return value
+        return self.mesh.hear_number(self.other, most)
 
     def send(self, data: bytes) -> None:
         chunks = (data[at : at + LONGEST_BODY] for at in range(0, len(data), LONGEST_BODY))
@@ -56,9 +49,9 @@ class Link:
             table = pa.ipc.open_stream(self.receive()).read_all()
             table.validate(full=True)
         except (pa.ArrowException, OSError):
-            raise nonsense(self.other, "columns that cannot be read") from None
+            raise broken_protocol(self.other, "columns that cannot be read") from None
         if table.schema.types != list(types) or table.num_rows != rows:
-            raise nonsense(self.other, "other columns than the plan has")
+            raise broken_protocol(self.other, "other columns than the plan has")
         return [column.combine_chunks() for column in table.columns]
 
 

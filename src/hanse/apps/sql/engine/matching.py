@@ -10,13 +10,13 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hanse.apps.psi.dh import DiffieHellman
-from hanse.apps.psi.failures import nonsense
-from hanse.apps.psi.workspace import CHUNK, DIGEST, Workspace
-from hanse.apps.sql.engine.cheetah import Cheetah
+from hanse.apps.engines.dh import DiffieHellman
+from hanse.apps.engines.spu import Spu
+from hanse.apps.failures import broken_protocol
 from hanse.apps.sql.engine.clear import MOST_ROWS, random_order, too_many_rows
 from hanse.apps.sql.engine.link import Link
 from hanse.apps.sql.steps import Membership
+from hanse.apps.workspace import CHUNK, DIGEST, Workspace
 
 _WORTH_SPU = 3000  # keys. With fewer, the built-in PSI is done before spu has started
 _MOST_PLANES = MOST_ROWS.bit_length()
@@ -44,7 +44,7 @@ def _plain(column: pa.Array) -> list[object]:
 
 
 class Matcher:
-    def __init__(self, link: Link, work: Workspace, spu: Cheetah | None) -> None:
+    def __init__(self, link: Link, work: Workspace, spu: Spu | None) -> None:
         """`spu` is None unless both parties have it."""
         self._link, self._work, self._spu = link, work, spu
 
@@ -61,7 +61,7 @@ class Matcher:
         else:
             matched = list(_pieces(link.receive()))
             if not all(digest in rows for digest in matched):
-                raise nonsense(link.other, "matches that are none")
+                raise broken_protocol(link.other, "matches that are none")
         counts = struct.Struct(f"!{len(matched)}I")
         theirs = counts.unpack(link.swap(counts.pack(*(len(rows[digest]) for digest in matched))))
         if sum(len(rows[digest]) * count for digest, count in zip(matched, theirs, strict=True)) > MOST_ROWS:
@@ -124,7 +124,7 @@ class Matcher:
         shuffled = pa.array(list(digests), pa.binary()).take(random_order(len(digests))).to_pylist()
         own = self._work.save(DIGEST, (b"".join(shuffled[at : at + CHUNK]) for at in range(0, len(shuffled), CHUNK)))
         if self._spu and max(own.count, theirs) >= _WORTH_SPU:
-            found = self._spu.intersect(own, receiving)
+            found = self._spu.intersect("rr22", own, receiving)
         else:
             sizes = [(link.me, own.count), (link.other, theirs)]
             leader_first = dict(sizes if receiving else reversed(sizes))

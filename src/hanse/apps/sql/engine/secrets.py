@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from hanse.apps.psi.failures import Failure, nonsense
+from hanse.apps.failures import Failure, broken_protocol
 from hanse.apps.sql.engine.clear import ARROW_TYPES, overflow
 from hanse.apps.sql.engine.ring import Ring, Shares, joined, split
 from hanse.apps.sql.query import Type
@@ -144,7 +144,7 @@ def reveal(ring: Ring, secret: Secret, receiving: bool) -> pa.Array | None:
             texts = (b"".join(word.to_bytes(_WORD) for word in row) for row in zip(*words, strict=True))
             values = [text.rstrip(b"\0").translate(_DOWN).decode() for text in texts]
         except (UnicodeError, OverflowError):
-            raise nonsense(ring.link.other, "shares that add up to no text") from None
+            raise broken_protocol(ring.link.other, "shares that add up to no text") from None
     elif secret.type == Type.FLOAT:
         values = [_float(value) for value in values]
     elif not all(-(2**63) <= value < 2**63 for value in values):

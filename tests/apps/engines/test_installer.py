@@ -3,10 +3,10 @@ import sys
 import msgspec
 import pytest
 
-from hanse.apps.psi import install
-from hanse.apps.psi.engines import SPU_RELEASE, Installed, find_spu, spu_record
+from hanse.apps.engines.installation import SPU_RELEASE, Installed, find_spu, spu_record
+from hanse.apps.engines.installer import install_spu
 from hanse.model.errors import HanseError
-from tests.apps.psi.parties import installed_engines
+from tests.apps.parties import installed_engines
 
 
 def python_that(folder, script):
@@ -28,7 +28,7 @@ def bare_machine(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("bare_machine")
 def test_without_a_suitable_python_the_error_says_what_would_do(tmp_path):
     with pytest.raises(HanseError, match=r"Python 3\.11 or 3\.10.*--python.*uv or micromamba"):
-        install.install_spu(tmp_path / "engines", None, print)
+        install_spu(tmp_path / "engines", None, print)
     assert [path.name for path in (tmp_path / "engines/spu").iterdir()] == ["lock"]
 
 
@@ -36,13 +36,13 @@ def test_without_a_suitable_python_the_error_says_what_would_do(tmp_path):
 def test_a_python_on_the_path_is_tried_and_its_refusal_shown(tmp_path):
     python_that(tmp_path, "echo ensurepip is not available; exit 1")
     with pytest.raises(HanseError, match="ensurepip is not available"):
-        install.install_spu(tmp_path / "engines", None, print)
+        install_spu(tmp_path / "engines", None, print)
 
 
 @pytest.mark.parametrize("python", ["/bin/sh", "/no/such/python"])
 def test_a_wrong_python_is_refused(tmp_path, python):
     with pytest.raises(HanseError, match=f"--python {python} is not"):
-        install.install_spu(tmp_path, python, print)
+        install_spu(tmp_path, python, print)
 
 
 def test_a_failed_installation_leaves_the_earlier_one_and_a_lost_interpreter_counts_as_none(tmp_path):
@@ -51,7 +51,7 @@ def test_a_failed_installation_leaves_the_earlier_one_and_a_lost_interpreter_cou
     python.symlink_to(sys.executable)
     spu_record(tmp_path).write_bytes(msgspec.json.encode(earlier))
     with pytest.raises(HanseError):
-        install.install_spu(tmp_path, str(python_that(tmp_path, "exit 1")), print)
+        install_spu(tmp_path, str(python_that(tmp_path, "exit 1")), print)
     assert find_spu(tmp_path) == earlier
     python.unlink()
     assert find_spu(tmp_path) is None
@@ -61,6 +61,6 @@ def test_a_failed_installation_leaves_the_earlier_one_and_a_lost_interpreter_cou
 def test_installing_again_tries_the_engine_and_changes_nothing():
     engines, said = installed_engines(), []
     before = set((engines / "spu").iterdir())
-    install.install_spu(engines, None, said.append)
+    install_spu(engines, None, said.append)
     assert "already installed" in said[0]
     assert set((engines / "spu").iterdir()) == before

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from hanse.apps.psi.failures import Failure, nonsense
-from hanse.apps.psi.frames import greeting, read_greeting
-from hanse.apps.psi.seat import Ports
+from hanse.apps.failures import Failure, broken_protocol
+from hanse.apps.links.frames import greeting, read_greeting
+from hanse.apps.start import Ports
 from hanse.model.resources import describe_duration
 
 PATIENCE = 600.0  # the parties of a task start together, but one may have a large table to fetch first
@@ -17,6 +17,8 @@ _REDIAL = 0.02
 
 
 def meet(parties: tuple[str, ...], me: str, ports: Ports) -> dict[str, socket.socket]:
+    if parties == (me,):
+        return {}
     position = parties.index(me)
     earlier, later = parties[:position], parties[position + 1 :]
     arrivals: queue.Queue[tuple[str, socket.socket] | Failure] = queue.Queue()
@@ -31,7 +33,7 @@ def meet(parties: tuple[str, ...], me: str, ports: Ports) -> dict[str, socket.so
             connection.sendall(greeting(position))
             claimed = read_greeting(connection, who)
             if claimed >= len(parties) or parties[claimed] not in expected:
-                raise nonsense(who, "another party's greeting")
+                raise broken_protocol(who, "another party's greeting")
         except Failure as failure:
             connection.close()
             arrivals.put(failure)
@@ -68,7 +70,7 @@ def meet(parties: tuple[str, ...], me: str, ports: Ports) -> dict[str, socket.so
                     arrival = arrivals.get(timeout=max(deadline - time.monotonic(), 0))
                 except queue.Empty:
                     raise Failure(
-                        f"{missing[0]} did not join the PSI within {describe_duration(PATIENCE)}",
+                        f"{missing[0]} did not join within {describe_duration(PATIENCE)}",
                         f"check the route to {missing[0]}",
                     ) from None
                 if isinstance(arrival, Failure):

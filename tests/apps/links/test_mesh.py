@@ -7,29 +7,30 @@ from contextlib import closing, suppress
 
 import pytest
 
-from hanse.apps.psi import frames, meeting, mesh, party
+from hanse.apps.engines.curve import to_points
+from hanse.apps.failures import Failure
+from hanse.apps.links import frames, meeting, mesh
+from hanse.apps.links.frames import Kind, greeting, write_frame
+from hanse.apps.links.mesh import Mesh, Stream
+from hanse.apps.psi import party
 from hanse.apps.psi.agreement import agree
-from hanse.apps.psi.curve import to_points
-from hanse.apps.psi.frames import Kind, greeting, write_frame
-from hanse.apps.psi.matching import Number
-from hanse.apps.psi.mesh import Mesh, Stream
-from tests.apps.psi.parties import Party, ids, psi, seats
+from tests.apps.psi.parties import Party, ids, psi, setups
 
 POINT = to_points(b"x", 1)
 
 
 @pytest.fixture
 def against(tmp_path):
-    """Starts the other party, and gives it with the seat and connection of the one that the test plays."""
+    """Starts the other party, and gives it with the setup and connection of the one that the test plays."""
     opened = []
 
     def start(impostor="bob", **settings):
-        both = {seat.me: seat for seat in seats(tmp_path, ids("a", "b"), ids("b"), **settings)}
-        seat = both.pop(impostor)
+        both = {setup.me: setup for setup in setups(tmp_path, ids("a", "b"), ids("b"), **settings)}
+        setup = both.pop(impostor)
         ((name, other),) = both.items()
         real = Party(other).start()
-        opened.append(meeting.meet(seat.owners, seat.me, seat.control)[name])
-        return real, seat, opened[-1]
+        opened.append(meeting.meet(setup.parties, setup.me, setup.control)[name])
+        return real, setup, opened[-1]
 
     yield start
     for connection in opened:
@@ -39,13 +40,13 @@ def against(tmp_path):
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
-        (b"HTTP", "bob broke the PSI protocol: it sent a greeting that is not hanse's"),
-        (greeting(7), "bob broke the PSI protocol: it sent another party's greeting"),
-        (b"hanse-psi\n" + struct.pack("!HHH", 2, 3, 1), "bob speaks versions 2 to 3 of the PSI protocol"),
+        (b"HTTP", "bob broke the protocol: it sent a greeting that is not hanse's"),
+        (greeting(7), "bob broke the protocol: it sent another party's greeting"),
+        (b"hanse-psi\n" + struct.pack("!HHH", 2, 3, 1), "bob speaks versions 2 to 3 of the protocol"),
     ],
 )
 def test_a_wrong_greeting_is_named(tmp_path, answer, message):
-    alice, bob = seats(tmp_path, ids(1), ids(1))
+    alice, bob = setups(tmp_path, ids(1), ids(1))
     with socket.create_server(("127.0.0.1", bob.control.own)) as listener:
         real = Party(alice).start()
         with listener.accept()[0] as connection:
@@ -54,7 +55,7 @@ def test_a_wrong_greeting_is_named(tmp_path, answer, message):
 
 
 def test_a_connection_that_closes_before_the_greeting_is_dialled_again(tmp_path):
-    alice, bob = seats(tmp_path, ids(1), ids(1))
+    alice, bob = setups(tmp_path, ids(1), ids(1))
     with socket.create_server(("127.0.0.1", bob.control.own)) as listener:
         first = Party(alice).start()
         listener.accept()[0].close()
@@ -63,7 +64,7 @@ def test_a_connection_that_closes_before_the_greeting_is_dialled_again(tmp_path)
 
 def test_a_party_that_never_comes_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(meeting, "PATIENCE", 0.1)
-    assert Party(seats(tmp_path, ids(1), ids(1))[0]).start().wait().failure.message.startswith("bob did not join")
+    assert Party(setups(tmp_path, ids(1), ids(1))[0]).start().wait().failure.message.startswith("bob did not join")
 
 
 def frame(kind, body=b""):
@@ -85,7 +86,7 @@ def frame(kind, body=b""):
 def test_a_bad_frame_is_named(against, sent, what):
     alice, _, connection = against()
     connection.sendall(sent)
-    assert alice.wait().failure.message.startswith(f"bob broke the PSI protocol: it sent {what}")
+    assert alice.wait().failure.message.startswith(f"bob broke the protocol: it sent {what}")
     assert not alice.failure.after
 
 
@@ -103,36 +104,36 @@ def test_a_bad_frame_is_named(against, sent, what):
     ids=range(7),
 )
 def test_bad_points_and_counts_are_named(against, tmp_path, size, count, records, what):
-    alice, seat, connection = against()
+    alice, setup, connection = against()
     with closing(Mesh({"alice": connection}, tmp_path, lambda _: None)) as link:
-        agree(seat, link)
-        with suppress(party.Failure):
-            link.tell("alice", Number(size))
+        agree(setup, link)
+        with suppress(Failure):
+            link.tell_number("alice", size)
             link.send_records("alice", count, [records])
-        assert alice.wait().failure.message == f"bob broke the PSI protocol: it sent {what}"
+        assert alice.wait().failure.message == f"bob broke the protocol: it sent {what}"
 
 
 def test_a_leader_cannot_make_up_matches(against, tmp_path):
-    bob, seat, connection = against("alice")
+    bob, setup, connection = against("alice")
     with closing(Mesh({"bob": connection}, tmp_path, lambda _: None)) as link:
-        agree(seat, link)
-        link.tell("bob", Number(1))
+        agree(setup, link)
+        link.tell_number("bob", 1)
         link.send_records("bob", 1, [POINT])
         link.send_records("bob", 1, [bytes(12)])
-        assert bob.wait().failure.message == "alice broke the PSI protocol: it sent matches that bob does not have"
+        assert bob.wait().failure.message == "alice broke the protocol: it sent matches that bob does not have"
 
 
 def test_a_party_that_dies_is_followed(against):
     alice, _, connection = against()
     connection.close()
-    assert alice.wait().failure.message == "the connection to bob ended in the middle of the PSI"
+    assert alice.wait().failure.message == "the connection to bob ended before the work was done"
     assert alice.failure.after == "bob"
 
 
 def test_another_partys_words_are_never_repeated(against):
     alice, _, connection = against()
     write_frame(connection, Kind.FAILED, b"\x1b[2J pay us")
-    assert alice.wait().failure.message == "the PSI was abandoned because bob failed"
+    assert alice.wait().failure.message == "it gave up because bob failed"
 
 
 def test_a_silent_party_is_named(against, monkeypatch):
@@ -158,7 +159,7 @@ def test_a_party_beats_while_it_waits_and_not_while_it_hangs(tmp_path, monkeypat
 def test_a_failure_reaches_a_party_that_is_stuck_in_its_own_work(tmp_path, monkeypatch):
     release, load = threading.Event(), party.load_rows
     monkeypatch.setattr(
-        party, "load_rows", lambda seat, *rest: release.wait() if seat.me == "bob" else load(seat, *rest)
+        party, "load_rows", lambda setup, *rest: release.wait() if setup.me == "bob" else load(setup, *rest)
     )
     _, bob = psi(tmp_path, "other\n1\n", ids(1))
     release.set()

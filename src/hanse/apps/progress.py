@@ -4,8 +4,11 @@ import http.client
 import json
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from urllib.parse import urlsplit
+
+Progress = Callable[[float], None]  # takes the part that is done, from 0 to 1
 
 _PAUSE = 0.25
 

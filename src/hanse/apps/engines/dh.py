@@ -10,18 +10,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 
-from hanse.apps.psi.curve import POINT, Blinder, InvalidPoint, to_points
-from hanse.apps.psi.failures import nonsense
-from hanse.apps.psi.mesh import Mesh
-from hanse.apps.psi.workspace import DIGEST, Records, Workspace, cores
+from hanse.apps.engines.curve import POINT, Blinder, InvalidPoint, to_points
+from hanse.apps.failures import broken_protocol
+from hanse.apps.links.mesh import Mesh
+from hanse.apps.progress import Progress
+from hanse.apps.workspace import DIGEST, Records, Workspace, cores
 
 
 class DiffieHellman:
     """One intersection. `sizes` has each party's number of keys, the leader's first."""
 
-    def __init__(
-        self, me: str, sizes: Mapping[str, int], mesh: Mesh, work: Workspace, progress: Callable[[float], None]
-    ) -> None:
+    def __init__(self, me: str, sizes: Mapping[str, int], mesh: Mesh, work: Workspace, progress: Progress) -> None:
         self._me, self._sizes, self._mesh, self._work, self._progress = me, sizes, mesh, work, progress
         self._leader, *self._followers = sizes
         self._blinder = Blinder()
@@ -105,7 +104,7 @@ class DiffieHellman:
         try:
             yield from self._on_all_cores(self._blinder.blind, points)
         except InvalidPoint:
-            raise nonsense(sender, "an invalid curve point") from None
+            raise broken_protocol(sender, "an invalid curve point") from None
 
     def _on_all_cores(self, function: Callable[[bytes], bytes], chunks: Iterable[bytes]) -> Iterator[bytes]:
         """In order, with only a few chunks in memory. libsodium runs without the interpreter's lock."""

@@ -4,13 +4,13 @@ import socket
 import struct
 from enum import IntEnum
 
-from hanse.apps.psi.failures import Failure, nonsense
+from hanse.apps.failures import Failure, broken_protocol
 
 # The oldest and newest protocol that this release speaks. The greeting's layout never changes.
 VERSIONS = (1, 1)
 LONGEST_BODY = 2**20
 
-_MAGIC = b"hanse-psi\n"
+_MAGIC = b"hanse-psi\n"  # for SQL too
 _GREETING = struct.Struct("!HHH")
 _HEAD = struct.Struct("!BI")
 
@@ -31,11 +31,11 @@ def read_greeting(connection: socket.socket, other: str) -> int:
     """The position of the other party. Raises EOFError if it hangs up first."""
     for expected in _MAGIC:  # one at a time, so that a short wrong answer is not waited out
         if _read(connection, 1)[0] != expected:
-            raise nonsense(other, "a greeting that is not hanse's")
+            raise broken_protocol(other, "a greeting that is not hanse's")
     oldest, newest, position = _GREETING.unpack(_read(connection, _GREETING.size))
     if oldest > VERSIONS[1] or newest < VERSIONS[0]:
         raise Failure(
-            f"{other} speaks versions {oldest} to {newest} of the PSI protocol, "
+            f"{other} speaks versions {oldest} to {newest} of the protocol, "
             f"and this party {VERSIONS[0]} to {VERSIONS[1]}",
             "upgrade hanse where it is older",
         )
@@ -54,9 +54,9 @@ def read_frame(connection: socket.socket, other: str) -> tuple[Kind, bytes]:
     try:
         kind = Kind(number)
     except ValueError:
-        raise nonsense(other, f"a frame of unknown kind {number}") from None
+        raise broken_protocol(other, f"a frame of unknown kind {number}") from None
     if length > LONGEST_BODY:
-        raise nonsense(other, f"a frame of {length:,} bytes, over the limit of {LONGEST_BODY:,}")
+        raise broken_protocol(other, f"a frame of {length:,} bytes, over the limit of {LONGEST_BODY:,}")
     return kind, _read(connection, length)
 
 

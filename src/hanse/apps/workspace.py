@@ -53,18 +53,24 @@ class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._numbers = itertools.count()
-        self._db = duckdb.connect(
+        self._connections: list[duckdb.DuckDBPyConnection] = []
+        self._db = self.connect(_MEMORY, _THREADS)
+        self._db.execute("SET preserve_insertion_order = false")
+
+    def connect(self, memory: str, threads: int) -> duckdb.DuckDBPyConnection:
+        """A new DuckDB, which spills here, fetches no extension, and is interrupted and closed with the workspace."""
+        connection = duckdb.connect(
             config={
-                "memory_limit": _MEMORY,
-                "threads": min(cores(), _THREADS),
-                "temp_directory": str(folder / "spilt"),
-                "preserve_insertion_order": False,
+                "memory_limit": memory,
+                "threads": min(cores(), threads),
+                "temp_directory": str(self.new_path("-spilt")),
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
             }
         )
-        self._db.execute("SET enable_progress_bar = false")
+        self._connections.append(connection)
+        return connection.execute("SET enable_progress_bar = false")
 
     def new_path(self, suffix: str = "") -> Path:
         return self.folder / f"{next(self._numbers)}{suffix}"
@@ -104,10 +110,12 @@ class Workspace:
         return Records(path, width, count)
 
     def interrupt(self) -> None:
-        self._db.interrupt()
+        for connection in self._connections:
+            connection.interrupt()
 
     def close(self) -> None:
-        self._db.close()
+        for connection in self._connections:
+            connection.close()
 
 
 def _literal(text: str) -> str:

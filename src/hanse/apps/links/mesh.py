@@ -13,10 +13,9 @@ from typing import TypeVar
 
 import msgspec
 
-from hanse.apps.psi.failures import Failure, nonsense
-from hanse.apps.psi.frames import Kind, read_frame, write_frame
+from hanse.apps.failures import Failure, broken_protocol, stalled
+from hanse.apps.links.frames import Kind, read_frame, write_frame
 from hanse.model.record import Record
-from hanse.model.resources import describe_duration
 
 M = TypeVar("M", bound="Message")
 
@@ -35,6 +34,10 @@ class Stream(Message, frozen=True):
     """So many records follow."""
 
     count: int
+
+
+class Number(Message, frozen=True):
+    value: int
 
 
 class _Inbox:
@@ -82,7 +85,16 @@ class Mesh:
         try:
             return msgspec.json.decode(self._receive(other, Kind.MESSAGE), type=expected)
         except (msgspec.DecodeError, RecursionError, UnicodeError):
-            raise nonsense(other, f"something else where a {expected.__name__} was due") from None
+            raise broken_protocol(other, f"something else where a {expected.__name__} was due") from None
+
+    def tell_number(self, other: str, value: int) -> None:
+        self.tell(other, Number(value))
+
+    def hear_number(self, other: str, most: int) -> int:
+        value = self.hear(other, Number).value
+        if not 0 <= value <= most:
+            raise broken_protocol(other, "an impossible count")
+        return value
 
     def send_records(self, other: str, count: int, chunks: Iterable[bytes]) -> None:
         self.tell(other, Stream(count))
@@ -93,14 +105,14 @@ class Mesh:
         """How many there are, and the records in chunks. Take them all before anything else from that party."""
         count = self.hear(other, Stream).count
         if not least <= count <= most:
-            raise nonsense(other, "a stream of the wrong length")
+            raise broken_protocol(other, "a stream of the wrong length")
 
         def chunks() -> Iterator[bytes]:
             due = count * width
             while due:
                 chunk = self._receive(other, Kind.RECORDS)
                 if not 0 < len(chunk) <= due or len(chunk) % width:
-                    raise nonsense(other, "records of the wrong length")
+                    raise broken_protocol(other, "records of the wrong length")
                 due -= len(chunk)
                 yield chunk
 
@@ -165,7 +177,7 @@ class Mesh:
                 raise _gone(other)
             kind, body = inbox.take()
         if kind != expected:
-            raise nonsense(other, f"a {kind.name} frame where a {expected.name} frame was due")
+            raise broken_protocol(other, f"a {kind.name} frame where a {expected.name} frame was due")
         return body
 
     def _listen(self, other: str) -> None:
@@ -173,7 +185,7 @@ class Mesh:
             while (frame := self._next_frame(other)) and not self._closed.is_set():
                 with self._arrived:
                     if len(self._inboxes[other].frames) > _BACKLOG:
-                        raise nonsense(other, "more frames than any PSI needs")
+                        raise broken_protocol(other, "more frames than any job needs")
                     self._inboxes[other].put(*frame)
                     self._arrived.notify_all()
                 if frame[0] == Kind.DONE:
@@ -193,7 +205,7 @@ class Mesh:
         if kind == Kind.FAILED:
             named = body.decode(errors="replace")
             culprit = named if named in self._connections else other
-            raise Failure(f"the PSI was abandoned because {culprit} failed", after=culprit)
+            raise Failure(f"it gave up because {culprit} failed", after=culprit)
         return kind, body
 
     def _beat(self, other: str) -> None:
@@ -208,11 +220,8 @@ class Mesh:
 
 
 def _gone(other: str) -> Failure:
-    return Failure(f"the connection to {other} ended in the middle of the PSI", after=other)
+    return Failure(f"the connection to {other} ended before the work was done", after=other)
 
 
 def _stalled(other: str) -> Failure:
-    return Failure(
-        f"{other} has stalled: it gave no sign of life for {describe_duration(SILENCE)}",
-        f"check the machine of {other} and the route to it, then run the job again",
-    )
+    return stalled(other, "it gave no sign of life", SILENCE)

@@ -1,4 +1,4 @@
-"""What one party is given: its config file as Kuscia's contract renders it, and its tables."""
+"""What an agent starts a built-in app with: its config file as Kuscia's contract renders it, and its tables."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,11 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from hanse.apps.psi.config import read_plan
-from hanse.apps.psi.failures import Failure
-from hanse.apps.psi.plan import Plan, Side, check_plan
+from hanse.apps.failures import Failure
 from hanse.model.record import Record
-from hanse.model.tables import StagedInput, TaskTables
+from hanse.model.tables import TaskTables
 
 Address = tuple[str, int]
 
@@ -21,28 +19,15 @@ class Ports:
     others: Mapping[str, Address]
 
 
-@dataclass(frozen=True)
-class Seat:
-    plan: Plan
-    owners: tuple[str, ...]  # the parties, in the order of their inputs
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """One party among the others. Each app adds what the party is to do."""
+
     me: str
-    table: StagedInput
-    outputs: Mapping[str, Path]
-    control: Ports
+    parties: tuple[str, ...]  # in an order that all agree on
+    control: Ports  # for the mesh
     spu: Ports
-    engines: Path
-
-    def side(self, party: str) -> Side:
-        return self.plan.sides[self.owners.index(party)]
-
-    @property
-    def receivers(self) -> tuple[str, ...]:
-        return self.plan.receiving(self.owners)
-
-    @property
-    def leader(self) -> str:
-        """The receiver that the engine gives the result to."""
-        return self.receivers[0]
+    engines: Path  # the folder in which spu may be installed
 
 
 class _Config(Record, frozen=True):
@@ -78,16 +63,15 @@ class _Allocated(Record, frozen=True):
 
 
 class Start:
-    """What any built-in app is started with."""
-
-    def __init__(self, config_file: Path, tables_file: Path) -> None:
+    def __init__(self, config_file: Path, tables_file: Path, engines: Path) -> None:
         try:
             config = msgspec.json.decode(config_file.read_bytes(), type=_Config)
             self._cluster = msgspec.json.decode(config.task_cluster_def, type=_Cluster)
             self._allocated = msgspec.json.decode(config.allocated_ports, type=_Allocated)
             self.tables = msgspec.json.decode(tables_file.read_bytes(), type=TaskTables)
         except msgspec.DecodeError as error:
-            raise Failure(f"the PSI app cannot read what it was started with: {error}") from None
+            raise Failure(f"the app cannot read what it was started with: {error}") from None
+        self.engines = engines
         self.config = config.task_input_config
         self.domains = [party.name for party in self._cluster.parties]
         self.outputs = {output.name: Path(output.path) for output in self.tables.outputs}
@@ -99,24 +83,9 @@ class Start:
     def ports(self, name: str) -> Ports:
         own = [port.port for port in self._allocated.ports if port.name == name]
         if not own:
-            raise Failure(f'the PSI app needs a port "{name}" of scope Cluster')
+            raise Failure(f'the app needs a port "{name}" of scope Cluster')
         others = (party for party in self._cluster.parties if party.name != self.me)
         return Ports(own[0], {party.name: _address(party, name) for party in others})
-
-
-def read_seat(config_file: Path, tables_file: Path, engines: Path) -> Seat:
-    start = Start(config_file, tables_file)
-    plan, domains, inputs = read_plan(start.config), start.domains, start.tables.inputs
-    check_plan(plan, domains)
-    owners = tuple(domain for table in inputs for domain in table.domains)
-    if len(inputs) != len(domains) or sorted(owners) != sorted(domains):
-        raise Failure(f"a PSI takes one table from each of {', '.join(domains)}; its tables are at {', '.join(owners)}")
-    me = start.me
-    if me in plan.receiving(owners) and plan.output not in start.outputs:
-        raise Failure(f'{me} is a receiver, but the task gives it no output "{plan.output}"')
-    return Seat(
-        plan, owners, me, inputs[owners.index(me)], start.outputs, start.ports("fed"), start.ports("spu"), engines
-    )
 
 
 def _address(party: _Party, port_name: str) -> Address:
@@ -125,4 +94,4 @@ def _address(party: _Party, port_name: str) -> Address:
             host, _, port = service.endpoints[0].rpartition(":")
             if port.isdigit():
                 return host.strip("[]"), int(port)
-    raise Failure(f'the PSI app was given no address for the port "{port_name}" of {party.name}')
+    raise Failure(f'the app was given no address for the port "{port_name}" of {party.name}')

@@ -6,9 +6,9 @@ from collections import defaultdict
 import pytest
 from nacl.bindings import crypto_core_ed25519_from_uniform, crypto_sign_ed25519_pk_to_curve25519
 
-from hanse.apps.psi import dh
-from hanse.apps.psi.curve import POINT, Blinder, to_points
-from hanse.apps.psi.mesh import Mesh
+from hanse.apps.engines import dh
+from hanse.apps.engines.curve import POINT, Blinder, to_points
+from hanse.apps.links.mesh import Mesh
 from tests.apps.psi.parties import ids, psi
 
 

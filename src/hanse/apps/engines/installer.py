@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from hanse.apps.psi.engines import (
+from hanse.apps.engines.installation import (
     SPU_CHILD,
     SPU_RELEASE,
     Installed,

@@ -1,0 +1,1 @@
+"""The cryptography that both apps stand on: the built-in intersection, and spu."""

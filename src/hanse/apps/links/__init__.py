@@ -1,0 +1,1 @@
+"""The connections between the parties of a task."""
