@@ -122,6 +122,7 @@ def test_a_leader_cannot_reopen_a_run_in_another_domains_name_or_change_one_that
         lambda state: state.tasks.clear(),
         lambda state: state.tasks[0].tallies.pop(),
         lambda state: setattr(state, "created_at", 1e300),
+        lambda state: setattr(state.run, "opened_at", 1e12),
         lambda state: setattr(state.tasks[0], "attempt", None),
         lambda state: setattr(state.tasks[0].attempt.replicas[2], "index", 7),
     ],

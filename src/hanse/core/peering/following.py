@@ -82,6 +82,7 @@ def _check(world: World, job: Job, state: JobState) -> None:
                 sound &= replica.seat.node.startswith(f"{party.domain}/")
         views.job_view(world, trial, None, world.now)
         why.explain(world, trial, None, world.now)
+        views.when(run.opened_at)  # shown only if the copy has to end by itself
     except (ArithmeticError, AssertionError, LookupError, OSError, ValueError):
         sound = False
     if not sound:
