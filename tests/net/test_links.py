@@ -9,7 +9,9 @@ from starlette.routing import WebSocketRoute
 from hanse.api.server import build_app, serve
 from hanse.model.calls import ListTables
 from hanse.model.errors import HanseError, Problem
+from hanse.model.orders import Dismiss, Forget
 from hanse.model.tables import Table
+from hanse.net import channel as channel_module
 from hanse.net import proxies, secure
 from hanse.net.channel import Channel
 from hanse.net.keys import Root
@@ -149,3 +151,35 @@ def test_a_proxy_that_hangs_up_is_named_and_leaves_no_traceback(answer, monkeypa
     monkeypatch.setenv("no_proxy", "example.org")
     uvloop.run(main())
     assert "connection_lost" not in caplog.text
+
+
+def test_a_last_word_arrives_though_the_far_end_is_talking(roots):
+    async def dismiss(stream):
+        channel = Channel(stream)
+        await channel.run(lambda _: channel.close(Dismiss()))
+
+    async def main():
+        async with bob(roots, dismiss) as port:
+            channel, heard = Channel(await dial(roots, port)), []
+            for _ in range(8):
+                channel.send(Forget(("x" * 2**18,)))
+            await channel.run(lambda message: (heard.append(message), channel.close()))
+            assert heard == [Dismiss()]
+
+    asyncio.run(main())
+
+
+def test_a_link_is_closed_when_its_far_end_does_not_read(roots, monkeypatch):
+    monkeypatch.setattr(channel_module, "_UNSENT_BYTES", 2**20)
+
+    async def main():
+        async with bob(roots, lambda _: asyncio.Event().wait()) as port:
+            channel = Channel(await dial(roots, port))
+            running = asyncio.create_task(channel.run())
+            for _ in range(10_000):
+                channel.send(Forget(("x" * 2**16,)))
+                await asyncio.sleep(0)
+            assert channel.closed
+            running.cancel()
+
+    asyncio.run(main())

@@ -30,7 +30,7 @@ from hanse.agent.tunnels.ways import TUNNEL_PATH, Ways
 from hanse.model.calls import Call, OfferNode, OpenRelay
 from hanse.model.errors import HanseError, Problem
 from hanse.model.nodes import Node
-from hanse.model.orders import Forget, Holding, Launch, Prepare, Publish, Release, Report, Stop, job_of
+from hanse.model.orders import Dismiss, Forget, Holding, Launch, Prepare, Publish, Release, Report, Stop, job_of
 from hanse.model.routes import Way
 from hanse.model.services import Backend
 from hanse.net.background import Background
@@ -179,6 +179,12 @@ class Agent:
                 self._release(order.attempt)
             case Forget():
                 self._background.spawn(self._forget(set(filter(JOB_ID.fullmatch, order.job_ids))))
+            case Dismiss():
+                log.warning("the key of %s was revoked, so its replicas are ended", self.node.id)
+                for name in self._attempts:
+                    self._release(name)
+                if self._channel:
+                    self._channel.close()
             case _:
                 log.warning("the hub sent a %s, which is no order", type(order).__name__)
 

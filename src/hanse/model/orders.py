@@ -96,6 +96,10 @@ class Forget(Record, frozen=True, tag=True):
 Order = Prepare | Launch | Stop | Publish | Release | Forget
 
 
+class Dismiss(Record, frozen=True, tag=True):
+    """The last word on the link of a revoked key: release every attempt, since the hub has given them all up."""
+
+
 class Prepared(Record, frozen=True, tag=True):
     attempt: str
     places: tuple[Place, ...]  # this node's, with their ports

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, NoReturn, TypeVar, Union, cast, get_args
 
@@ -11,21 +12,25 @@ import msgspec
 
 from hanse.model.calls import Call
 from hanse.model.errors import HanseError, Problem, invalid
-from hanse.model.orders import Holding, Order, Report
+from hanse.model.orders import Dismiss, Holding, Order, Report
 from hanse.net.addresses import socket_url
+from hanse.net.background import Background
 from hanse.net.keys import HUB, Identity, owner_of
 from hanse.net.secure import MESSAGE_BYTES, Broken, SecureStream, connect
 
 log = logging.getLogger(__name__)
 
 R = TypeVar("R")
-Message = Order | Report | Holding
+Message = Order | Report | Holding | Dismiss
 OnMessage = Callable[[Message], None]
 OnCall = Callable[[Call[Any]], Awaitable[object]]
 
 LINK_PATH = "/hanse/v1/link"
 SITE = "@site"  # the name in a site's identity; an agent's is its node's
 _BATCH_BYTES = 2**20
+_UNSENT_BYTES = 4 * MESSAGE_BYTES  # that may pile up for a far end which does not read
+_ENVELOPE_BYTES = 100  # what holding one costs besides its content
+_LAST_WORD_SECONDS = 2
 
 
 class _Request(msgspec.Struct, tag=True):
@@ -74,11 +79,13 @@ class Channel:
         self._silence = silence
         self._heard = False
         self._outbox: list[msgspec.Raw] = []
+        self._unsent_bytes = 0
+        self._last_word: Message | None = None
         self._has_mail = asyncio.Event()
         self._closed = asyncio.Event()
         self._ids = itertools.count()
         self._waiting: dict[int, asyncio.Future[msgspec.Raw]] = {}
-        self._answering: set[asyncio.Task[None]] = set()
+        self._answering = Background()
 
     @property
     def closed(self) -> bool:
@@ -101,10 +108,14 @@ class Channel:
         try:
             self._post(_Request(number, msgspec.Raw(encoded)))
             return cast(R, _answers(type(call)).decode(await self._waiting[number]))
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise HanseError(Problem.UNAVAILABLE, f"the answer of {self._who} was not understood: {error}") from None
         finally:
             del self._waiting[number]
 
-    def close(self) -> None:
+    def close(self, last_word: Message | None = None) -> None:
+        """Nothing more is heard or sent, but for `last_word`, which the far end is given a moment to read."""
+        self._last_word = self._last_word or last_word
         self._closed.set()
         for future in self._waiting.values():
             if not future.done():
@@ -121,25 +132,46 @@ class Channel:
             log.info("the link to %s ended: %s", "/".join(self.peer), error)
         finally:
             self.close()
-            for running in (*tasks, *self._answering):
-                running.cancel()
+            self._answering.cancel()
+            for task in tasks:
+                task.cancel()
+            if self._last_word:
+                await self._say_last(self._last_word, tasks)
             await self._stream.close()
 
+    async def _say_last(self, message: Message, cancelled: list[asyncio.Task[Any]]) -> None:
+        """Waits for the far end to hang up, since a close with unread input would reset the connection."""
+        with suppress(Broken, TimeoutError):
+            async with asyncio.timeout(_LAST_WORD_SECONDS):
+                await asyncio.wait(cancelled)
+                await self._stream.send(_encode([message]))
+                while await self._stream.receive():
+                    pass
+
+    @property
+    def _who(self) -> str:
+        return "the hub" if self.peer.domain == HUB else f"the site of {self.peer.domain}"
+
     def _gone(self) -> HanseError:
-        who = "the hub" if self.peer.domain == HUB else f"the site of {self.peer.domain}"
-        return HanseError(Problem.UNAVAILABLE, f"the link to {who} was cut before it answered")
+        return HanseError(Problem.UNAVAILABLE, f"the link to {self._who} was cut before it answered")
 
     def _post(self, envelope: _Envelope) -> None:
-        if not self._closed.is_set():
-            self._outbox.append(msgspec.Raw(_encode(envelope)))
-            self._has_mail.set()
+        if self._closed.is_set():
+            return
+        self._outbox.append(raw := msgspec.Raw(_encode(envelope)))
+        self._has_mail.set()
+        self._unsent_bytes += len(raw) + _ENVELOPE_BYTES
+        if self._unsent_bytes > _UNSENT_BYTES:
+            log.warning("the link to %s is closed, as it does not read what it is sent", "/".join(self.peer))
+            self.close()
 
     async def _write(self) -> None:
         while True:
             await self._has_mail.wait()
             self._has_mail.clear()
-            mail, self._outbox = self._outbox, []
-            batches = [mail] if sum(map(len, mail)) < _BATCH_BYTES else [[envelope] for envelope in mail]
+            mail, size = self._outbox, self._unsent_bytes
+            self._outbox, self._unsent_bytes = [], 0
+            batches = [mail] if size < _BATCH_BYTES else [[envelope] for envelope in mail]
             for batch in batches:
                 await self._stream.send(_encode(batch))
 
@@ -161,9 +193,7 @@ class Channel:
                         if envelope.wants_answer:
                             self._post(_Ping(wants_answer=False))
                     case _Request():
-                        task = asyncio.create_task(self._answer(envelope, on_call))
-                        self._answering.add(task)
-                        task.add_done_callback(self._answering.discard)
+                        self._answering.spawn(self._answer(envelope, on_call))
                     case _Answer() | _Refusal():
                         self._settle(envelope)
                     case _:

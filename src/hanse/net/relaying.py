@@ -11,8 +11,6 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-import msgspec
-
 from hanse.model.calls import OpenRelay
 from hanse.model.errors import HanseError, Problem
 from hanse.model.reasons import one_line
@@ -46,8 +44,6 @@ async def open_relayed(link: Link, call: OpenRelay) -> Wire:
         ticket = await link.channel.call(call)
     except HanseError as error:
         raise Broken(error.message) from None
-    except msgspec.DecodeError:
-        ticket = ""
     return await redeem(link.url, ticket)
 
 
