@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 
 from hanse.agent.ledger import Target
 from hanse.agent.refusals import refusing
-from hanse.agent.tunnels.tunnels import Tunnels, domain_of
+from hanse.agent.tunnels.tunnels import Tunnels
 from hanse.model.apps import Port, Scope
 from hanse.model.jobs import Party, Task
-from hanse.model.nodes import Node
+from hanse.model.nodes import Node, domain_of
 from hanse.model.orders import Place, Work
 from hanse.model.reasons import Code
 from hanse.model.wiring import Addresses, ReplicaAddress
@@ -31,7 +31,7 @@ def addresses_of(
     work: Work,
     places: Iterable[Place],
     node: Node,
-    links: Tunnels | None,
+    tunnels: Tunnels | None,
     host_of: Callable[[str, str], str],
 ) -> Addresses:
     """Every placed replica, as another replica of `party` on this node reaches it."""
@@ -47,10 +47,10 @@ def addresses_of(
                     host = host_of(place.node, work.routes[place.node].host if place.node in work.routes else host)
             address = ReplicaAddress(host, {name: place.ports[name] for name in names if name in place.ports})
         else:
-            assert links
+            assert tunnels
             route = work.routes[place.node]
             targets = (Target(place.node, place.party, place.index, name) for name in names)
-            address = ReplicaAddress("127.0.0.1", {target.port: links.forwarder(target, route) for target in targets})
+            address = ReplicaAddress("127.0.0.1", {target.port: tunnels.forwarder(target, route) for target in targets})
         addresses[place.party][place.index] = address
     return addresses
 

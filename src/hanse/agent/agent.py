@@ -17,7 +17,7 @@ from starlette.websockets import WebSocket
 from hanse.agent.attempt import Attempt
 from hanse.agent.authority import Authority
 from hanse.agent.context import NodeContext
-from hanse.agent.folders import ATTEMPT, JOB_ID, Folders, remove
+from hanse.agent.folders import ATTEMPT, JOB_ID, Folders, attempt_of, remove, serial_of
 from hanse.agent.ports import Ports
 from hanse.agent.progress import ProgressServer
 from hanse.agent.runtimes.choice import Choice, choose
@@ -123,7 +123,7 @@ class Agent:
     def _adopt(self, states: tuple[State, ...], abandoned_at: float | None) -> None:
         found: dict[str, list[State]] = defaultdict(list)
         for state in states:
-            found[state.key.rpartition(".")[0]].append(state)
+            found[attempt_of(state.key)].append(state)
         for name in {*found, *filter(ATTEMPT.fullmatch, (path.name for path in self.folders.ledgers.iterdir()))}:
             self._attempt(name).adopt(found[name], abandoned_at)
 
@@ -222,13 +222,12 @@ class Agent:
     # Replicas and tunnels
 
     def _changed(self, state: State) -> None:
-        if attempt := self._attempts.get(state.key.rpartition(".")[0]):
+        if attempt := self._attempts.get(attempt_of(state.key)):
             attempt.changed(state)
 
     def _progressed(self, key: str, fraction: float) -> None:
-        name, _, serial = key.rpartition(".")
-        if attempt := self._attempts.get(name):
-            attempt.progressed(int(serial), fraction)
+        if attempt := self._attempts.get(attempt_of(key)):
+            attempt.progressed(serial_of(key), fraction)
 
     async def dial_service(self, backend: Backend) -> socket.socket | None:
         """A connection to a service's replica, in its sandbox or on the host. None if it does not listen."""

@@ -18,7 +18,7 @@ from hanse.agent import order_checks, staging
 from hanse.agent.addresses import addresses_of, is_open_to_domain, rate_to
 from hanse.agent.context import NodeContext
 from hanse.agent.datamesh import server as datamesh
-from hanse.agent.folders import key_of, remove
+from hanse.agent.folders import key_of, remove, serial_of
 from hanse.agent.ledger import Began, Forwarded, InUse, Ledger, Opened, Reserved, Target
 from hanse.agent.refusals import Refusal, disclose, refusing
 from hanse.agent.replica import Replica
@@ -26,9 +26,10 @@ from hanse.agent.retention import Retention
 from hanse.agent.runtimes.runtime import Command, State
 from hanse.agent.sandbox.policy import is_sandboxed, limited
 from hanse.agent.sandbox.sandbox import Sandbox
-from hanse.agent.tunnels.tunnels import Tunnels, domain_of
+from hanse.agent.tunnels.tunnels import Tunnels
 from hanse.model import limits
 from hanse.model.names import qualified
+from hanse.model.nodes import domain_of
 from hanse.model.orders import (
     Launch,
     LinkBroken,
@@ -349,7 +350,7 @@ class Attempt:
             self._replicas[serial].progressed(fraction)
 
     def changed(self, state: State) -> None:
-        replica = self._replica(int(state.key.rpartition(".")[2]))
+        replica = self._replica(serial_of(state.key))
         if replica.has_ended:
             return
         replica.changed(state)

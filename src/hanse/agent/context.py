@@ -15,9 +15,8 @@ from hanse.agent.refusals import Refusal, disk_full, refusing
 from hanse.agent.replica import prefix_of
 from hanse.agent.runtimes.runtime import Runtime
 from hanse.agent.sandbox.sandbox import SandboxContext
-from hanse.agent.tunnels.tunnels import domain_of
 from hanse.agent.tunnels.ways import Ways
-from hanse.model.nodes import Node
+from hanse.model.nodes import Node, domain_of
 from hanse.model.orders import Report, Work, job_of
 from hanse.model.reasons import Code
 from hanse.model.resources import MEMORY, describe_amount

@@ -37,7 +37,16 @@ class LogFile(NamedTuple):
 
 
 def key_of(attempt: str, serial: int) -> str:
+    """Names one start of one replica for good, in its runtime and on disk."""
     return f"{attempt}.{serial}"
+
+
+def attempt_of(key: str) -> str:
+    return key.rpartition(".")[0]
+
+
+def serial_of(key: str) -> int:
+    return int(key.rpartition(".")[2])
 
 
 class Spares:

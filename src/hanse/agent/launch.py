@@ -25,11 +25,10 @@ from hanse.model.nodes import Node
 from hanse.model.orders import Start, Work, job_of
 from hanse.model.reasons import Code
 from hanse.model.record import Record
-from hanse.model.resources import CPU, describe_amount
-from hanse.model.wiring import Addresses, Wiring
+from hanse.model.resources import CPU, GPU, describe_amount
+from hanse.model.wiring import Addresses, Setup, Wiring
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "LD_LIBRARY_PATH")
-_GPU = "nvidia.com/gpu"
 _REFERENCE = re.compile(r"\$(?:\$|\(([^)]{0,256})\))")
 _EXPANDED_CHARS = 2 * 2**20
 # Python's multiprocessing, among others, puts sockets in TMPDIR, and their whole path must fit in 104 bytes.
@@ -82,6 +81,14 @@ def variable_name(text: str) -> str:
 def program_missing(name: str, image: str = "") -> Refusal:
     remedy = f', or map image "{image}" to an environment that has it (`hanse image create`)' if image else ""
     return Refusal(Code.PROGRAM_MISSING, f'program "{name}" was not found', f"install it on the node{remedy}")
+
+
+def set_up(
+    work: Work, start: Start, ports: dict[str, int], addresses: Addresses, env: dict[str, str], supplies: Supplies
+) -> Setup:
+    """The variables and files that the task's contracts promise this replica."""
+    replica = start.party, start.index, ports, addresses
+    return contracts.set_up(Wiring(work.job, work.namespace, work.task, *replica, env, supplies.values))
 
 
 class Launcher:
@@ -143,18 +150,7 @@ class Launcher:
         promised: dict[str, str] = {}
         moved: dict[str, str] = {}
         if work.task.contracts:
-            wiring = Wiring(
-                work.job,
-                work.namespace,
-                work.task,
-                start.party,
-                start.index,
-                ports,
-                addresses,
-                program.env | given,
-                supplies.values,
-            )
-            setup = contracts.set_up(wiring)
+            setup = set_up(work, start, ports, addresses, program.env | given, supplies)
             promised, moved = setup.env, _write_files(setup.files, program, folder)
         env = base | promised | given
         expand = Expander(env) if program.expands else str
@@ -212,7 +208,7 @@ class Launcher:
             env[f"HANSE_PORT_{variable_name(name)}"] = str(number)
         for resource in self._node.devices:
             ids = env[f"HANSE_DEVICES_{variable_name(resource)}"] = ",".join(start.devices.get(resource, ()))
-            if resource == _GPU:
+            if resource == GPU:
                 env["CUDA_VISIBLE_DEVICES"] = ids
         return env
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from hanse.agent.refusals import Refusal
 from hanse.model.jobs import Action, Task
+from hanse.model.nodes import domain_of
 from hanse.model.orders import Work
 from hanse.model.reasons import Code
 
@@ -14,7 +15,7 @@ def check_places(work: Work) -> None:
     for place in work.places:
         if not (0 <= place.party < len(parties) and 0 <= place.index < parties[place.party].indexes):
             raise Refusal(Code.NOT_ALLOWED, "the hub placed a replica that the task does not have")
-        if (domain := parties[place.party].domain) != place.node.partition("/")[0]:
+        if (domain := parties[place.party].domain) != domain_of(place.node):
             raise Refusal(Code.NOT_ALLOWED, f"the hub placed a replica of {domain} on {place.node[:130]}")
 
 

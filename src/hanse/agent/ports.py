@@ -1,8 +1,10 @@
 """Picks TCP ports that nothing else on the machine will take before the replica listens on them."""
 
 import errno
+import itertools
 import random
 import socket
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -63,6 +65,11 @@ class Ports:
     def close(self) -> None:
         while self._locks:
             self._locks.popitem()[1][1].close()
+
+
+def stand_in_ports() -> Iterator[int]:
+    """In a replica's own network, for ports of other machines. Odd, so that none is the port of a replica here."""
+    return itertools.count(10_001, 2)
 
 
 def listen(port: int) -> socket.socket:

@@ -9,6 +9,7 @@ from hanse.model.errors import invalid
 
 CPU = "cpu"
 MEMORY = "memory"
+GPU = "nvidia.com/gpu"
 
 # cpu in thousandths of a core, every other resource in whole units (memory in bytes).
 Resources = dict[str, int]

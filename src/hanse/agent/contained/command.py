@@ -11,14 +11,13 @@ import msgspec
 from msgspec.structs import replace
 
 from hanse.agent.authority import Authority
-from hanse.agent.folders import Folders, key_of
+from hanse.agent.folders import Folders, attempt_of, key_of
 from hanse.agent.health import readiness_of
-from hanse.agent.launch import Launcher, Supplies
+from hanse.agent.launch import Launcher, Supplies, set_up
 from hanse.agent.progress import REPORTER, ProgressServer
 from hanse.agent.refusals import Refusal
 from hanse.agent.runtimes.runtime import Command
 from hanse.agent.staging import MANIFEST, has_tables
-from hanse.dialects import contracts
 from hanse.dialects.kuscia.contract import has_kuscia_contract
 from hanse.model.apps import Program
 from hanse.model.nodes import Node, Placement
@@ -27,7 +26,7 @@ from hanse.model.reasons import Code
 from hanse.model.record import Record
 from hanse.model.resources import CPU, MEMORY, Resources
 from hanse.model.tables import TaskTables
-from hanse.model.wiring import Addresses, Wiring
+from hanse.model.wiring import Addresses
 
 # Inside a replica
 RUN = "/hanse/run"  # shared with its sidecar
@@ -93,7 +92,7 @@ class ImageCommand(Command, frozen=True):
 
     @property
     def attempt(self) -> str:
-        return self.key.rpartition(".")[0]
+        return attempt_of(self.key)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -164,19 +163,7 @@ class ImageLauncher(Launcher, ABC):
         env, files = supplies.placed(CERTIFICATES)
         env |= self._inside(work, start, key, ports)
         if work.task.contracts:
-            own = program.env | env
-            wiring = Wiring(
-                work.job,
-                work.namespace,
-                work.task,
-                start.party,
-                start.index,
-                ports,
-                network.addresses,
-                own,
-                supplies.values,
-            )
-            setup = contracts.set_up(wiring)
+            setup = set_up(work, start, ports, network.addresses, program.env | env, supplies)
             env, files = setup.env | env, files | setup.files
         if not program.working_dir and (not party.program.image or not all(map(posixpath.isabs, files))):
             program = replace(program, working_dir=WORK)

@@ -13,6 +13,7 @@ from hanse.agent.contained.command import ImageCommand
 from hanse.agent.contained.journal import Entry, Journal
 from hanse.agent.contained.sidecar_server import SidecarServer
 from hanse.agent.contained.sidecar_session import SidecarSession
+from hanse.agent.folders import serial_of
 from hanse.agent.runtimes.runtime import Command, Recovered, State
 from hanse.model.reasons import Code, Reason
 from hanse.net.background import Background
@@ -101,7 +102,7 @@ class SupervisingRuntime(ABC, Generic[S]):
         """Needs no engine or API server: the replicas are taken up again once it answers."""
         self._report = changed
         try:
-            entries = sorted(self._journal.read(), key=lambda entry: int(entry.state.key.rpartition(".")[2]))
+            entries = sorted(self._journal.read(), key=lambda entry: serial_of(entry.state.key))
             await self._prepare()
         except BaseException:
             await self._close()

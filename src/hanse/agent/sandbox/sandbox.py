@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 import msgspec
@@ -18,6 +17,7 @@ from msgspec.structs import replace
 from hanse.agent import staging
 from hanse.agent.folders import Folders, remove
 from hanse.agent.launch import Launcher, real_path
+from hanse.agent.ports import stand_in_ports
 from hanse.agent.progress import REPORTER, ProgressServer
 from hanse.agent.refusals import Refusal
 from hanse.agent.runtimes.runtime import Command
@@ -25,12 +25,12 @@ from hanse.agent.sandbox import host, init
 from hanse.agent.sandbox.control import ControlSocket, Exit, Plan
 from hanse.agent.sandbox.mounts import Mount, arguments, environment, hiding, is_within, making_room, readable, system
 from hanse.agent.sockets import accept, connect, pump
-from hanse.agent.tunnels.tunnels import domain_of
 from hanse.model.apps import Program, Scope
 from hanse.model.confinement import Confinement
-from hanse.model.nodes import Node
+from hanse.model.nodes import Node, domain_of
 from hanse.model.orders import Start, Work, job_of
 from hanse.model.reasons import Code
+from hanse.model.resources import GPU
 from hanse.model.tables import TaskTables
 from hanse.model.wiring import Addresses, ReplicaAddress
 from hanse.net.background import Background
@@ -38,7 +38,6 @@ from hanse.net.background import Background
 _LOOPBACK = "127.0.0.1"
 _CONTROL_AT = "/run/hanse"
 _CONTROL_FOLDER = "door"  # running sandboxes have it mounted, so the name stays
-_FIRST_STAND_IN = 10_001  # for ports of other machines. Odd, so that none is the port of a replica here
 _ETC = {
     "passwd": "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
     "group": "root:x:0:\nnogroup:x:65534:\n",
@@ -74,7 +73,7 @@ class Sandbox:
 
     def wire(self, work: Work, start: Start, addresses: Addresses) -> Addresses:
         """The replicas as it finds them in its own network, where each port that it may reach is a local one."""
-        node, stand_ins = self._context.node, count(_FIRST_STAND_IN, 2)
+        node, stand_ins = self._context.node, stand_in_ports()
         exits = self._exits[start.serial] = []
         wired: Addresses = tuple({} for _ in addresses)
         for place in work.places if addresses else ():
@@ -145,7 +144,7 @@ class Sandbox:
         return [
             *host.KERNEL,
             *([Mount(home, "dir")] if (home := context.launcher.inherited.get("HOME", "")).startswith("/") else []),
-            *(Mount(path, "dev-bind", path) for path in _devices(start.devices.get("nvidia.com/gpu", ()))),
+            *(Mount(path, "dev-bind", path) for path in _devices(start.devices.get(GPU, ()))),
             Mount("/tmp", "bind", str(own / "tmp")),
             *(Mount(f"/etc/{name}", "ro-bind", str(own / name)) for name in (*_ETC, "hosts")),
             *shown,

@@ -21,6 +21,7 @@ from hanse.agent.tunnels.pace import Pace
 from hanse.agent.tunnels.splice import Direction, Splice
 from hanse.agent.tunnels.ways import Ways
 from hanse.model.errors import HanseError, Problem
+from hanse.model.nodes import domain_of
 from hanse.model.orders import Route
 from hanse.model.resources import describe_duration
 from hanse.model.routes import Way
@@ -45,10 +46,6 @@ class Owner(Protocol):
     def has_ended(self, party: int, index: int) -> bool: ...
 
     def link_broke(self, domain: str, message: str) -> None: ...
-
-
-def domain_of(node: str) -> str:
-    return node.partition("/")[0]
 
 
 class Tunnels:

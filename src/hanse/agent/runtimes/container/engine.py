@@ -15,12 +15,11 @@ from typing import Any
 
 from hanse.agent.contained.command import ImageCommand, Mount
 from hanse.model.errors import invalid
-from hanse.model.resources import CPU, MEMORY
+from hanse.model.resources import CPU, GPU, MEMORY
 
 LABEL = "hanse.agent"
 SIDECAR_FOLDER, SOCKET_FOLDER = "/hanse/sidecar", "/hanse/hatch"
 
-_GPU = "nvidia.com/gpu"
 _AT_ONCE = 8
 _LONGEST_LINE = 32_000  # in a file of variables; both engines stop reading at 64 KiB
 _MISSING = re.compile(r"no such (container|object|image)|no container with|image not known|failed to find image", re.I)
@@ -157,8 +156,8 @@ class Engine:
             arguments += ["--cpus", str(max(cpu, 10) / 1000)]
         if memory := program.limits.get(MEMORY):
             arguments += ["--memory", str(memory), "--memory-swap", str(memory)]
-        if gpus := command.devices.get(_GPU):
-            own = [f"--device={_GPU}={gpu}" for gpu in gpus]
+        if gpus := command.devices.get(GPU):
+            own = [f"--device={GPU}={gpu}" for gpu in gpus]
             arguments += own if self._is_podman else [f'--gpus="device={",".join(gpus)}"']
         words = list(command.argv)
         if program.command:

@@ -1,7 +1,6 @@
 """What a container sees: the host's network for a domain's own jobs, and for joint ones only the other replicas."""
 
 import re
-from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -21,6 +20,7 @@ from hanse.agent.contained.command import (
     tables_inside,
 )
 from hanse.agent.launch import Expander, Supplies
+from hanse.agent.ports import stand_in_ports
 from hanse.agent.refusals import Refusal
 from hanse.agent.sandbox.policy import allow_unisolated, wants_isolation
 from hanse.agent.staging import MANIFEST, has_tables
@@ -32,7 +32,6 @@ from hanse.model.wiring import Addresses, ReplicaAddress
 _REFERENCE = re.compile(r"[A-Za-z0-9][\w.\-/:@]{0,400}", re.ASCII)
 # Podman would read these from the host's files, or from another engine.
 _TRANSPORT = re.compile(r"(containers-storage|dir|docker-archive|docker-daemon|oci|oci-archive|ostree|sif|tarball):")
-_FIRST_STAND_IN = 10_001  # for ports of other machines. Odd, so that none is the port of a replica here
 
 
 class ContainerLauncher(ImageLauncher):
@@ -91,7 +90,7 @@ class ContainerLauncher(ImageLauncher):
     def _network(self, work: Work, start: Start, ports: dict[str, int], addresses: Addresses) -> Network:
         if not self.has_own_network(work):
             return Network(addresses, None)
-        stand_ins, here = count(_FIRST_STAND_IN, 2), self._here(work)
+        stand_ins, here = stand_in_ports(), self._here(work)
         exits = [Exit(LOOPBACK, self._progress.port, self._progress.port), *self._named_exits(work)]
         seen: Addresses = tuple({} for _ in addresses)
         for party, placed in enumerate(addresses):

@@ -13,6 +13,7 @@ from hanse.agent.contained.command import short_digest
 from hanse.agent.contained.journal import Entry, Journal
 from hanse.agent.contained.sidecar_server import SidecarServer
 from hanse.agent.contained.supervision import SupervisingRuntime
+from hanse.agent.folders import attempt_of
 from hanse.agent.runtimes.kubernetes import pods
 from hanse.agent.runtimes.kubernetes.api import Api, ApiError, Json
 from hanse.agent.runtimes.kubernetes.capacity import Capacity, CapacityWatch
@@ -182,7 +183,7 @@ def _ignore(error: ApiError | None) -> None:
 
 
 def _attempt_of(supervisor: PodSupervisor) -> str:
-    return supervisor.entry.state.key.rpartition(".")[0]
+    return attempt_of(supervisor.entry.state.key)
 
 
 def _task_of(key: str) -> str:
