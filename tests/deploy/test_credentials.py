@@ -96,7 +96,7 @@ def test_a_domain_whose_key_is_lost_keeps_its_name_and_tables_once_its_partner_c
     hub.hanse("domain", "revoke", name)
     assert not hub.native("GET", f"domains/{name}")["connected"]
     assert alice.reach(job, "Failed")["reason"]["code"] == "DomainRevoked"
-    until(lambda: not is_running(pids["alice"]))
+    until(lambda: not any(map(is_running, pids.values())))
     until(lambda: "it was revoked or removed" in site.log())
     until(lambda: any(entry["action"] == "partner.revoke" for entry in audit(alice)))
 
@@ -108,7 +108,6 @@ def test_a_domain_whose_key_is_lost_keeps_its_name_and_tables_once_its_partner_c
     site.start("--join", hub.hanse("domain", "invite", name).stdout)
     assert site.fingerprint != old_fingerprint
     assert site.hanse("data", "show", "old").stdout.split() == ["id,note", f"1,{name}", f"2,{name}"]
-    until(lambda: not is_running(pids[name]))
     assert "has not confirmed" in alice.http("POST", f"/hanse/v1/partners/{name}/check", json={}).text
     world.introduce(alice, site)
     intersect(alice, site)

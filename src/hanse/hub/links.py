@@ -14,7 +14,7 @@ from hanse.model.calls import Call, FindSite, OfferNode, OpenRelay
 from hanse.model.errors import HanseError, Problem
 from hanse.model.names import check_name
 from hanse.model.nodes import Node
-from hanse.model.orders import Forget, Holding, Order, Report, Started
+from hanse.model.orders import Dismiss, Forget, Holding, Order, Report, Started
 from hanse.net.channel import LINK_PATH, SITE, Channel, Message
 from hanse.net.enrolment import hear_application
 from hanse.net.keys import Identity
@@ -88,11 +88,11 @@ class Links:
         return [*own, probe, *self.relay.routes]
 
     def cut_revoked(self) -> tuple[str, ...]:
-        """Returns the nodes whose agents it has cut off."""
+        """Returns the nodes whose agents it has cut off. Their replicas must not run on for jobs that have failed."""
         before = set(self._agents)
         for channel in self._open:
             if self._is_barred(channel):
-                channel.close()
+                channel.close(None if channel.peer.name == SITE else Dismiss())
                 for channels, name in ((self.sites, channel.peer.domain), (self._agents, "/".join(channel.peer))):
                     if channels.get(name) is channel:
                         del channels[name]
