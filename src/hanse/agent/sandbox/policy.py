@@ -6,6 +6,7 @@ from hanse.agent.images import untagged
 from hanse.agent.refusals import Refusal
 from hanse.agent.runtimes.runtime import Command
 from hanse.agent.sandbox import cgroups, host
+from hanse.dialects.kuscia.secretflow import is_secretflow
 from hanse.model.apps import Program
 from hanse.model.confinement import Confinement
 from hanse.model.jobs import Party
@@ -18,8 +19,7 @@ _SEE_DOCTOR = "see `hanse doctor` on that node"
 
 def _trusts_its_network(program: Program) -> bool:
     """SecretFlow listens on every interface, and unpickles what any caller sends."""
-    words = " ".join((*program.command, *program.args))
-    return "secretflow.kuscia" in words or program.image.rpartition("/")[2].startswith(("secretflow", "sf-dev"))
+    return is_secretflow(program)
 
 
 def _trusting_images(work: Work, domain: str) -> list[str]:

@@ -10,7 +10,7 @@ RENDEZVOUS_PORT = "peer"  # where a framework's replicas meet. Stored specs have
 
 def pod(wiring: Wiring, options: dict[str, str]) -> Setup:
     """`options` maps "role/VARIABLE" to the fact that it stands for."""
-    role = wiring.task.parties[wiring.party].role
+    role = own_role(wiring)
     job = wiring.job.rpartition("/")[2]
     name = "-".join(filter(None, (job, role, str(wiring.index))))
     host = wiring.addresses[wiring.party][wiring.index].host

@@ -8,11 +8,11 @@ def shape(names: str = "", **nested: Shape) -> Shape:
 
 
 _REQUIREMENT = shape("key operator values")
-_LABEL_SELECTOR = shape("matchLabels", matchExpressions=_REQUIREMENT)
+LABEL_SELECTOR = shape("matchLabels", matchExpressions=_REQUIREMENT)
 _POD_TERM = shape(
     "matchLabelKeys mismatchLabelKeys namespaces topologyKey",
-    labelSelector=_LABEL_SELECTOR,
-    namespaceSelector=_LABEL_SELECTOR,
+    labelSelector=LABEL_SELECTOR,
+    namespaceSelector=LABEL_SELECTOR,
 )
 _ACTIONS = shape(
     exec=shape("command"),
@@ -22,7 +22,6 @@ _ACTIONS = shape(
 _HOOK = {**_ACTIONS, **shape(sleep=shape("seconds"))}
 _ITEMS = shape("key mode path")
 
-LABEL_SELECTOR = _LABEL_SELECTOR
 NODE_PREFERENCE = shape("weight", preference=shape(matchExpressions=_REQUIREMENT, matchFields=_REQUIREMENT))
 POD_AFFINITY = shape(
     requiredDuringSchedulingIgnoredDuringExecution=_POD_TERM,
@@ -30,7 +29,7 @@ POD_AFFINITY = shape(
 )
 SPREAD = shape(
     "matchLabelKeys maxSkew minDomains nodeAffinityPolicy nodeTaintsPolicy topologyKey whenUnsatisfiable",
-    labelSelector=_LABEL_SELECTOR,
+    labelSelector=LABEL_SELECTOR,
 )
 LIFECYCLE = shape("stopSignal", postStart=_HOOK, preStop=_HOOK)
 PROBE = {
@@ -44,7 +43,7 @@ PROBE = {
 CLAIM = shape(
     "accessModes dataSource dataSourceRef storageClassName volumeAttributesClassName volumeMode volumeName",
     resources=shape("limits requests"),
-    selector=_LABEL_SELECTOR,
+    selector=LABEL_SELECTOR,
 )
 VOLUME = shape(
     "name awsElasticBlockStore azureDisk azureFile cephfs cinder fc flexVolume flocker gcePersistentDisk gitRepo "

@@ -13,7 +13,8 @@ from hanse.dialects.kinds import Act, Json, Manifest, Outcome, present, timestam
 from hanse.dialects.kubernetes.conditions import cause
 from hanse.dialects.kubernetes.containers import read_resources
 from hanse.dialects.kuscia import contract, scql
-from hanse.dialects.kuscia.manifests.kusciajob import NAMESPACE, without_bandwidth
+from hanse.dialects.kuscia.manifests.kusciajob import without_bandwidth
+from hanse.dialects.kuscia.manifests.names import API_VERSION, NAMESPACE
 from hanse.dialects.kuscia.status import serving_state
 from hanse.model import limits
 from hanse.model.apps import BUILT_IN, OPERATOR, App, AppRef
@@ -26,7 +27,6 @@ from hanse.model.record import Origin, digest
 from hanse.model.services import Availability, ListServices, ServiceDetail
 
 KIND = "KusciaDeployment"
-API_VERSION = "kuscia.secretflow/v1alpha1"
 AFFINITY = "kuscia.secretflow/affinity-mode"
 
 _SPREAD = {"": True, "anti-affinity": True, "affinity": False, "none": None}

@@ -2,9 +2,7 @@
 
 from hanse.dialects.kinds import Kind
 from hanse.dialects.kuscia.manifests import appimage, as_requests, deployment, kusciajob
-
-GROUP = "kuscia.secretflow"
-VERSION = "v1alpha1"
+from hanse.dialects.kuscia.manifests.names import GROUP, VERSION
 
 KINDS = (
     Kind(GROUP, "AppImage", (VERSION,), appimage.translate),

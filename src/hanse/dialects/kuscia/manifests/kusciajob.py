@@ -6,6 +6,7 @@ from hanse.dialects.fields import INT32, Fields
 from hanse.dialects.kinds import Json, Manifest, present
 from hanse.dialects.kubernetes.containers import read_resources
 from hanse.dialects.kuscia.contract import KUSCIA_CONTRACT
+from hanse.dialects.kuscia.manifests.names import NAMESPACE
 from hanse.dialects.kuscia.secretflow import app_for, declare_tables
 from hanse.dialects.kuscia.status import note, status_detail
 from hanse.model import limits
@@ -15,7 +16,6 @@ from hanse.model.jobs import JobSpec, Party, Task
 from hanse.model.names import DEFAULT
 from hanse.model.resources import Resources
 
-NAMESPACE = "cross-domain"
 BANDWIDTH = "kuscia.io/bandwidth"
 DEFAULT_START_TIMEOUT = 300
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from hanse.dialects.kinds import Json, present, timestamp
-from hanse.dialects.kuscia.manifests.kinds import GROUP, VERSION
+from hanse.dialects.kuscia.manifests.names import API_VERSION
 from hanse.dialects.kuscia.messages.base import Message
 from hanse.dialects.kuscia.messages.domains import DomainRequest
 from hanse.dialects.kuscia.messages.grants import DomainDataGrant, GrantFilter, GrantRequest, ListGrantsRequest
@@ -37,7 +37,7 @@ class Resource:
 
 def _document(kind: str, name: str, namespace: str, spec: Json, status: Json) -> Json:
     metadata = present(name=name, namespace=namespace)
-    return {"apiVersion": f"{GROUP}/{VERSION}", "kind": kind, "metadata": metadata, "spec": spec, "status": status}
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec, "status": status}
 
 
 def _fields(message: Message | None, *without: str) -> Json:

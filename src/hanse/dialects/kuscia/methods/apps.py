@@ -21,7 +21,7 @@ _PAGE = 10
 
 
 async def create(service: Service, request: messages.CreateAppImageRequest, warnings: list[str]) -> None:
-    await _define(service, request.name, _spec(request), warnings, replacing=False)
+    await _define(service, request.name, _spec(request), warnings)
 
 
 async def update(service: Service, request: messages.CreateAppImageRequest, warnings: list[str]) -> None:
@@ -34,7 +34,7 @@ async def update(service: Service, request: messages.CreateAppImageRequest, warn
     kept, given = json.loads(old.origin.document)["spec"], _spec(request)
     if "deployTemplates" in given and any(map(_is_confined, kept["deployTemplates"])):
         raise invalid("deploy_templates: this would lift the app's networkPolicy or securityContext; use a manifest")
-    await _define(service, request.name, kept | given, warnings, replacing=True)
+    await _define(service, request.name, kept | given, warnings, old)
 
 
 async def delete(service: Service, request: messages.AppImageRequest, warnings: list[str]) -> None:
@@ -88,10 +88,11 @@ def _spec(request: messages.CreateAppImageRequest) -> Json:
     return spec
 
 
-async def _define(service: Service, name: str, spec: Json, warnings: list[str], *, replacing: bool) -> None:
-    call = translate_request("AppImage", {"name": name}, spec, {"metadata.name": "name"}, warnings)
+async def _define(service: Service, name: str, spec: Json, warnings: list[str], old: App | None = None) -> None:
+    for_pods = old is not None and any(role.program.pod for role in old.roles)  # so that it keeps its pod templates
+    call = translate_request("AppImage", {"name": name}, spec, {"metadata.name": "name"}, warnings, for_pods)
     assert isinstance(call, Define)
-    warnings.extend((await service.call(replace(call, replace=replacing))).warnings)
+    warnings.extend((await service.call(replace(call, replace=old is not None))).warnings)
 
 
 def _is_confined(template: Json) -> bool:

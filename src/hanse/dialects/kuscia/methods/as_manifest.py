@@ -1,25 +1,24 @@
 """Reads a KusciaAPI request as the manifest that it stands for, so that both have one translator."""
 
-import json
 import re
 from collections.abc import Mapping
 
+from hanse.dialects.documents import dump
 from hanse.dialects.kinds import Act, Json
-from hanse.dialects.kuscia.manifests.kinds import GROUP, VERSION
+from hanse.dialects.kuscia.manifests.names import API_VERSION
 from hanse.dialects.manifests import translate
 from hanse.model.calls import Define, Service, SubmitJob
 from hanse.model.errors import HanseError
 from hanse.model.names import DEFAULT
 
 _WHERE = re.compile(r"line \d+: (?:((?:spec|metadata)(?:\..*?)?): )?")
-_NOT_IN_A_FILE = re.compile("[\x7f-\x9f\ufffe\uffff]")  # YAML's rule; JSON has an escape for them
 
 
 def translate_request(
-    kind: str, metadata: Json, spec: Json, renames: Mapping[str, str], warnings: list[str]
+    kind: str, metadata: Json, spec: Json, renames: Mapping[str, str], warnings: list[str], for_pods: bool = False
 ) -> SubmitJob | Define:
     """Warnings and refusals get the request's own paths. `renames` has the parts that differ by more than case."""
-    call = _translated(kind, metadata, spec, renames, warnings)
+    call = _translated(kind, metadata, spec, renames, warnings, for_pods)
     assert not isinstance(call, Act)
     return call
 
@@ -43,12 +42,12 @@ async def carry_out_request(
 
 
 def _translated(
-    kind: str, metadata: Json, spec: Json, renames: Mapping[str, str], warnings: list[str]
+    kind: str, metadata: Json, spec: Json, renames: Mapping[str, str], warnings: list[str], for_pods: bool = False
 ) -> SubmitJob | Define | Act:
-    document = {"apiVersion": f"{GROUP}/{VERSION}", "kind": kind, "metadata": metadata, "spec": spec}
-    text = _NOT_IN_A_FILE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(document, ensure_ascii=False))
+    document = {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}
     try:
-        (translated,) = translate(text.encode(), DEFAULT)  # no kind of Kuscia's depends on who applies it
+        # No kind that a request stands for depends on who applies it.
+        (translated,) = translate(dump(document).encode(), DEFAULT, for_pods)
     except HanseError as error:
         raise HanseError(error.problem, _respell(error.message, renames)) from None
     warnings.extend(_respell(warning, renames) for warning in translated.warnings)
