@@ -8,7 +8,7 @@ import pytest
 from hanse import __version__
 from hanse.cli.main import hanse, main
 
-LIGHT = {"hanse.cli.main", "hanse.cli.groups", "hanse.cli.options"}
+LIGHT = {"hanse.cli.main", "hanse.cli.exit_status", "hanse.cli.groups", "hanse.cli.options"}
 
 
 def python(*arguments):

@@ -1,7 +1,6 @@
 """The `hanse` command: finds the subcommand, and turns every failure into one message."""
 
 import os
-import signal
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from hanse import __version__
+from hanse.cli.exit_status import ExitStatus
 from hanse.cli.groups import Group
 from hanse.cli.options import COMPLETING, place_options
 from hanse.model.errors import HanseError
@@ -124,16 +124,16 @@ def main() -> NoReturn:
                 sys.stdout.flush()
     except BrokenPipeError:
         _drop_output()
-        sys.exit(128 + signal.SIGPIPE)
+        sys.exit(ExitStatus.PIPE_CLOSED)
     except (KeyboardInterrupt, click.Abort):
-        sys.exit(128 + signal.SIGINT)
+        sys.exit(ExitStatus.INTERRUPTED)
     except click.exceptions.Exit as end:
         sys.exit(end.exit_code)
     except click.UsageError as error:
         error.show()
-        sys.exit(error.exit_code)
+        sys.exit(ExitStatus.USAGE)
     except click.ClickException as error:
-        _fail(error.format_message(), error.exit_code)
+        _fail(error.format_message())
     except HanseError as error:
         _fail(error.message)
     except OSError as error:
@@ -141,7 +141,7 @@ def main() -> NoReturn:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
     except Exception as error:
         _fail(f"this is a bug in hanse {__version__}: {error!r} in {_place_of(error)}")
-    sys.exit(0)
+    sys.exit(ExitStatus.DONE)
 
 
 def _place_of(error: Exception) -> str:
@@ -168,8 +168,8 @@ def _drop_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
-def _fail(message: str, status: int = 1) -> NoReturn:
+def _fail(message: str) -> NoReturn:
     from hanse.cli.display.terminal import complain
 
     complain(message)
-    sys.exit(status)
+    sys.exit(ExitStatus.FAILED)

@@ -99,3 +99,11 @@ def test_a_submission_whose_answer_is_lost_is_sent_again_under_the_same_key(tmp_
         for _ in range(2):
             RemoteJob(site_at(tmp_path, url), "j").submit("/jobs", {})
     assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_wait_at_an_overloaded_site_still_times_out(tmp_path):
+    async def wait(request):
+        raise HanseError(Problem.OVERLOADED, "too many requests")
+
+    with serving([Route("/hanse/v1/jobs/j/wait", wait)]) as url:
+        assert RemoteJob(site_at(tmp_path, url), "j").wait(timeout=0) is None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import click
 
 from hanse.cli.display.terminal import complain
+from hanse.cli.exit_status import ExitStatus
 from hanse.model.errors import HanseError, Problem
 
 
@@ -20,4 +21,4 @@ def for_each(names: Sequence[str], do: Callable[[str], None]) -> None:
             complain(error.message)
             failed = True
     if failed:
-        raise click.exceptions.Exit(1)
+        raise click.exceptions.Exit(ExitStatus.FAILED)

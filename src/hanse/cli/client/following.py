@@ -11,10 +11,10 @@ import click
 from hanse.cli.client.remote_job import RemoteJob
 from hanse.cli.display.explanation import explain
 from hanse.cli.display.terminal import tell
+from hanse.cli.exit_status import ExitStatus
 from hanse.model.errors import HanseError, Problem
 from hanse.model.views import FINAL, JobView, Phase
 
-TIMED_OUT = 124  # as timeout(1)
 # A replica may take its grace period to end (10 s unless the job says otherwise), and its node may be away.
 _SETTLE_SECONDS = 45
 
@@ -97,4 +97,4 @@ def fail_with_reason(job: RemoteJob, phase: Phase | None) -> NoReturn:
         click.echo(job.addressed(explain(job.why(timeout=5), err=True)), err=True)
     except HanseError as error:
         tell(f"{job.name}: {phase or error.message}")
-    raise click.exceptions.Exit(TIMED_OUT if phase is None else 1)
+    raise click.exceptions.Exit(ExitStatus.TIMED_OUT if phase is None else ExitStatus.FAILED)

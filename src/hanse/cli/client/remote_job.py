@@ -21,6 +21,7 @@ from hanse.model.views import FINAL, JobView, Phase, Why
 T = TypeVar("T")
 
 _POLL_SECONDS = 30
+_PASSING = (Problem.UNAVAILABLE, Problem.OVERLOADED)
 # A server that has answered before is being restarted. One that never has is more likely not running at all.
 _OUTAGE_SECONDS = 300
 _FIRST_CONTACT_SECONDS = 10
@@ -50,7 +51,7 @@ class Outage:
         """Pauses, or raises the error if waiting will not help."""
         now = time.monotonic()
         self._since = now if self._since is None else self._since
-        if error.problem not in (Problem.UNAVAILABLE, Problem.OVERLOADED) or now - self._since > self._limit:
+        if error.problem not in _PASSING or now - self._since > self._limit:
             raise error
         if now - self._since > 2 and not self._told:
             self._told = True
@@ -102,7 +103,7 @@ class RemoteJob:
             try:
                 phase = self.poll(max(0, min(deadline - time.monotonic(), _POLL_SECONDS))).phase
             except HanseError as error:
-                if error.problem is Problem.UNAVAILABLE and time.monotonic() >= deadline:
+                if error.problem in _PASSING and time.monotonic() >= deadline:
                     return None
                 self.outage.endure(error)
                 continue

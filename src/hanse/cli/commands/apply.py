@@ -10,6 +10,7 @@ import msgspec
 
 from hanse.cli.client.http import Client, Endpoints, Refused
 from hanse.cli.display.terminal import complain, plain, warn
+from hanse.cli.exit_status import ExitStatus
 from hanse.cli.options import PATH, chosen_domain, chosen_home, place_options
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.limits import BODY_BYTES
@@ -126,7 +127,7 @@ def _check(files: Sequence[_File], domain: str, *, report: bool, for_pods: bool)
         if report:
             _report(file, [_Document(d.kind, d.name, "is valid (dry run)", d.warnings) for d in documents])
     if not good:
-        raise click.exceptions.Exit(1) if report else invalid("nothing was applied")
+        raise click.exceptions.Exit(ExitStatus.FAILED) if report else invalid("nothing was applied")
 
 
 def _send(client: Client, file: _File, later: Sequence[_File]) -> None:

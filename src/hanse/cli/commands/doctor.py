@@ -1,6 +1,5 @@
 """`hanse doctor`."""
 
-import sys
 from pathlib import Path
 
 import click
@@ -8,6 +7,7 @@ import click
 from hanse.cli.client.http import Endpoints, Refused
 from hanse.cli.display.output import output_option, print_for_programs
 from hanse.cli.display.terminal import plain
+from hanse.cli.exit_status import ExitStatus
 from hanse.cli.options import chosen_domain, chosen_home, place_options
 from hanse.home.layout import server_of
 from hanse.model.errors import HanseError, Problem
@@ -36,7 +36,8 @@ def doctor(name: str, output: str | None) -> None:
             _print(section)
         verdicts = [f"broken: {title}: {finding.hop}: {finding.detail}" for title, finding in faults]
         click.echo("\n".join(map(plain, verdicts)) or "nothing is broken")
-    sys.exit(1 if faults else 0)
+    if faults:
+        raise click.exceptions.Exit(ExitStatus.FAILED)
 
 
 def _examine(home: Path, name: str) -> Checkup:

@@ -1,10 +1,22 @@
 """`hanse image`: the Python environments that stand for images on this machine."""
 
 import click
+from msgspec import Struct
 
 from hanse.agent import images
-from hanse.cli.display.terminal import print_table, tell
+from hanse.cli.display.output import output_option, print_list
+from hanse.cli.display.terminal import tell
 from hanse.cli.groups import Group
+
+
+class _Listed(Struct, frozen=True):
+    name: str
+    python: str
+    packages: tuple[str, ...]
+    folder: str
+
+    def row(self) -> list[str]:
+        return [self.name, self.python, " ".join(self.packages), self.folder]
 
 
 @click.group(cls=Group)
@@ -30,10 +42,12 @@ def create(name: str, packages: tuple[str, ...], python: str | None) -> None:
 
 
 @image.command("list")
-def list_images() -> None:
-    """Show the images of this machine."""
-    rows = [(each.name, each.python, " ".join(each.packages), each.folder) for each in images.listed()]
-    print_table(("IMAGE", "PYTHON", "PACKAGES", "FOLDER"), rows)
+@output_option
+def list_images(output: str | None) -> None:
+    """List the images of this machine."""
+    listed = [_Listed(each.name, each.python, each.packages, str(each.folder)) for each in images.listed()]
+    header = ["IMAGE", "PYTHON", "PACKAGES", "FOLDER"]
+    print_list(output, listed, header, _Listed.row, "no images; `hanse image create` makes one")
 
 
 @image.command()
