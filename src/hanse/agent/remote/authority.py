@@ -29,6 +29,7 @@ from hanse.net.channel import Channel
 log = logging.getLogger(__name__)
 
 R = TypeVar("R")
+_SHORT_PATIENCE = 3  # seconds, before its last answer is used instead
 _PATIENCE = 60  # seconds without a site, before a task that has not begun fails
 _LONG_PATIENCE = 3600  # and before the outputs of one that has succeeded are given up
 
@@ -61,11 +62,24 @@ class RemoteAuthority:
         return told
 
     async def passage(self, source: str, destination: str) -> DomainRoute:
-        """While the site is away, its last answer stands."""
-        if self._link.is_open or (source, destination) not in self._passages:
-            self._passages.pop((source, destination), None)
-            self._passages[source, destination] = await self._call(calls.GetPassage(source, destination))
-        return self._passages[source, destination]
+        """While the site is away or silent, its last answer stands."""
+        way, call = (source, destination), calls.GetPassage(source, destination)
+        try:
+            if way not in self._passages:
+                self._passages[way] = await self._call(call)
+            elif self._link.is_open:
+                with contextlib.suppress(TimeoutError):
+                    self._passages[way] = await asyncio.wait_for(self._call(call), _SHORT_PATIENCE)
+        except HanseError:
+            self._passages.pop(way, None)
+            raise
+        if way not in self._passages:  # withdrawn while this waited
+            raise HanseError(Problem.UNAVAILABLE, "the node's site does not answer")
+        return self._passages[way]
+
+    def withdraw_passages(self, partner: str) -> None:
+        """The site has closed a route, so its earlier answers no longer stand."""
+        self._passages = {way: route for way, route in self._passages.items() if partner not in way}
 
     def environment(self, image: str) -> Path | None:
         names = image, untagged(image)

@@ -31,9 +31,14 @@ class RemoteAgent:
         """`folder` is the domain's, laid out as at a site."""
         own = folder / "nodes" / node.name
         self._link = SiteLink(site_url, root, identity, folder, Folders(own))
-        self._agent = Agent(node, own, identity, RemoteAuthority(self._link, images), private=home)
-        self._link.on_cut = self._agent.cut
+        self._authority = RemoteAuthority(self._link, images)
+        self._agent = Agent(node, own, identity, self._authority, private=home)
+        self._link.on_cut = self._cut
         self._link.dial = self._agent.dial_service
+
+    def _cut(self, partner: str) -> None:
+        self._authority.withdraw_passages(partner)
+        self._agent.cut(partner)
 
     async def run(
         self,
