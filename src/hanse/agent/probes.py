@@ -1,4 +1,4 @@
-"""Waits until a replica's readiness probe passes."""
+"""Tries a replica's probe, once or until it passes."""
 
 import asyncio
 import os
@@ -35,6 +35,11 @@ async def passes(probe: Probe, command: Command, ports: dict[str, int], control:
     return False
 
 
+def request_path(probe: Probe) -> str:
+    """As it goes into a request line. Empty if the probe only connects."""
+    return probe.http_path and "/" + quote(probe.http_path.removeprefix("/"), safe="/?&=%:+,@")
+
+
 async def _succeeds(probe: Probe, command: Command, control: ControlSocket | None) -> bool:
     if control:
         return await control.succeeds(probe.command)
@@ -65,7 +70,7 @@ async def _answers(probe: Probe, ports: dict[str, int], control: ControlSocket |
     try:
         if not probe.http_path:
             return True
-        path = "/" + quote(probe.http_path.removeprefix("/"), safe="/?&=%:+,@")
+        path = request_path(probe)
         writer.write(f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nConnection: close\r\n\r\n".encode())
         return 200 <= int((await reader.readline()).partition(b" ")[2][:3]) < 400
     finally:

@@ -21,7 +21,7 @@ from hanse.agent.contained.journal import Entry, Journal, keep_position
 from hanse.agent.contained.sidecar_server import SidecarServer
 from hanse.agent.contained.sidecar_session import SidecarSession
 from hanse.agent.contained.supervision import Supervisor, seconds, signal_of
-from hanse.agent.probes import passes, until_ready
+from hanse.agent.probes import passes, request_path, until_ready
 from hanse.agent.runtimes.container.engine import SIDECAR_FOLDER, Engine, EngineError, qualified
 from hanse.agent.runtimes.keeper.output import Output
 from hanse.agent.runtimes.runtime import Command, State
@@ -246,7 +246,7 @@ class ContainerSupervisor(Supervisor):
             probe = replace(probe, command=(self._engine.program, "exec", self.name, *probe.command))
         elif command.sidecar:
             port = str(command.ports.get(probe.port, probe.port))
-            inside = "python3", "-I", "-S", "-c", _PORT_PROBE, port, probe.http_path
+            inside = "python3", "-I", "-S", "-c", _PORT_PROBE, port, request_path(probe)
             probe = replace(probe, command=(self._engine.program, "exec", self.sidecar_name, *inside))
         return probe, Command(command.key, (), dict(os.environ), "/", "", "")
 
