@@ -29,22 +29,11 @@ class ErrorLine:
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\(B)")
 _JUNK = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ufffd]+")
 _WORKER = re.compile(r"(?:\([\w. ]{0,80}pid=\d+[^)]{0,80}\)|\[(?:rank|default)\d+\]:) ?")
+# A line without any of these is passed over, which saves trying every pattern on it.
 _WORDS = (
     *("err", "exception", "fatal", "critical", "severe", "panic", "traceback", "caused by", "fail", "not ", "n't "),
-    *(
-        "no such",
-        "no module",
-        "no space",
-        "denied",
-        "unable",
-        "invalid",
-        "unbound",
-        "fault",
-        "abort",
-        "killed",
-        "terminat",
-    ),
-    *("what():", "illegal", "missing", "unknown", "unrecognized", "refused", "timed out", "错误", "失败"),
+    *("no such", "no module", "no space", "denied", "unable", "invalid", "unbound", "fault", "abort", "killed"),
+    *("terminat", "what():", "illegal", "missing", "unknown", "unrecognized", "refused", "timed out", "错误", "失败"),
 )
 
 _TRACEBACK = re.compile(r"\s*(?:\+ Exception Group )?Traceback \(most recent call last\):")

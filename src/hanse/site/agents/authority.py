@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from hanse.agent.images import untagged
 from hanse.model.briefings import Briefing
 from hanse.model.confinement import Confinement
 from hanse.model.errors import forbidden
@@ -80,8 +81,7 @@ class SiteAuthority:
         return self.partners.passage(source, destination)
 
     def environment(self, image: str) -> Path | None:
-        path, slash, last = image.partition("@")[0].rpartition("/")
-        folder = self.policy.images.get(image) or self.policy.images.get(path + slash + last.partition(":")[0])
+        folder = self.policy.images.get(image) or self.policy.images.get(untagged(image))
         return Path(folder) if folder else None
 
     async def stage(self, table: str, folder: Path) -> tuple[Path, Layout]:
