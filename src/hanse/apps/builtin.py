@@ -5,10 +5,11 @@ from msgspec.structs import replace
 from hanse.apps.psi.config import read_plan
 from hanse.apps.psi.plan import check_plan
 from hanse.apps.sql import job as sql
+from hanse.dialects.kuscia.contract import with_kuscia_contract
 from hanse.model import apps
 from hanse.model.apps import App, ConfigFile, Port, Program, Role, Scope
 from hanse.model.errors import invalid
-from hanse.model.jobs import Contract, Task
+from hanse.model.jobs import Task
 from hanse.model.resources import CPU, MEMORY
 
 APP_RESTARTS = 6  # for any app's role that restarts on failure, in a task that sets no limit
@@ -67,7 +68,4 @@ def bind(app_name: str, task: Task) -> Task:
     wanted = {(domain, name) for domain in receivers for name in (plan.output, plan.report) if name}
     if differing := sorted(wanted ^ {(output.domain, output.name) for output in outputs}):
         raise invalid(f'task "{task.name}" and its config disagree on output "{differing[0][1]}" at {differing[0][0]}')
-    contracts = task.contracts
-    if not any(contract.name == "kuscia" for contract in contracts):
-        contracts += (Contract("kuscia"),)
-    return replace(task, inputs=inputs, outputs=outputs, contracts=contracts, one_input_each=True)
+    return replace(with_kuscia_contract(task), inputs=inputs, outputs=outputs, one_input_each=True)

@@ -3,9 +3,10 @@
 import msgspec
 
 from hanse.apps.psi.plan import Duplicates, Engine, Join, Normalisation, Plan, Protocol, Side, Unicode, check_plan
+from hanse.dialects.kuscia.contract import KUSCIA_CONTRACT
 from hanse.model.apps import AppRef
 from hanse.model.errors import invalid
-from hanse.model.jobs import Contract, Input, JobSpec, Output, Party, Task
+from hanse.model.jobs import Input, JobSpec, Output, Party, Task
 from hanse.model.names import check_loose_name, check_name
 from hanse.model.record import Record
 
@@ -54,7 +55,7 @@ def psi_job(request: PsiRequest, initiator: str) -> JobSpec:
         name="psi",
         parties=tuple(Party(domain, app=AppRef("psi")) for domain in domains),
         config=msgspec.json.encode(plan).decode(),
-        contracts=(Contract("kuscia"),),
+        contracts=(KUSCIA_CONTRACT,),
         inputs=tuple(Input(check_loose_name("table", table.table), (table.domain,)) for table in request.tables),
         one_input_each=True,
         outputs=tuple(Output(domain, plan.output, f"{plan.output}.csv") for domain in receivers),

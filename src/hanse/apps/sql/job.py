@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
-from msgspec.structs import replace
 
 from hanse.apps.sql.query import Query, SqlTable
+from hanse.dialects.kuscia.contract import KUSCIA_CONTRACT, with_kuscia_contract
 from hanse.model.apps import AppRef
 from hanse.model.errors import invalid
-from hanse.model.jobs import Contract, Input, JobSpec, Output, Party, Task
+from hanse.model.jobs import Input, JobSpec, Output, Party, Task
 from hanse.model.record import Record
 
 APP = "sql"
@@ -52,7 +52,7 @@ def sql_job(name: str, parties: Sequence[str], tables: Sequence[SqlTable]) -> Jo
         name=APP,
         parties=tuple(Party(domain, app=AppRef(APP)) for domain in parties),
         config=msgspec.json.encode(Config(1, name)).decode(),
-        contracts=(Contract("kuscia"),),
+        contracts=(KUSCIA_CONTRACT,),
         inputs=(Input(order_table(name), tuple(parties)), *(Input(source, (owner,)) for source, owner in sources)),
         outputs=(Output(issuer, result_table(name), f"{result_table(name)}.parquet"),),
     )
@@ -68,6 +68,4 @@ def read_config(text: str) -> Config:
 
 def bind(task: Task) -> Task:
     read_config(task.config)
-    if any(contract.name == "kuscia" for contract in task.contracts):
-        return task
-    return replace(task, contracts=(*task.contracts, Contract("kuscia")))
+    return with_kuscia_contract(task)
