@@ -11,7 +11,7 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
 from hanse.dialects.kuscia.methods.index import METHODS
-from hanse.site.sql import intra
+from hanse.site.sql.intra import methods as intra
 from tests.cluster import Cluster, until
 from tests.e2e.access_table import ADMIN, ANYONE, KEYS, KUSCIA_FIELDS, NAME, OPERATOR, ROWS, SQL_ROWS, SUBMITTER, VIEWER
 from tests.e2e.kuscia_client import Kuscia, script_app, task

@@ -177,13 +177,14 @@ def test_names_that_clash_are_reported_and_stay_unusable(cluster, brokers):
     cluster.hanse("partner", "route", "bob", "--closed")
     try:
         for broker, source in ((alice, "people-ta"), (bob, "people-tb")):
-            declared = {"table_name": "twin", "ref_table": source, "columns": [{"name": "ID", "dtype": "string"}]}
+            declared = {"table_name": "co", "ref_table": source, "columns": [{"name": "ID", "dtype": "string"}]}
             assert "may have changed" in broker("table/create", project_id=project, **declared)["status"]["message"]
     finally:
         cluster.hanse("partner", "route", "bob")
     assert alice.refusal("status/check_and_update", project_ids=[project])[0] == 171
-    assert "have each declared twin" in alice.refusal("query", project_id=project, query="SELECT ID FROM twin")[1]
-    bob("table/drop", project_id=project, table_name="twin")
+    assert "have each declared co" in alice.refusal("query", project_id=project, query="SELECT ID FROM co")[1]
+    assert "column" in alice.refusal("query", project_id=project, query="SELECT absent FROM ta")[1]
+    bob("table/drop", project_id=project, table_name="co")
     assert alice("status/check_and_update", project_ids=[project])["conflicts"] == {}
 
 

@@ -197,7 +197,7 @@ def test_what_is_not_supported_is_refused_by_name(project, text, named):
         ("SELECT YEAR('soon')", "'soon' is not a date"),
         pytest.param("SELECT " + "(" * 5000 + "1" + ")" * 5000, "nested too deeply", id="deep"),
         pytest.param("SELECT " + "NULLIF(" * 20 + "1" + ", 1)" * 20, "over 50,000 parts", id="doubling"),
-        pytest.param("SELECT 1" + " " * 100_000, "the limit is 100,000", id="long"),
+        pytest.param("SELECT 1" + " " * 65_536, "the limit is 65,536", id="long"),
     ],
 )
 def test_a_mistake_is_named(project, text, said):

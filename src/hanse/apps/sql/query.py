@@ -7,6 +7,7 @@ from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.record import Record
 
 GROUP_THRESHOLD = 4
+QUERY_CHARS = 2**16  # of a query or a view
 
 
 class Level(IntEnum):
@@ -106,6 +107,20 @@ class NotGranted(HanseError):
         self.missing = missing
 
 
+class BadSyntax(HanseError):
+    def __init__(self, detail: str) -> None:
+        super().__init__(Problem.INVALID, f"the query has a syntax error{detail}")
+
+
 class Unsupported(HanseError):
     def __init__(self, what: str, instead: str = "") -> None:
         super().__init__(Problem.INVALID, f"{what} is not supported{f'; {instead}' if instead else ''}")
+
+
+def check_text(text: str) -> str:
+    """Of a query or a view, before it is parsed or stored."""
+    if len(text) > QUERY_CHARS:
+        raise HanseError(Problem.TOO_LARGE, f"the query has {len(text):,} characters; the limit is {QUERY_CHARS:,}")
+    if not text.strip():
+        raise invalid("the query is empty")
+    return text

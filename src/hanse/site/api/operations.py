@@ -15,7 +15,7 @@ from hanse.model.routes import PartnerView, RouteCheck
 from hanse.model.tables import AddedTable, Source, TableView
 from hanse.site.api import approval, audit, logs, partners, people, tables
 from hanse.site.api.webhooks import NewWebhook
-from hanse.site.sql.intra import METHODS
+from hanse.site.sql.intra.methods import METHODS
 
 
 class DeletedTable(Struct):

@@ -7,12 +7,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from hanse.api.requests import json_response, read_body
-from hanse.apps.sql.query import NotGranted, Unsupported
+from hanse.apps.sql.query import BadSyntax, NotGranted, Unsupported
 from hanse.dialects.kuscia import protojson
 from hanse.dialects.scql.codes import Code
 from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem, invalid
-from hanse.site.sql.intra import METHODS, Json, Method, Visit
+from hanse.site.sql.intra.methods import METHODS, Method
+from hanse.site.sql.intra.visit import Json, Visit
 from hanse.site.sql.invitations import Invitations
 from hanse.site.sql.mount import SiteParts
 from hanse.site.sql.orders import Orders
@@ -109,6 +110,7 @@ async def _unless_left(working: asyncio.Future[Json], request: Request) -> Json:
 
 def _code(error: HanseError, route: str) -> Code:
     for kind, code in (
+        (BadSyntax, Code.SQL_PARSE_ERROR),
         (NotGranted, Code.CCL_CHECK_FAILED),
         (Unsupported, Code.NOT_SUPPORTED),
         (QueryFailed, Code.ENGINE_RUNSQL_ERROR),
@@ -116,8 +118,6 @@ def _code(error: HanseError, route: str) -> Code:
     ):
         if isinstance(error, kind):
             return code
-    if error.message.startswith("the query has a syntax error"):
-        return Code.SQL_PARSE_ERROR
     match error.problem:
         case Problem.FORBIDDEN | Problem.UNAUTHENTICATED:
             return Code.CCL_CHECK_FAILED if route.startswith("query") else Code.DDL_PERMISSION_DENIED

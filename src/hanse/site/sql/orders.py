@@ -42,7 +42,7 @@ class Orders:
                 return query, await asyncio.to_thread(_plan, query)
         except HanseError as error:
             for name, clash in shares.clashes(project).items():
-                if name in error.message.casefold():
+                if re.search(rf"(?<![-\w]){re.escape(name)}(?![-\w])", error.message.casefold()):
                     raise HanseError(Problem.CONFLICT, clash) from None
             raise
 

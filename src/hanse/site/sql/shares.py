@@ -6,12 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from hanse.apps.sql.query import Grant, Level, Query, SqlTable, column_type
+from hanse.apps.sql.query import Grant, Level, Query, SqlTable, check_text, column_type
 from hanse.model.errors import HanseError, Problem, forbidden, invalid
 from hanse.model.names import check_loose_name, check_name
 from hanse.site.sql.records import Charter, Project, Share
 
-TEXT_CHARS = 2**16  # of a query or a view
 MEMBERS = 64
 _ENTITIES = 1000  # tables and views of one member
 _COLUMNS = 4096
@@ -23,14 +22,6 @@ def check_identifier(what: str, name: str) -> str:
     if not _NAME.fullmatch(name):
         raise invalid(f'{what} {name[:80]!r} must have 1 to 64 letters, digits, "_" or "-"')
     return name
-
-
-def check_text(text: str) -> str:
-    if not text.strip():
-        raise invalid("the query is empty")
-    if len(text) > TEXT_CHARS:
-        raise HanseError(Problem.TOO_LARGE, f"the query has {len(text)} characters; the limit is {TEXT_CHARS}")
-    return text
 
 
 def check_charter(charter: Charter) -> None:

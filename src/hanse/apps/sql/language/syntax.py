@@ -7,10 +7,9 @@ from sqlglot.dialects.mysql import MySQL
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.parsers.mysql import MySQLParser
 
-from hanse.apps.sql.query import Unsupported
+from hanse.apps.sql.query import BadSyntax, Unsupported, check_text
 from hanse.model.errors import HanseError, Problem, invalid
 
-LONGEST_QUERY = 100_000  # characters
 _DEEPEST = 30  # sqlglot needs some 25 frames of the stack for each
 
 Node = exp.Expr
@@ -33,9 +32,7 @@ class _Parser(MySQLParser):
 
 
 def parse(text: str) -> Node:
-    if len(text) > LONGEST_QUERY:
-        raise HanseError(Problem.TOO_LARGE, f"the query has {len(text):,} characters; the limit is {LONGEST_QUERY:,}")
-    text, dialect = text.removeprefix("\ufeff"), MySQL()
+    text, dialect = check_text(text).removeprefix("\ufeff"), MySQL()
     try:
         text.encode()
         tokens = dialect.tokenize(text)
@@ -52,9 +49,9 @@ def parse(text: str) -> Node:
     except ParseError as error:
         at = error.errors[0] if error.errors else {}
         place = f' in line {at["line"]}, near "{at["highlight"][:40]}"' if at.get("highlight") else ""
-        raise invalid(f"the query has a syntax error{place}") from None
+        raise BadSyntax(place) from None
     except (SqlglotError, UnicodeError):
-        raise invalid("the query has a syntax error: check that its quotes and comments are closed") from None
+        raise BadSyntax(": check that its quotes and comments are closed") from None
     statements = [statement for statement in parsed if statement and not isinstance(statement, exp.Semicolon)]
     if len(statements) != 1:
         raise Unsupported("more than one statement in a query")
