@@ -57,7 +57,7 @@ class Reader:
         shutil.copytree(ROOT / "examples", self._work / "examples")
         env = {key: value for key, value in os.environ.items() if key not in _NOT_A_NEW_USERS}
         env |= {"HOME": str(self._home), "PATH": f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"}
-        env |= {"no_proxy": "*", "PYTHONUTF8": "1"}
+        env |= {"no_proxy": "127.0.0.1,localhost", "PYTHONUTF8": "1"}
         self._cluster = None
         self._shell = subprocess.Popen(
             ["bash", "--norc", "-o", "pipefail"],
