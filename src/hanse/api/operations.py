@@ -23,7 +23,7 @@ from hanse.model.views import DomainView, JobView, NodeView, QueueView, Why
 Document = dict[str, Any]
 
 
-class Health(Struct):
+class Liveness(Struct):
     version: str
 
 
@@ -57,7 +57,7 @@ def _definitions(plural: str, view: type) -> dict[str, Operation]:
 
 
 OPERATIONS: dict[str, Operation] = {
-    "GET /health": Operation("Say that the server is up", Health),
+    "GET /health": Operation("Say that the server is up", Liveness),
     "GET /openapi.json": Operation("This document", Document),
     "POST /doctor": Operation("Examine this server and its links", Checkup, body=checkup._Asked),
     "POST /jobs": Operation("Submit a command", Applied, 201, Command, keyed=True),

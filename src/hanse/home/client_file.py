@@ -2,6 +2,7 @@
 
 import re
 import ssl
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
@@ -78,7 +79,7 @@ class ClientFile(Entry, frozen=True):
     @classmethod
     def read_file(cls, path: Path, advice: str = "") -> Self:
         file = read_json(path, cls, _VERSION, advice)
-        servers = {"the hub": file, **file.domains} if file.url else file.domains
+        servers: Mapping[str, Entry] = {"the hub": file, **file.domains} if file.url else file.domains
         faults = [f"{name} has no url or no token" for name, each in servers.items() if not (each.url and each.token)]
         if faults or not servers:
             fault = faults[0] if faults else "it names no hub and no domain"
