@@ -2,8 +2,10 @@
 
 A row is `(least, "METHOD path", body)`. In paths and bodies, NAME is a thing of alice's. Every KusciaAPI body also gets
 the fields of `KUSCIA_FIELDS`. The body must be sound enough to get as far as the check of the caller's role.
+Besides HTTP's methods there are WS, GRPC, and INGRESS with a service's name for its path.
 """
 
+from hanse.dialects.kuscia.methods.index import HEALTH, METHODS, PACKAGE
 from tests.e2e.kuscia_client import script_app, task
 
 ANYONE = "anyone"  # it needs no token, and tells nothing
@@ -105,6 +107,9 @@ ROWS = [
     (ADMIN, "GET /hanse/v1/webhooks"),
     (ADMIN, "POST /hanse/v1/webhooks"),
     (ADMIN, "DELETE /hanse/v1/webhooks/{name}"),
+    # The ingress
+    (SUBMITTER, "INGRESS {service}"),
+    (SUBMITTER, "INGRESS scql-broker-intra"),
     # The hub's own
     (OPERATOR, "POST /hanse/v1/domains"),
     (OPERATOR, "DELETE /hanse/v1/domains/{name}"),
@@ -169,7 +174,15 @@ ROWS = [
     (ADMIN, "POST /api/v1/certificate/generate", {"common_name": "x", "duration_sec": 60}),
 ]
 
-# The SQL broker's routes, which all lie behind the one row for /hanse/v1/sql.
+# Each method of KusciaAPI asks for the same role over gRPC.
+GRPC = {f"GRPC /{PACKAGE}.{method.rpc}": path for path, method in METHODS.items()}
+_BY_ROUTE = {route: (least, body) for least, route, *body in ROWS}
+for _route, _path in GRPC.items():
+    _least, _body = _BY_ROUTE[f"POST /api/v1/{_path}"]
+    ROWS.append((_least, _route, *_body))
+ROWS.append((ANYONE, f"GRPC /{PACKAGE}.{HEALTH.rpc}"))
+
+# The SQL broker's routes, which all lie behind the one row for /hanse/v1/sql and the one for its ingress.
 SQL_ROWS = {
     VIEWER: "project/list status/check_and_update invitation/list table/list view/list ccl/show",
     SUBMITTER: "view/create view/drop query query/submit query/fetch query/cancel query/explain",

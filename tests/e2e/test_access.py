@@ -3,17 +3,34 @@
 import base64
 import json
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
+import grpc
 import httpx
+import msgspec
 import pytest
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
-from hanse.dialects.kuscia.methods.index import METHODS
-from hanse.site.sql.intra import methods as intra
+from hanse.dialects.kuscia import protojson
+from hanse.dialects.kuscia.methods.index import HEALTH, METHODS
+from hanse.net import protobuf
+from hanse.site.sql.intra.methods import METHODS as SQL_METHODS
 from tests.cluster import Cluster, until
-from tests.e2e.access_table import ADMIN, ANYONE, KEYS, KUSCIA_FIELDS, NAME, OPERATOR, ROWS, SQL_ROWS, SUBMITTER, VIEWER
+from tests.e2e.access_table import (
+    ADMIN,
+    ANYONE,
+    GRPC,
+    KEYS,
+    KUSCIA_FIELDS,
+    NAME,
+    OPERATOR,
+    ROWS,
+    SQL_ROWS,
+    SUBMITTER,
+    VIEWER,
+)
 from tests.e2e.kuscia_client import Kuscia, script_app, task
 
 pytestmark = pytest.mark.long
@@ -43,6 +60,9 @@ class World:
     def __init__(self, cluster, folder):
         self.cluster, self.folder, self.http = cluster, folder, httpx.Client(trust_env=False, timeout=60, verify=False)
         self.urls = {"hub": cluster.client["url"]} | {d: it["url"] for d, it in cluster.client["domains"].items()}
+        options = [("grpc.enable_http_proxy", 0)]
+        servers = {"hub": cluster.client, **cluster.client["domains"]}
+        self.channels = {name: grpc.insecure_channel(server["grpc"], options) for name, server in servers.items()}
         self.tokens = {("hub", OPERATOR): cluster.client["token"]}
         for domain in ("alice", "bob"):
             for role in ROLES:
@@ -62,10 +82,14 @@ class World:
         native("PUT", "tokens/mine", json={"role": VIEWER})
         self.certificate = base64.b64encode(native("GET", "domains/carol")["certificate"].encode()).decode()
         native("POST", "webhooks", json={"name": "mine", "url": f"{self.urls['alice']}/healthZ?{SECRET}"})
-        server = script_app("mine-server") | {"config_templates": {"run.sh": "exec sleep 600", "config.json": "{}"}}
+        server = script_app("mine-server", ({"name": "web", "protocol": "HTTP", "scope": "Domain"},))
+        server["config_templates"] = {"run.sh": "exec sleep 600", "config.json": "{}"}
         alice.ok("appimage/create", **server)
         parties = [{"domain_id": "alice", "app_image": "mine-server"}]
         alice.ok("serving/create", serving_id="mine", initiator="alice", parties=parties, serving_input_config=SECRET)
+        self.service = until(
+            lambda: re.search(r"([-\w]+)\.alice\.svc", str(alice.ok("serving/query", serving_id="mine")))
+        )[1]
         alice.submit(task("mine", "main", f"echo {SECRET}; exec sleep 600"), job_id="mine")
         self.task = cluster.reach("mine", "Running")["tasks"][0]["id"]
         until(lambda: SECRET in cluster.http("GET", "/hanse/v1/jobs/mine/logs", "alice").text)
@@ -74,17 +98,39 @@ class World:
         """The status, and the body or the start of a stream."""
         method, path = route.split()
         body = TABLE[route][1] or {}
-        if kuscia := METHODS.get(path.removeprefix("/api/v1/")):
+        if kuscia := METHODS.get(GRPC.get(route) or path.removeprefix("/api/v1/")):
             body = {key: KUSCIA_FIELDS[key] for key in kuscia.request.__struct_fields__ if key in KUSCIA_FIELDS} | body
         content = json.dumps(body).replace(NAME, name).replace("<task>", self.task)
+        content = content.replace("<folder>", str(self.folder)).replace("<certificate>", self.certificate)
+        if method == "GRPC":
+            return self.ask_grpc(server, token, path, kuscia or HEALTH, content)
+        if method == "INGRESS":
+            return self.ask_ingress(server, token, path.replace("{service}", self.service), "project/list", {})
         parts = KUSCIA_FIELDS | {"name": name, "kind": "domaindatagrants", "route:path": "project/create"}
         url = self.urls[server] + re.sub("{(.*?)}", lambda found: parts[found[1]], path)
         query |= {"timeout": 0} if path.endswith("/wait") else {}
         headers = {"Token": token} if token else {}
-        content = content.replace("<folder>", str(self.folder)).replace("<certificate>", self.certificate)
         with self.http.stream(method, url, params=query, content=content, headers=headers) as response:
             text = next(response.iter_text(), "") if path.endswith("/watch") else response.read().decode()
             return response.status_code, text
+
+    def ask_grpc(self, server, token, path, method, content):
+        """Answers as HTTP would have."""
+        request = protobuf.encode(protojson.read(json.loads(content), method.request, []))
+        call = self.channels[server].unary_stream(path)(request, timeout=60, metadata=[("token", token)])
+        try:
+            first = next(call, b"")
+        except grpc.RpcError as error:
+            return {"UNAUTHENTICATED": 401, "INTERNAL": 500}.get(error.code().name, 400), error.details()
+        finally:
+            call.cancel()
+        return 200, msgspec.json.encode(protojson.write(protobuf.decode(first, method.response))).decode()
+
+    def ask_ingress(self, server, token, service, route, body):
+        """Of alice's service, at whichever domain's ingress."""
+        url, headers = self.cluster.client["domains"][server]["ingress"], {"Host": f"{service}.alice.svc"}
+        answer = self.http.post(f"{url}/intra/{route}", json=body, headers=headers | {"Token": token})
+        return answer.status_code, answer.text
 
     def alices(self):
         native = self.cluster.native
@@ -126,7 +172,9 @@ def world(tmp_path_factory):
     cluster = Cluster(tmp_path_factory.mktemp("home"), *flags, env=env)
     try:
         made = World(cluster, folder)
-        with made.http:
+        with made.http, ExitStack() as channels:
+            for channel in made.channels.values():
+                channels.enter_context(channel)
             yield made
     finally:
         cluster.close()
@@ -159,7 +207,8 @@ def test_no_route_takes_a_missing_foreign_revoked_or_expired_token(world):
         "hub": ["", cluster.client["domains"]["alice"]["token"], *(tokens["alice", role] for role in ROLES)],
     }
     for server, refused in strangers.items():
-        answers = {(route, world.ask(server, token, route)[0]) for route in WITH_TOKENS for token in refused}
+        routes = [route for route in WITH_TOKENS if server != "hub" or not route.startswith("INGRESS")]
+        answers = {(route, world.ask(server, token, route)[0]) for route in routes for token in refused}
         assert sorted(answer for answer in answers if answer[1] != 401) == []
     assert world.alices() == before
 
@@ -176,7 +225,8 @@ def test_a_role_below_the_least_is_refused_and_changes_nothing(world):
     assert not wrong, "\n".join(map(str, wrong))
     assert world.alices() == before
     entries = world.cluster.native("GET", "audit?refused=true&limit=1000")["entries"]
-    assert {("viewer-1", "table.read"), ("submitter-1", "job.approve")} <= {(e["who"], e["action"]) for e in entries}
+    expected = {("viewer-1", "table.read"), ("viewer-1", "ingress.request"), ("submitter-1", "job.approve")}
+    assert expected <= {(entry["who"], entry["action"]) for entry in entries}
 
 
 def test_the_least_role_is_let_in_and_a_viewer_changes_nothing(world):
@@ -199,7 +249,11 @@ def test_another_domain_reads_and_changes_nothing_of_alices_whatever_its_role(wo
         for role in ROLES:
             token = world.tokens["bob", role]
             status, text = world.ask("bob", token, route)
-            if SECRET in text or status == 500 or world.ask("bob", token, route, domain="alice")[0] != 403:
+            if route.startswith("INGRESS"):
+                kept_out = "open to bob" in text or lacks_role(text)
+            else:  # gRPC cannot name a domain to act for
+                kept_out = route.startswith("GRPC") or world.ask("bob", token, route, domain="alice")[0] == 403
+            if SECRET in text or status == 500 or not kept_out:
                 wrong.append((route, role, status, text[:200]))
     assert not wrong, "\n".join(map(str, wrong))
     assert world.cluster.native("GET", "grants?author=alice", "bob") == {"grants": []}
@@ -208,12 +262,14 @@ def test_another_domain_reads_and_changes_nothing_of_alices_whatever_its_role(wo
 
 def test_each_route_of_the_sql_broker_has_a_row_and_asks_for_that_role(world):
     rows = {route: least for least, routes in SQL_ROWS.items() for route in routes.split()}
-    assert rows.keys() == intra.METHODS.keys(), "keep SQL_ROWS in tests/e2e/access_table.py complete"
+    assert rows.keys() == SQL_METHODS.keys(), "keep SQL_ROWS in tests/e2e/access_table.py complete"
     for route, least in rows.items():
         for role in ROLES:
             url, headers = f"{world.urls['alice']}/hanse/v1/sql/{route}", {"Token": world.tokens["alice", role]}
             answer = world.http.post(url, json={"no_such_field": 1}, headers=headers)
             assert lacks_role(answer.text) == (ROLES.index(role) < ROLES.index(least)), (route, role, answer.text)
+            text = world.ask_ingress("alice", headers["Token"], "scql-broker-intra", route, {"no_such_field": 1})[1]
+            assert lacks_role(text) == (lacks_role(answer.text) or role == VIEWER), (route, role, text)
 
 
 def test_a_token_opens_no_link_and_the_open_routes_tell_nothing(world):
