@@ -6,6 +6,7 @@ import pytest
 from hanse.dialects.kuscia import protojson
 from hanse.dialects.kuscia.messages import jobs as messages
 from hanse.dialects.kuscia.messages.apps import CreateAppImageRequest
+from hanse.dialects.kuscia.messages.grants import PutGrantRequest
 from hanse.dialects.kuscia.messages.jobs import ApproveJobRequest, CreateJobRequest, EventType
 from hanse.dialects.kuscia.messages.tables import DomainData
 from hanse.model.errors import HanseError
@@ -70,6 +71,20 @@ def test_an_unknown_field_is_warned_about_by_path():
 def test_an_unknown_field_that_restricts_an_app_is_refused():
     with pytest.raises(HanseError, match=r"deploy_templates\[0\].network_policy: .* would lift a restriction"):
         protojson.read({"deploy_templates": [{"network_policy": {"ingresses": []}}]}, CreateAppImageRequest, [])
+
+
+@pytest.mark.parametrize(
+    "fields", [{"limit": {"use_cont": 1}}, {"limit": {"until": 1}}, {"limits": {"use_count": 1}}, {"useCount": 1}]
+)
+def test_a_grant_whose_limit_is_not_understood_is_refused(fields):
+    with pytest.raises(HanseError, match="would lift a restriction"):
+        protojson.read({"grant_domain": "bob", **fields}, PutGrantRequest, [])
+
+
+def test_what_kuscias_tutorials_add_to_a_grant_is_only_warned_about():
+    warnings = []
+    protojson.read({"author": "alice", "domaindatagrant": "x"}, PutGrantRequest, warnings)
+    assert len(warnings) == 2
 
 
 def test_an_answer_has_every_field_and_quotes_64_bit_numbers():

@@ -23,6 +23,7 @@ from hanse.dialects.kuscia.messages.base import Message
 from hanse.dialects.kuscia.methods.index import METHODS, PACKAGE
 from hanse.dialects.kuscia.methods.method import Method, with_warnings
 from hanse.dialects.kuscia.methods.watch import error_event
+from hanse.dialects.kuscia.protojson import as_refusal
 from hanse.home.client_file import ClientFile, Entry
 from hanse.model.calls import Call, Caller, Service
 from hanse.model.errors import HanseError, Problem, invalid
@@ -90,7 +91,7 @@ class _Passed(Method[Any]):
     def stream(self, service: Service, request: Any, warnings: list[str]) -> AsyncGenerator[Message]:
         assert isinstance(service, _Guest)
         if warnings and self.bare:
-            raise invalid(warnings[0].replace(", ignored", ""))
+            raise invalid(as_refusal(warnings[0]))
         return self._relay(service, request)
 
     async def _relay(self, guest: _Guest, request: Any) -> AsyncGenerator[Message]:

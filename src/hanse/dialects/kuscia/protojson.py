@@ -16,8 +16,6 @@ from hanse.model.errors import HanseError, invalid
 M = TypeVar("M", bound=Message)
 
 _WHOLE_NUMBER = re.compile(r"-?\d{1,20}", re.ASCII)
-# Kuscia's API has no such fields and would drop them, but their writer means to confine the app.
-_RESTRICTIONS = {"networkpolicy", "securitycontext"}
 
 
 def parse(body: bytes) -> object:
@@ -36,6 +34,11 @@ def read(value: object, kind: type[M], warnings: list[str]) -> M:
     """Takes either spelling of a name, numbers in quotes, enums by name or number, and null for any default."""
     message: M = _read(value, _schema(kind), "", warnings)
     return message
+
+
+def as_refusal(warning: str) -> str:
+    """What `read` said of an unknown field, for a caller that does not let it pass."""
+    return warning.replace(", ignored", "")
 
 
 def write(message: Message) -> dict[str, Any]:
@@ -84,7 +87,7 @@ def _read(value: object, kind: inspect.Type, path: str, warnings: list[str]) -> 
             raise _mismatch(path or "the request body", "an object", value)
 
 
-def _read_message(value: dict[str, object], cls: type, path: str, warnings: list[str]) -> Any:
+def _read_message(value: dict[str, object], cls: type[Message], path: str, warnings: list[str]) -> Any:
     fields, spellings = _fields(cls), _spellings(cls)
     found: dict[str, object] = {}
     for key, item in value.items():
@@ -95,7 +98,7 @@ def _read_message(value: dict[str, object], cls: type, path: str, warnings: list
         if name is None:
             if where == "header":  # some requests have none, and clients send one with all
                 continue
-            warnings.append(_unknown(key, where, list(fields), suggest=len(warnings) < 20))
+            warnings.append(_unknown(key, where, cls, suggest=len(warnings) < 20))
         elif name in found:
             raise invalid(f"{where} is given twice, as {name} and as {_camel(name)}")
         else:
@@ -115,11 +118,13 @@ def _read_integer(value: object, kind: inspect.IntType, path: str) -> int:
     raise _mismatch(path, f"a whole number from {least} to {most}" if whole else "a whole number", value)
 
 
-def _unknown(key: str, where: str, known: list[str], suggest: bool) -> str:
-    if key.replace("_", "").lower() in _RESTRICTIONS:
-        raise invalid(f"{where}: KusciaAPI has no such field, and ignoring it would lift a restriction; use a manifest")
-    close = difflib.get_close_matches(key[:80], known, n=1) if suggest else []
-    return f"{where}: unknown field, ignored" + (f" (did you mean {close[0]}?)" if close else "")
+def _unknown(key: str, where: str, cls: type[Message], suggest: bool) -> str:
+    close = difflib.get_close_matches(key[:80], list(_fields(cls)), n=1) if suggest else []
+    hint = f" (did you mean {close[0]}?)" if close else ""
+    if cls.may_restrict(key):
+        advice = "; use a manifest" if Message.may_restrict(key) else ""
+        raise invalid(f"{where}: KusciaAPI has no such field{hint}, and ignoring it would lift a restriction{advice}")
+    return f"{where}: unknown field, ignored{hint}"
 
 
 def _mismatch(path: str, wanted: str, value: object) -> HanseError:

@@ -91,7 +91,7 @@ def _read(body: bytes, method: Method, notes: list[str]) -> object:
     message = protojson.read(protojson.parse(body), method.request, notes)
     for note in notes:
         if not note.startswith(("conf.spu_runtime_cfg.", "conf.spuRuntimeCfg.")):
-            raise invalid(note.replace(", ignored", ""))
+            raise invalid(protojson.as_refusal(note))
     return message
 
 

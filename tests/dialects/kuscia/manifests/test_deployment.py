@@ -77,11 +77,8 @@ def test_what_cannot_be_honoured_is_refused_by_its_path(templates, fields, messa
 
 
 def test_a_misspelt_field_is_not_passed_over():
-    try:
-        said = deploy({"replica": 2})[1][0]
-    except HanseError as error:
-        said = error.message
-    assert "spec.parties[0].template.replica" in said
+    with pytest.raises(HanseError, match=r"spec\.parties\[0\]\.template\.replica: unknown field"):
+        deploy({"replica": 2})
 
 
 def test_scqls_broker_starts_nothing():

@@ -159,7 +159,7 @@ def _info(spec: Fields, kind: str) -> DataSourceInfo | None:
     except HanseError:  # its message may quote a secret
         raise data.error("encryptInfo", "is not the JSON of the API's `info`") from None
     if unknown:
-        raise data.error("encryptInfo", unknown[0].replace(", ignored", ""))
+        raise data.error("encryptInfo", protojson.as_refusal(unknown[0]))
     return info
 
 

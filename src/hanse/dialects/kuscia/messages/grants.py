@@ -1,5 +1,6 @@
 """KusciaAPI's messages for grants."""
 
+from hanse.dialects.fields import closest
 from hanse.dialects.kuscia.messages.base import Message, Request
 from hanse.net.protobuf import Int32, Int64
 
@@ -12,6 +13,10 @@ class GrantLimit(Message, frozen=True):
     initiator: str = ""
     input_config: str = ""
 
+    @classmethod
+    def may_restrict(cls, unknown: str) -> bool:
+        return True
+
 
 class PutGrantRequest(Request, frozen=True):
     domaindatagrant_id: str = ""
@@ -21,6 +26,11 @@ class PutGrantRequest(Request, frozen=True):
     description: dict[str, str] = {}
     signature: str = ""
     domain_id: str = ""
+
+    @classmethod
+    def may_restrict(cls, unknown: str) -> bool:
+        """A limit that is misspelt or out of place. Kuscia's own tutorials send other unknown fields."""
+        return closest(unknown, ("limit", *GrantLimit.__struct_fields__), 0.8) is not None
 
 
 class GrantRequest(Request, frozen=True):

@@ -8,6 +8,7 @@ from hanse.dialects.kuscia.messages import grants as messages
 from hanse.dialects.kuscia.messages.grants import DomainDataGrant, GrantId, GrantLimit, GrantList, PutGrantRequest
 from hanse.dialects.kuscia.methods.method import Method, call_at, require
 from hanse.dialects.kuscia.methods.tables import domain_data
+from hanse.dialects.kuscia.protojson import as_refusal
 from hanse.model.calls import ListTables, Service
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.model.grants import DeleteGrant, Grant, GrantView, ListGrants, PutGrant
@@ -31,6 +32,8 @@ async def update(service: Service, request: PutGrantRequest, warnings: list[str]
 async def put(service: Service, request: PutGrantRequest, warnings: list[str], *, replacing: bool) -> GrantView:
     for name in ("domain_id", "domaindata_id", "grant_domain"):
         require(name, getattr(request, name))
+    if unknown := [warning for warning in warnings if warning.startswith("limit.#")]:  # from a newer gRPC client
+        raise invalid(f"{as_refusal(unknown[0])}, and ignoring it would lift a restriction")
     limit = request.limit or GrantLimit()
     for name in ("expiration_time", "use_count"):
         if getattr(limit, name) < 0:

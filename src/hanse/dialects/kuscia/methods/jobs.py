@@ -12,6 +12,7 @@ from hanse.dialects.kuscia.messages.jobs import ApproveResult, JobId, JobStatuse
 from hanse.dialects.kuscia.methods.as_manifest import translate_request
 from hanse.dialects.kuscia.methods.method import Method, require, require_each
 from hanse.dialects.kuscia.methods.watch import watch
+from hanse.dialects.kuscia.protojson import as_refusal
 from hanse.dialects.kuscia.status import job_status, note, status_detail
 from hanse.model.calls import ActOnJob, GetJob, Service, Verb
 from hanse.model.errors import HanseError, Problem, invalid
@@ -97,7 +98,7 @@ async def approve(service: Service, request: messages.ApproveJobRequest, warning
 
 def _watch(service: Service, request: messages.WatchJobRequest, warnings: list[str]) -> AsyncIterator[WatchJobEvent]:
     if warnings:  # its events have no status to carry them
-        raise invalid(warnings[0].replace(", ignored", ""))
+        raise invalid(as_refusal(warnings[0]))
     return watch(service, request)
 
 
