@@ -6,10 +6,12 @@ alice and bob share a hub, and alice has a further agent. carol has a hub of her
 import gzip
 import json
 import re
-from datetime import timedelta
+from datetime import date, timedelta
 from unittest import mock
 
+from hanse.model import limits
 from hanse.net import keys
+from hanse.site.audit import Audit
 from tests.cluster import until
 from tests.deployment import Deployment
 from tests.e2e import serving
@@ -44,6 +46,8 @@ def record_deployment(scratch, release):
             servers[name].hanse("backup", backup := release / f"{name}.tar.gz")
             assert str(scratch).encode() not in gzip.decompress(backup.read_bytes())
     _prolong(servers["gpu-1"].home / "domains/alice/identity.pem", servers["alice"].folder)
+    with mock.patch.object(limits, "AUDIT_SEGMENT_BYTES", 1):
+        Audit(servers["bob"].folder).tidy(None, date.today())
     for name, server in servers.items():
         keep(server.home, release / name, {str(source): SOURCE})
     text = json.dumps(read, indent=1)

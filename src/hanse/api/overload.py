@@ -81,6 +81,6 @@ class Connections:
         message = f"this port has {self._most:,} connections, which is the limit; try again"
         answer = error_response(HanseError(Problem.OVERLOADED, message))
         head = b"".join(b"%b: %b\r\n" % header for header in (*answer.raw_headers, (b"connection", b"close")))
-        transport.write(b"HTTP/1.1 429 Too Many Requests\r\n%b\r\n%b" % (head, answer.body))
+        transport.write(b"HTTP/1.1 429 Too Many Requests\r\n%b\r\n%b" % (head, bytes(answer.body)))
         # Closed with a part of the request unread, it would be reset, and the client might lose the answer.
         asyncio.get_running_loop().call_later(_PARTING_SECONDS, transport.abort)

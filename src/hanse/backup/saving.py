@@ -16,6 +16,7 @@ import msgspec
 from hanse import __version__
 from hanse.backup.archive import HUB_STORE, LABEL, VERSION, Label
 from hanse.model.errors import HanseError, Problem, invalid
+from hanse.site.audit_segments import held_still
 from hanse.store.database import Backend, copy_to_file
 from hanse.store.formats import StoreKind
 from hanse.store.sqlite import SqliteFile
@@ -89,7 +90,8 @@ def _files(home: Path, folder: Path, with_tables: bool, warn: Callable[[str], No
         if path.is_symlink() and path.is_dir():
             warn(f"{path} is a link to a folder, and is left out")
         elif path.is_dir():
-            yield from _files(home, path, with_tables, warn)
+            with held_still(path) if folder == home / "domains" else contextlib.nullcontext():  # its audit log
+                yield from _files(home, path, with_tables, warn)
         elif path.is_file():
             yield path
 

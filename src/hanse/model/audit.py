@@ -30,3 +30,4 @@ class Verification(Struct, frozen=True):
     entries: int  # how many were sound
     head: str  # the hash of the last of them
     fault: str | None
+    first: int = 1  # the number of the oldest entry that is kept

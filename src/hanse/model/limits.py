@@ -18,4 +18,5 @@ TIMELINE_ENTRIES = 200
 RUNS_KEPT = 20
 DELETED_JOBS_KEPT = 100_000
 LOG_BYTES = 64 * 2**20  # the output of one start of a replica; and of its earlier starts together
+AUDIT_SEGMENT_BYTES = 16 * 2**20
 STARTS_KEPT = 10  # how many of a replica's earlier starts keep their logs and folders

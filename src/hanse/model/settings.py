@@ -65,6 +65,7 @@ class Policy(Record, frozen=True):
     allow: tuple[Allowance, ...] | None = None  # what other domains' jobs may do. None: any allowed app on any table
     highest_priority: int = 0  # that another domain's job has in this domain's queues
     approval_days: Annotated[float, Meta(gt=0, le=3650)] = 30  # within which an approved run must begin
+    audit_days: Annotated[int, Meta(ge=1)] | None = None  # after which audit entries are removed. None: never
     spare_starts: Annotated[int, Meta(ge=0)] = 20  # of a joint task beyond its retries, as after a preemption
     open_ingress: bool = False  # the ingress asks for no token
     shares_app_text: bool = False

@@ -175,6 +175,9 @@ class Site:
         await self._hub.enrol()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._webhooks.run())
+            tasks.create_task(
+                self._audit.keep_tidy(lambda: None if self._policy.fault else self._policy.current.audit_days)
+            )
             tasks.create_task(self._services.run())
             tasks.create_task(self._remote.keep_hub_told())
             tasks.create_task(self._hub.run(self._answer_hub))

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from hanse.cli.display.output import output_option, print_list
-from hanse.cli.display.terminal import local_time
+from hanse.cli.display.terminal import local_time, tell
 from hanse.cli.groups import Group
 from hanse.cli.options import chosen_client, place_options
 from hanse.model.audit import AuditPage, Entry, Verification
@@ -55,7 +55,11 @@ def _row(entry: Entry) -> list[object]:
 
 @audit.command()
 @click.option("--head", default="", metavar="HASH", help="One that an earlier check printed. It must still be there.")
-@click.option("--file", type=click.Path(dir_okay=False, path_type=Path), help="Check a copy. Needs no site.")
+@click.option(
+    "--file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Check a copy of audit.jsonl, and the audit/ beside it. Needs no site.",
+)
 @place_options
 def verify(head: str, file: Path | None) -> None:
     """Check that no entry was changed, removed or put in. Keep the head that it prints somewhere else."""
@@ -70,3 +74,5 @@ def verify(head: str, file: Path | None) -> None:
     if found.fault:
         raise invalid(f"the audit log is not sound: {found.fault}")
     click.echo(f"{found.entries} {'entry is' if found.entries == 1 else 'entries are'} sound; head {found.head}")
+    if found.first > 1:
+        tell(f"the entries before {found.first} were removed under the policy's audit_days")
