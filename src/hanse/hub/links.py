@@ -1,6 +1,7 @@
 """The hub's end of the links that sites and agents open."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from starlette.routing import WebSocketRoute
@@ -16,7 +17,7 @@ from hanse.model.names import check_name
 from hanse.model.nodes import Node
 from hanse.model.orders import Dismiss, Forget, Holding, Order, Report, Started
 from hanse.net.channel import LINK_PATH, SITE, Channel, Message
-from hanse.net.enrolment import hear_application
+from hanse.net.enrolment import hear_site
 from hanse.net.keys import Identity
 from hanse.net.probes import probe_route
 from hanse.net.relaying import Link
@@ -78,10 +79,7 @@ class Links:
                     del self.sites[domain]
 
         async def enrol(websocket: WebSocket) -> None:
-            async def decide(token: str, root: str) -> None:
-                self._domains.enrol(websocket.path_params["domain"], token, root)
-
-            await hear_application(websocket, self._identity, decide)
+            await hear_site(websocket, self._identity, partial(self._domains.enrol, websocket.path_params["domain"]))
 
         own = [WebSocketRoute(LINK_PATH + "/{domain}", link), WebSocketRoute(LINK_PATH + "/{domain}/enrol", enrol)]
         probe = probe_route(self._identity, self._domains.root, self._is_barred)

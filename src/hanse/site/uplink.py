@@ -9,7 +9,7 @@ from hanse.model.calls import Call
 from hanse.model.errors import HanseError, Problem
 from hanse.model.settings import SiteSettings
 from hanse.net.channel import SITE, Channel, stay_linked
-from hanse.net.enrolment import enrol
+from hanse.net.enrolment import enrol_site
 from hanse.net.keys import Root
 from hanse.net.secure import Broken
 from hanse.store.shelf import Shelf
@@ -40,7 +40,7 @@ class Uplink:
         settings, pause = self._settings, 0.05
         while settings.enrolment_token and self._enrolled.get(self._root.certificate) != settings.hub_root:
             try:
-                await enrol(settings.hub_url, settings.hub_root, self._root, settings.enrolment_token)
+                await enrol_site(settings.hub_url, settings.hub_root, self._root, settings.enrolment_token)
                 self._enrolled.put(self._root.certificate, settings.hub_root)
             except Broken:
                 await asyncio.sleep(pause := min(2 * pause, 2))

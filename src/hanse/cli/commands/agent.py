@@ -27,7 +27,7 @@ from hanse.home.server_files import AgentFile
 from hanse.model.errors import invalid
 from hanse.model.nodes import Node
 from hanse.net.addresses import own_address
-from hanse.net.certification import ask_for_certificate
+from hanse.net.enrolment import enrol_agent
 from hanse.net.files import write_atomically
 from hanse.net.https import Https
 from hanse.net.joining import Join, trusted_root
@@ -104,7 +104,7 @@ def _join(home: Path, file: AgentFile, join: Join, site: str) -> None:
 
     async def apply(url: str) -> tuple[str, bytes]:
         root = await trusted_root(url, join.fingerprint)
-        return root, await ask_for_certificate(url, root, join, public_der(key))
+        return root, await enrol_agent(url, root, join, public_der(key))
 
     file.root, certificate = reach_any((site,), apply)
     write_atomically(folder / IDENTITY, private_pem(key) + certificate)

@@ -29,7 +29,7 @@ from hanse.model.errors import invalid
 from hanse.model.nodes import Node
 from hanse.model.settings import Policy, SiteSettings
 from hanse.net.addresses import EVERYWHERE, bind, join_address, own_address, split_address
-from hanse.net.enrolment import enrol
+from hanse.net.enrolment import enrol_site
 from hanse.net.joining import Join, trusted_root
 from hanse.net.keys import Root, fingerprint, hash_token
 from hanse.net.proxies import choose_proxy
@@ -153,7 +153,7 @@ def _join(home: Path, file: SiteFile, join: Join, urls: tuple[str, ...]) -> None
 
     async def apply(url: str) -> str:
         hub_root = await trusted_root(url, join.fingerprint)
-        await enrol(url, hub_root, root, join.token)
+        await enrol_site(url, hub_root, root, join.token)
         return hub_root
 
     file.hub_root = reach_any(urls, apply)

@@ -19,8 +19,8 @@ from hanse.model.names import qualified
 from hanse.model.orders import Work
 from hanse.model.settings import SiteSettings
 from hanse.net.background import Background
-from hanse.net.certification import hear_agent
 from hanse.net.channel import LINK_PATH, SITE, Channel
+from hanse.net.enrolment import hear_agent
 from hanse.net.joining import Join, expiry, introduction_route
 from hanse.net.keys import Root, fingerprint, hash_token, new_token
 from hanse.net.probes import probe_route
