@@ -82,3 +82,9 @@ def test_a_wrong_command_line_gets_advice_and_status_2(refusal, line, words):
 
 def test_a_dry_run_works_in_the_home_of_a_hub_which_names_no_domain(refusal):
     assert refusal("apply --dry-run -f client.json", status=1).startswith("error: client.json: ")
+
+
+def test_a_domain_before_the_command_is_used_or_warned_about(refusal, tmp_path):
+    (tmp_path / "client.json").write_text('{"domains": {"alice": {"url": "http://127.0.0.1:1", "token": "t"}}}')
+    assert 'there is no domain "bob"' in refusal("--domain bob context add lab .", status=1)
+    assert "--domain has no effect on `hanse backup`" in refusal("--domain bob backup saved", status=1)

@@ -28,7 +28,7 @@ def complete_kind(context: click.Context, parameter: click.Parameter, begun: str
 def complete_name(context: click.Context, parameter: click.Parameter, begun: str) -> list[str]:
     """Of the KIND that has been typed."""
     with suppress(click.UsageError):
-        return names_of(plural(kind_named(context.params.get("kind") or "")))(context, parameter, begun)
+        return names_of(plural(kind_named(context.params.get("word") or "")))(context, parameter, begun)
     return []
 
 

@@ -30,6 +30,9 @@ def home_option(command: F) -> F:
     return click.option("--home", metavar="DIR", type=PATH, expose_value=False, callback=_remember, help=text)(command)
 
 
+domain_option = click.option(
+    "--domain", metavar="NAME", expose_value=False, callback=_remember, help="Act as this domain.  [default: the first]"
+)
 namespace_option = click.option(
     "-n", "--namespace", metavar="NAME", expose_value=False, callback=_remember, help="In place of NAMESPACE/JOB."
 )
@@ -67,9 +70,7 @@ def place_options(command: F) -> F:
     """`--home`, `--context` and `--domain`, for a command or a group."""
     text = "A home that `hanse context add` has named."
     context = click.option("--context", metavar="NAME", expose_value=False, callback=_remember, help=text)
-    text = "Act as this domain.  [default: the first]"
-    domain = click.option("--domain", metavar="NAME", expose_value=False, callback=_remember, help=text)
-    return home_option(context(domain(command)))
+    return home_option(context(domain_option(command)))
 
 
 def _chosen_context() -> "Context":
@@ -83,6 +84,10 @@ def _chosen_context() -> "Context":
         return resolve(home, name)
     if name:
         raise click.UsageError("This command takes no --context; give it --home.")
+    if given_domain():
+        from hanse.cli.display.terminal import warn
+
+        warn(f"--domain has no effect on `{line.command_path}`, which is for the whole home folder")
     return Context(str(home_dir(home)))
 
 
@@ -92,8 +97,12 @@ def chosen_home() -> "Path":
     return Path(_chosen_context().home)
 
 
+def given_domain() -> str | None:
+    return click.get_current_context().meta.get("hanse.domain")
+
+
 def chosen_domain() -> str | None:
-    return click.get_current_context().meta.get("hanse.domain") or _chosen_context().domain
+    return given_domain() or _chosen_context().domain
 
 
 def chosen_namespace() -> str | None:

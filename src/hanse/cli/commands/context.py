@@ -9,6 +9,7 @@ import click
 from hanse.cli.display.output import output_option, print_list
 from hanse.cli.display.terminal import warn
 from hanse.cli.groups import Group
+from hanse.cli.options import domain_option, given_domain
 from hanse.home.client_file import CLIENT_FILE, ClientFile
 from hanse.home.contexts import Context, Contexts, config_dir
 from hanse.home.layout import home_dir
@@ -24,10 +25,10 @@ def context() -> None:
 @context.command()
 @click.argument("name")
 @click.argument("place", metavar="HOME|CLIENT.JSON", type=click.Path(exists=True, path_type=Path))
-@click.option("--domain", metavar="NAME", help="Act as this domain.  [default: the first]")
-def add(name: str, place: Path, domain: str | None) -> None:
+@domain_option
+def add(name: str, place: Path) -> None:
     """Name a home folder, or a client.json that a site's admin gave you, which is copied."""
-    contexts = Contexts.read()
+    contexts, domain = Contexts.read(), given_domain()
     if check_name("the context's name", name, 63) in contexts.contexts:
         raise HanseError(Problem.EXISTS, f'context "{name}" already exists; delete it first')
     if place.is_dir():

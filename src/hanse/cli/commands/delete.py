@@ -15,20 +15,20 @@ from hanse.model.views import FINAL, JobView
 
 
 @click.command()
-@click.argument("kind", shell_complete=complete_kind)
+@click.argument("word", metavar="KIND", shell_complete=complete_kind)
 @click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=complete_name)
 @click.option("-n", "--namespace", metavar="NAME", help="Their namespace. For tables, sources and grants, the domain.")
 @pass_client
-def delete(client: Client, kind: str, names: tuple[str, ...], namespace: str | None) -> None:
+def delete(client: Client, word: str, names: tuple[str, ...], namespace: str | None) -> None:
     """Delete jobs, tables or definitions. A running job is stopped first.
 
     KIND is job, service, table, queue, queuealias, app, flavor, priorityclass, template, schedule, domain or node (one
     that will not come back), or an upstream name such as vcjob or clusterqueue.
     """
-    if resource := kuscia_kinds.resource_named(kind):
+    if resource := kuscia_kinds.resource_named(word):
         kuscia_kinds.delete(client, resource, names, namespace)
         return
-    kind, namespace = kind_named(kind), namespace_named(kind, namespace)
+    kind, namespace = kind_named(word), namespace_named(word, namespace)
     if kind == "table":
         client = kuscia_kinds.site_of(client, namespace)
     elif namespace and kind not in NAMESPACED:

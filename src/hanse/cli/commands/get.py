@@ -26,7 +26,7 @@ _PHASES = {phase.lower(): phase for phase in Phase}
 
 
 @click.command()
-@click.argument("kind", metavar="KIND", shell_complete=complete_kind)
+@click.argument("word", metavar="KIND", shell_complete=complete_kind)
 @click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=complete_name)
 @output_option
 @click.option("-n", "--namespace", metavar="NAME", help="Only this namespace.  [default: all]")
@@ -40,7 +40,7 @@ _PHASES = {phase.lower(): phase for phase in Phase}
 @pass_client
 def get(
     client: Client,
-    kind: str,
+    word: str,
     names: tuple[str, ...],
     output: str | None,
     namespace: str | None,
@@ -56,7 +56,6 @@ def get(
     With -o yaml, what came from a manifest is shown in that manifest's dialect, with its status.
     With --watch, -o json prints one object a line.
     """
-    word = kind
     if (resource := kuscia_kinds.resource_named(word, output)) and not watch and not phase:
         kuscia_kinds.get(client, resource, names, output, namespace)
         return

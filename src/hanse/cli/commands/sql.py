@@ -269,7 +269,7 @@ def projects(client: Client, output: str | None) -> None:
     found = [(p, "archived" if p["archived"] else "open") for p in _post(client, "project/list")["projects"]]
     found += [(invitation["project"], "invited") for invitation in _open_invitations(client)]
     listed = [
-        _Project(p["project_id"], state, p["creator"], p["members"], p["conf"]["group_by_threshold"])
+        _Project(p["project_id"], state, p["creator"], p["members"], int(p["conf"]["group_by_threshold"]))
         for p, state in found
     ]
     header = ["PROJECT", "STATE", "CREATOR", "MEMBERS", "THRESHOLD"]
