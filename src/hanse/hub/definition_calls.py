@@ -51,6 +51,7 @@ class DefinitionCalls:
             if kept and kept.definition == definition:
                 return Applied(kind, name, "unchanged")
             ledger.store.require_room()
+            ledger.registry.require_room(definition)
             ledger.define(definition, now)
             self._loop.review_timetable()
             return Applied(kind, name, "configured" if kept else "created")
