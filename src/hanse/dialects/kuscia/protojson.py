@@ -62,7 +62,7 @@ def _read(value: object, kind: inspect.Type, path: str, warnings: list[str]) -> 
     match kind, value:
         case inspect.Metadata(type=inner) | inspect.UnionType(types=(inner, _)), _:
             return _read(value, inner, path, warnings)
-        case inspect.StructType(cls=cls), dict():
+        case inspect.StructType(cls=cls), dict() if issubclass(cls, Message):
             return _read_message(value, cls, path, warnings)
         case inspect.VarTupleType(item_type=item), list():
             return tuple(_read(each, item, f"{path}[{i}]", warnings) for i, each in enumerate(value))
