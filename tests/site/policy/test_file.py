@@ -47,10 +47,12 @@ def test_rules_are_not_lifted_by_a_file_that_is_broken_emptied_or_gone(tmp_path,
     assert (file.current.allow, file.fault) == (None, "")
 
 
-@pytest.mark.parametrize("text", ["approves = false", '[sandbox]\nrequire = ["sandbox"]'])
-def test_nor_is_the_need_for_a_person_or_a_sandbox(tmp_path, text):
+@pytest.mark.parametrize(
+    "text", ["approves = false", "shares_app_text = false", "open_ingress = false", '[sandbox]\nrequire = ["sandbox"]']
+)
+def test_nor_is_any_other_guard(tmp_path, text):
     (tmp_path / FILE).write_text(text)
-    file = PolicyFile(tmp_path, Policy(approves=True), Audit(tmp_path))
+    file = PolicyFile(tmp_path, Policy(approves=True, shares_app_text=True, open_ingress=True), Audit(tmp_path))
     strict = file.current
     (tmp_path / FILE).write_text("")
     assert (file.current, FILE in file.fault) == (strict, True)

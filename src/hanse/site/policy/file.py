@@ -71,7 +71,9 @@ class PolicyFile:
 
 
 def _guards(policy: Policy) -> object:
-    return policy.allow, policy.sandbox, policy.approves, policy.trusts_hub, policy.pins_first_seen
+    """The keys whose default may let in, or let out, what the file did not."""
+    trust = policy.approves, policy.trusts_hub, policy.pins_first_seen
+    return policy.allow, policy.sandbox, policy.shares_app_text, policy.open_ingress, trust
 
 
 def read(path: Path, base: Policy) -> tuple[Policy, bytes]:
