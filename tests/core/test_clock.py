@@ -44,6 +44,7 @@ def test_a_deadline_goes_on_and_history_stays():
     assert (after.reason.code, after.running_seconds) == (Code.DEADLINE, 101)
     assert (after.created_at, after.started_at) == (before.created_at, before.started_at)
     assert after.finished_at >= after.started_at
+    assert "the hub's clock was set back by 60 min" in [moment.text for moment in story.why().timeline]
 
 
 def test_a_start_time_out_goes_on():

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from hanse.core import attempts
 from hanse.core.state import Attempt, BackingOff, Job, TaskState, Waiting
-from hanse.core.world import TaskOf, tasks_of
+from hanse.core.world import TaskOf, record, tasks_of
+from hanse.model.resources import describe_duration
 
 TOLERANCE = 5.0  # seconds. A smaller step is waited out
 
@@ -30,6 +31,7 @@ def follow(job: Job, now: float, set_back: float) -> bool:
     job.state.run.spans = [(start - seconds, stop - seconds) for start, stop in job.state.run.spans]
     for task in job.state.tasks:
         _move_task(task, seconds)
+    record(job, now, f"the hub's clock was set back by {describe_duration(seconds)}")
     return True
 
 
