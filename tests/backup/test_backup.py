@@ -11,6 +11,7 @@ import tarfile
 import pytest
 
 from hanse.agent.leftovers import end_all
+from hanse.backup.saving import save
 from hanse.home.layout import node_dirs
 from tests.cluster import HANSE, Cluster, is_running, until
 from tests.e2e.jobs import act, gated, start_psi, started, submit
@@ -114,6 +115,17 @@ def test_a_damaged_backup_is_named_and_leaves_nothing(whole, tmp_path, said):
     (tmp_path / "file").write_bytes(DAMAGE[said](whole))
     assert said in restore(tmp_path / "file", tmp_path / "home").stderr
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "home"]
+
+
+@pytest.mark.parametrize("with_tables", [False, True])
+def test_copies_of_tables_in_transit_are_left_out(tmp_path, with_tables):
+    site = tmp_path / "home/domains/alice"
+    for name in ("../../site.json", "data/kept.csv", "data/.hanse-scratch-1/upload", "transit/tmp1/rows.csv"):
+        (path := (site / name).resolve()).parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    save(tmp_path / "home", tmp_path / "backup", None, with_tables=with_tables, warn=print)
+    with tarfile.open(tmp_path / "backup") as archive:
+        assert set(archive.getnames()) == {"backup.json", "site.json", *["domains/alice/data/kept.csv"] * with_tables}
 
 
 def test_a_home_in_use_is_never_written_over(whole):

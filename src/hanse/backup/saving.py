@@ -16,14 +16,18 @@ import msgspec
 from hanse import __version__
 from hanse.backup.archive import HUB_STORE, LABEL, VERSION, Label
 from hanse.model.errors import HanseError, Problem, invalid
+from hanse.net.files import sync_folder
 from hanse.site.audit_segments import held_still
 from hanse.store.database import Backend, copy_to_file
 from hanse.store.formats import StoreKind
 from hanse.store.sqlite import SqliteFile
+from hanse.tables.sources.storage import RESERVED
 
 _KEPT = re.compile(r"(up|hub|site|client)\.json|tls|hub|domains|var")
 # Stores are copied apart. A node's folder holds what its replicas need while they run, and their output.
 _LEFT_OUT = re.compile(r"(hub/hub|domains/[^/]+/site)(-format-\d+)?\.(db(-wal|-shm)?|ballast)|domains/[^/]+/nodes")
+# Copies of tables on their way to an agent, or in or out of the data folder.
+_IN_TRANSIT = re.compile(rf"domains/[^/]+/(transit|data/{re.escape(RESERVED)}[^/]*)")
 _TABLES = re.compile(r"domains/[^/]+/data|var/storage")  # the second is of `hanse up --kuscia`
 
 
@@ -73,6 +77,7 @@ def save(
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
+    sync_folder(target.parent)
     return label
 
 
@@ -83,7 +88,7 @@ def _files(home: Path, folder: Path, with_tables: bool, warn: Callable[[str], No
         return
     for path in paths:
         name = str(path.relative_to(home))
-        if (folder == home and not _KEPT.fullmatch(name)) or _LEFT_OUT.fullmatch(name):
+        if (folder == home and not _KEPT.fullmatch(name)) or _LEFT_OUT.fullmatch(name) or _IN_TRANSIT.fullmatch(name):
             continue
         if _TABLES.fullmatch(name) and not with_tables:
             continue

@@ -33,7 +33,7 @@ export async function request(method, path, { query = {}, body, signal, token } 
 export const get = async (path, query, signal) => (await request("GET", path, { query, signal })).json();
 
 export async function signIn(token) {
-  if (!/^[!-~]+$/.test(token)) throw new Refusal(401, "That is not a token: it has only ASCII letters and digits.");
+  if (!/^[!-~]+$/.test(token)) throw new Refusal(401, "That is not a token: a token has only ASCII letters and digits.");
   localStorage.setItem(SLOT, (await (await request("POST", "console/session", { token })).json()).key);
 }
 
