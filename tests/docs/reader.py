@@ -58,7 +58,7 @@ class Reader:
         env = {key: value for key, value in os.environ.items() if key not in _NOT_A_NEW_USERS}
         env |= {"HOME": str(self._home), "PATH": f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"}
         env |= {"no_proxy": "127.0.0.1,localhost", "PYTHONUTF8": "1"}
-        self._cluster = None
+        self._cluster = self._started_by = None
         self._shell = subprocess.Popen(
             ["bash", "--norc", "-o", "pipefail"],
             env=env,
@@ -100,8 +100,10 @@ class Reader:
 
     def _run(self, command):
         if command.startswith("hanse up"):  # in a terminal of its own, as the pages say
-            assert self._cluster is None
-            self._cluster = Cluster(self._home / ".hanse", *shlex.split(command, comments=True)[2:])
+            if self._cluster is None:
+                self._cluster = Cluster(self._home / ".hanse", *shlex.split(command, comments=True)[2:])
+                self._started_by = command
+            assert command == self._started_by, "an earlier page has started it differently"
             return 0, ""
         self._shell.stdin.write(f"{{ {command}\n}} </dev/null >{shlex.quote(str(self._output))} 2>&1; echo $?\n")
         self._shell.stdin.flush()
