@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from hanse.agent.cause import read_last_words
 from hanse.agent.runtimes.kubernetes.template import read_template
-from hanse.api.graph import graph_submission
+from hanse.api.routes.graph import graph_submission
 from hanse.apps.psi.request import PsiRequest, psi_job
 from hanse.cli.main import hanse
 from hanse.model.errors import Problem

@@ -9,7 +9,8 @@ import httpx
 import pytest
 from starlette.routing import Route
 
-from hanse.api import kuscia, server
+from hanse.api import server
+from hanse.api.routes import kuscia
 from hanse.model.limits import BODY_BYTES
 from hanse.site.api.logs import log_routes
 from hanse.site.api.tables import table_routes

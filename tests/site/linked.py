@@ -14,7 +14,7 @@ from hanse.net.channel import LINK_PATH, SITE, Channel, link_url
 from hanse.net.keys import HUB, Root
 from hanse.net.relaying import Link
 from hanse.net.secure import accept, connect
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.partners.calls import PartnerCalls
 from hanse.site.partners.exchange import Exchange
 from hanse.site.partners.pins import Partners

@@ -11,7 +11,7 @@ from unittest import mock
 
 from hanse.model import limits
 from hanse.net import keys
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from tests.cluster import until
 from tests.deployment import Deployment
 from tests.e2e import serving

@@ -1,4 +1,4 @@
-"""The route of `hanse doctor`, and what hubs, sites and agents all find out about their own machine."""
+"""What `hanse doctor` finds out in the same way at a hub, a site or an agent: its disk, and its way to a server."""
 
 import asyncio
 import contextlib
@@ -7,33 +7,13 @@ import stat
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from msgspec import Struct
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
-
-from hanse.api.requests import PREFIX, NoQuery, json_response, read_json, read_query, service_of
-from hanse.model.findings import Examine, Finding, Health, Section, broken, is_whole, ok, warning
-from hanse.model.names import check_name
+from hanse.model.findings import Finding, Health, Section, broken, is_whole, ok, warning
 from hanse.model.resources import MEMORY, describe_amount
 from hanse.net.hops import trace
 from hanse.net.keys import Identity
 
 _FULL_BYTES, _LOW_BYTES = 64 * 2**20, 2**30
 _MOST_FILES = 500_000
-
-
-class _Asked(Struct, frozen=True, forbid_unknown_fields=True):
-    name: str = ""
-
-
-async def _examine(request: Request) -> Response:
-    read_query(request, NoQuery)
-    name = (await read_json(request, _Asked)).name
-    return json_response(await service_of(request).call(Examine(name and check_name("the domain", name, 63))))
-
-
-ROUTES = [Route(f"{PREFIX}/doctor", _examine, methods=["POST"])]
 
 
 def disk(folder: Path, parts: Mapping[str, str]) -> list[Finding]:

@@ -14,7 +14,7 @@ from typing import TypeVar
 import msgspec
 import uvloop
 
-from hanse.api.logs import LogFile, start_logging
+from hanse.api.server_log import LogFile, start_logging
 from hanse.model.errors import HanseError
 
 S = TypeVar("S")

@@ -16,12 +16,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from websockets.exceptions import InvalidState
 
 from hanse import __version__
-from hanse.api import definitions, jobs, metrics, services, submissions
 from hanse.api.overload import Connections, Shares
 from hanse.api.protocol import UNCERTIFIED, Http, HttpUnderMutualTls
 from hanse.api.refusals import answer_or_refuse
 from hanse.api.requests import PREFIX, SERVICE, json_response, query_of
-from hanse.api.sorting import Sorter
+from hanse.api.routes import definitions, jobs, metrics, services, submissions
+from hanse.api.shared_port import Sorter
 from hanse.api.tokens import serve_while_valid, token_of
 from hanse.model.calls import Service
 from hanse.model.errors import HanseError, Problem, invalid
@@ -69,7 +69,7 @@ def build_app(
     @cache
     def document() -> object:
         from hanse.api import openapi
-        from hanse.api.operations import OPERATIONS
+        from hanse.api.routes.operations import OPERATIONS
 
         return openapi.document(routes, {**OPERATIONS, **described()})
 

@@ -17,7 +17,7 @@ from hanse import __version__
 from hanse.backup.archive import HUB_STORE, LABEL, VERSION, Label
 from hanse.model.errors import HanseError, Problem, invalid
 from hanse.net.files import sync_folder
-from hanse.site.audit_segments import held_still
+from hanse.site.audit.segments import held_still
 from hanse.store.database import Backend, copy_to_file
 from hanse.store.formats import StoreKind
 from hanse.store.sqlite import SqliteFile

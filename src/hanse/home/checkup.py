@@ -13,7 +13,7 @@ from hanse.net.channel import SITE
 from hanse.net.files import is_locked
 from hanse.net.keys import Root, fingerprint
 from hanse.net.proxies import choose_proxy
-from hanse.site.checkup import PARTS, machine
+from hanse.site.doctor import PARTS, machine
 
 
 def check_without_server(home: Path) -> list[Section]:

@@ -13,7 +13,7 @@ from hanse.home.layout import server_of, site_dir
 from hanse.home.server_files import HubFile, SiteFile
 from hanse.home.up_file import UpFile
 from hanse.model.errors import HanseError, Problem, invalid
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 
 
 def reset_token(home: Path, domain: str | None, hub: bool) -> str:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from hanse.api import checkup, kuscia
 from hanse.api.admin_token import AdminToken
-from hanse.api.membership import HUB_ROUTES
-from hanse.api.peers import HUB_ROUTES as PEER_ROUTES
+from hanse.api.routes import doctor, kuscia
+from hanse.api.routes.membership import HUB_ROUTES
+from hanse.api.routes.peers import HUB_ROUTES as PEER_ROUTES
 from hanse.api.server import build_app, serve
 from hanse.console.app import Console
 from hanse.hub import domain_calls, service_calls
@@ -75,7 +75,7 @@ class Hub:
                 *console.routes,
                 *kuscia.ROUTES,
                 *HUB_ROUTES,
-                *checkup.ROUTES,
+                *doctor.ROUTES,
                 *PEER_ROUTES,
                 *self._peers.routes,
                 introduction_route(self._root.certificate),

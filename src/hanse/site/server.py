@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from starlette.routing import BaseRoute
 
 from hanse.agent.agent import Agent
-from hanse.api import checkup, kuscia, membership, peers
 from hanse.api.admin_token import AdminToken
+from hanse.api.routes import doctor, kuscia, membership, peers
 from hanse.api.server import build_app, serve
 from hanse.console.app import Console
 from hanse.model import calls
@@ -43,9 +43,9 @@ from hanse.site.api.tables import table_routes
 from hanse.site.api.webhooks import webhook_routes
 from hanse.site.approval.calls import CALLS as APPROVAL_CALLS
 from hanse.site.approval.calls import ApprovalCalls
-from hanse.site.audit import Audit, Head
-from hanse.site.checkup import Doctor
+from hanse.site.audit.log import Audit, Head
 from hanse.site.configs import Configs
+from hanse.site.doctor import Doctor
 from hanse.site.ingress.app import Ingress
 from hanse.site.ingress.services import Services
 from hanse.site.partners.calls import CALLS as PARTNER_CALLS
@@ -168,7 +168,7 @@ class Site:
             *kuscia.ROUTES,
             *membership.SITE_ROUTES,
             *peers.SITE_ROUTES,
-            *checkup.ROUTES,
+            *doctor.ROUTES,
         ]
 
     async def _link(self, ready: Callable[[], None]) -> None:

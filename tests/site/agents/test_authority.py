@@ -5,7 +5,7 @@ from hanse.model.nodes import Node
 from hanse.model.settings import Policy
 from hanse.site.agents.authority import SiteAuthority
 from hanse.site.agents.withheld import Withheld
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.policy.file import PolicyFile
 from hanse.store.site import SiteStore
 

@@ -8,7 +8,7 @@ import pytest
 
 from hanse.model.calls import Caller
 from hanse.site.api import tables as routes
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.people.session import Session
 from tests.api.serving import TOKEN, serving
 from tests.site.shelves import Shelves

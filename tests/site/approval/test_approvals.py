@@ -25,7 +25,7 @@ from hanse.model.tables import Table
 from hanse.model.views import Approval, Phase
 from hanse.net.keys import Root
 from hanse.site.approval.calls import ApprovalCalls
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.partners.pins import Partners
 from hanse.site.policy.file import PolicyFile
 from hanse.site.policy.rules import content_of

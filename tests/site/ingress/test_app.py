@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse
 from hanse.model.calls import Caller
 from hanse.model.errors import HanseError, Problem
 from hanse.model.people import Role
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.ingress.app import Destination, Ingress
 from hanse.site.ingress.proxy import BODY_BYTES, Proxy
 from hanse.site.people.session import Session

@@ -2,7 +2,7 @@ import pytest
 
 from hanse.model.errors import HanseError
 from hanse.model.settings import Allowance, Policy
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.policy.file import FILE, PolicyFile, parse
 
 RULES = 'approves = true\n[[allow]]\n\tapps = ["psi"]\n\tinitiators = ["alice"]\n'

@@ -65,7 +65,7 @@ def verify(head: str, file: Path | None) -> None:
     """Check that no entry was changed, removed or put in. Keep the head that it prints somewhere else."""
     head = head.strip().lower()
     if file:
-        from hanse.site.audit import verify_copy
+        from hanse.site.audit.log import verify_copy
 
         found = verify_copy(file, head)
     else:

@@ -9,7 +9,7 @@ from hanse.cli.display.output import output_option, print_for_programs
 from hanse.cli.display.terminal import local_time, plain
 from hanse.cli.names import chosen_job, job_argument
 from hanse.cli.options import namespace_option, pass_client
-from hanse.model.consents import TaskTerms, Terms
+from hanse.model.approvals import TaskTerms, Terms
 
 
 @click.command()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from hanse.api.command import prefix_for
+from hanse.api.routes.command import prefix_for
 from hanse.cli.client.following import cancelling, fail_with_reason, narrating
 from hanse.cli.client.http import Client
 from hanse.cli.client.log_stream import print_logs

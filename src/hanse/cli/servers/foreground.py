@@ -118,8 +118,8 @@ def run_server(main: Callable[["asyncio.Event"], Awaitable[None]]) -> None:
 
     import uvloop
 
-    from hanse.api.logs import start_logging
     from hanse.api.process import collect_seldom
+    from hanse.api.server_log import start_logging
 
     start_logging(logging.StreamHandler())
     collect_seldom()

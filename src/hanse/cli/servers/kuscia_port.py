@@ -17,7 +17,7 @@ import uvloop
 from cryptography import x509
 from msgspec.structs import replace
 
-from hanse.api import kuscia
+from hanse.api.routes import kuscia
 from hanse.api.server import build_app, serve
 from hanse.dialects.kuscia.messages.base import Message
 from hanse.dialects.kuscia.methods.index import METHODS, PACKAGE

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from hanse.api.logs import start_logging
+from hanse.api.server_log import start_logging
 from hanse.hub.leadership import Leadership, wait_to_lead
 from hanse.model.errors import invalid
 from hanse.store.hub import HubStore

@@ -15,8 +15,8 @@ from hanse.model.settings import Policy
 from hanse.model.tables import Layout, Table
 from hanse.site.agents.briefings import Briefings
 from hanse.site.agents.withheld import Withheld
-from hanse.site.approvals import Approvals
-from hanse.site.audit import Audit
+from hanse.site.approval.approvals import Approvals
+from hanse.site.audit.log import Audit
 from hanse.site.partners.pins import Partners
 from hanse.site.policy.file import PolicyFile
 from hanse.site.tables.catalogue import Catalogue

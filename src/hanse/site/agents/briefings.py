@@ -13,7 +13,7 @@ from hanse.model.jobs import Party
 from hanse.model.orders import Work
 from hanse.model.record import Record
 from hanse.model.tables import DEFAULT_SOURCE, Layout, Table
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.configs import Configs
 from hanse.site.partners.exchange import Exchange, Topic
 from hanse.site.policy.file import PolicyFile

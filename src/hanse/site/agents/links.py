@@ -28,7 +28,7 @@ from hanse.net.secure import REVOKED, Broken, SecureStream, accept, refuse
 from hanse.site.agents.authority import SiteAuthority
 from hanse.site.agents.members import Members
 from hanse.site.agents.transfers import Handling, Transfers
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.uplink import Uplink
 
 _HUB_SECONDS = 10

@@ -6,7 +6,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from hanse.api.requests import PREFIX, InNamespace, NoQuery, job_name, json_response, read_json, read_query
-from hanse.model.consents import GetTerms
+from hanse.model.approvals import GetTerms
 from hanse.model.grants import DeleteGrant, Grant, ListGrants, PutGrant
 from hanse.model.people import Role
 from hanse.site.people.session import guarded, session_of

@@ -11,7 +11,7 @@ from starlette.routing import Route
 from hanse.api.requests import PREFIX, NoQuery, json_response, read_query
 from hanse.model.audit import Entry
 from hanse.model.people import Role
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.people.session import guarded
 
 

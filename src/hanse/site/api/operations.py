@@ -3,11 +3,11 @@
 from msgspec import Struct
 
 from hanse.api.openapi import Operation, listing
-from hanse.api.operations import Document
 from hanse.api.requests import InNamespace
+from hanse.api.routes.operations import Document
+from hanse.model.approvals import Terms
 from hanse.model.audit import AuditPage, Verification
 from hanse.model.calls import PartnerList
-from hanse.model.consents import Terms
 from hanse.model.grants import Grant, GrantView
 from hanse.model.monitoring import WebhookView
 from hanse.model.people import IssuedToken, Me, PersonView

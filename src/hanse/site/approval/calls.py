@@ -3,15 +3,15 @@
 from typing import Any
 
 from hanse.model import calls
+from hanse.model.approvals import GetTerms
 from hanse.model.calls import Call, Caller
-from hanse.model.consents import GetTerms
 from hanse.model.grants import DeleteGrant, GrantView, ListGrants, PutGrant
 from hanse.net.keys import Root
+from hanse.site.approval.approvals import Approvals
 from hanse.site.approval.grants import Grants
+from hanse.site.approval.job_calls import JobCalls
 from hanse.site.approval.signatures import Signatures
-from hanse.site.approvals import Approvals
-from hanse.site.audit import Audit
-from hanse.site.job_calls import JobCalls
+from hanse.site.audit.log import Audit
 from hanse.site.partners.exchange import Exchange, Topic
 from hanse.site.partners.pins import Partners
 from hanse.site.policy.file import PolicyFile

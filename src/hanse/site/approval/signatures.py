@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from hanse.model.consents import SignedRun
+from hanse.model.approvals import SignedRun
 from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.record import Record
 from hanse.net.background import Background

@@ -2,13 +2,13 @@
 
 from datetime import UTC, datetime
 
+from hanse.model.approvals import ProgramTerms, ResultTerms, TableTerms, TaskTerms, Terms
 from hanse.model.apps import BUILT_IN
 from hanse.model.calls import JobDetail
-from hanse.model.consents import ProgramTerms, ResultTerms, TableTerms, TaskTerms, Terms
 from hanse.model.jobs import Party, Task
 from hanse.model.record import Record, digest
+from hanse.site.approval.runs import KnownRun
 from hanse.site.policy.rules import content_of
-from hanse.site.runs import KnownRun
 from hanse.site.tables.catalogue import Catalogue
 
 _ANY_APP = "The app is given these tables whole. What the other parties learn is up to the app."

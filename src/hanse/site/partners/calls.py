@@ -8,7 +8,7 @@ from hanse.model.audit import HUB
 from hanse.model.calls import Call, SiteAddress
 from hanse.model.errors import HanseError, forbidden, invalid
 from hanse.net.keys import fingerprint
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.partners.exchange import Exchange
 from hanse.site.partners.pins import Partners
 from hanse.site.uplink import Hub

@@ -5,7 +5,7 @@ The hub is believed, since this can only take trust away: no other key is pinned
 
 from hanse.model.audit import HUB
 from hanse.model.membership import DropPartner
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.partners.pins import Partners
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore

@@ -17,7 +17,7 @@ from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.grants import PutGrant
 from hanse.model.names import DEFAULT, qualified
 from hanse.model.people import Role
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 
 R = TypeVar("R")
 Endpoint = Callable[[Request], Awaitable[Response]]

@@ -10,7 +10,7 @@ import msgspec
 from hanse.model.audit import SITE
 from hanse.model.errors import HanseError, invalid
 from hanse.model.settings import Policy
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 
 FILE = "policy.toml"
 

@@ -16,7 +16,7 @@ from hanse.model.apps import BUILT_IN
 from hanse.model.calls import Call, Caller
 from hanse.model.jobs import Task
 from hanse.model.record import Record
-from hanse.site.audit import Audit
+from hanse.site.audit.log import Audit
 from hanse.site.ingress.app import CALLER, Destination, Ingress
 from hanse.site.partners.exchange import Exchange, Topic
 from hanse.site.partners.pins import Partners

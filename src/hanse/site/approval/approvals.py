@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from hanse.model.approvals import SignedRun
 from hanse.model.audit import HUB
 from hanse.model.calls import GetJob, JobDetail, ReviewJob, Verdict
-from hanse.model.consents import SignedRun
 from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.jobs import JobSpec, Task
 from hanse.model.names import qualified
@@ -17,12 +17,12 @@ from hanse.model.reasons import Code, Reason
 from hanse.model.record import digest
 from hanse.model.views import Approval
 from hanse.site.approval.grants import Grants
+from hanse.site.approval.runs import GRANTS, POLICY, KnownRun, Runs, changed
 from hanse.site.approval.signatures import ASK, TELL, Asked, Signatures
-from hanse.site.audit import Audit
-from hanse.site.intents import Intents
+from hanse.site.approval.submissions import Intents
+from hanse.site.audit.log import Audit
 from hanse.site.policy.file import PolicyFile
 from hanse.site.policy.rules import Rules
-from hanse.site.runs import GRANTS, POLICY, KnownRun, Runs, changed
 from hanse.site.tables.catalogue import Catalogue
 from hanse.site.uplink import Hub
 from hanse.store.shelf import Shelf

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from hanse.site.audit import FILE, Audit, Head, verify_copy
+from hanse.site.audit.log import FILE, Audit, Head, verify_copy
 from hanse.store.site import SiteStore
 
 

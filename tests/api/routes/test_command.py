@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from hanse.api.command import Command, prefix_for, submission
+from hanse.api.routes.command import Command, prefix_for, submission
 from hanse.model.errors import HanseError
 from hanse.model.nodes import Requirement, Toleration
 

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from hanse.api.command import Command, submission
+from hanse.api.routes.command import Command, submission
 from hanse.dialects.kuscia.contract import KUSCIA_CONTRACT
 from hanse.model import limits
 from hanse.model.apps import AppRef

@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from hanse.api.definition_views import view_of
 from hanse.api.requests import PREFIX, InNamespace, NoQuery, job_name, json_response, read_json, read_query, service_of
+from hanse.api.routes.definition_views import view_of
 from hanse.model.calls import (
     Call,
     Defined,

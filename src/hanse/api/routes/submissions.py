@@ -8,8 +8,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from hanse.api.command import Command, submission
-from hanse.api.graph import graph_submission
 from hanse.api.requests import (
     PREFIX,
     NoQuery,
@@ -21,6 +19,8 @@ from hanse.api.requests import (
     service_of,
     status_of,
 )
+from hanse.api.routes.command import Command, submission
+from hanse.api.routes.graph import graph_submission
 from hanse.model.calls import Applied, Call, ListNodes, SubmitJob
 from hanse.model.errors import HanseError, invalid
 from hanse.model.graphs import Graph

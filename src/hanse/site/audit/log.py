@@ -25,7 +25,7 @@ from hanse.model import limits
 from hanse.model.audit import SITE, AuditPage, Entry, Verification
 from hanse.model.errors import HanseError
 from hanse.model.reasons import one_line
-from hanse.site.audit_segments import FOLDER, LINE_BYTES, Segment, held_still, rearranging, segments_of, sync
+from hanse.site.audit.segments import FOLDER, LINE_BYTES, Segment, held_still, rearranging, segments_of, sync
 from hanse.store.shelf import Shelf
 
 FILE = "audit.jsonl"

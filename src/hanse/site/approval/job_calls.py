@@ -5,19 +5,19 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from hanse.model import calls
+from hanse.model.approvals import Terms
 from hanse.model.apps import App
 from hanse.model.calls import Applied, Caller, JobDetail, Verb
 from hanse.model.checks import check_definition
-from hanse.model.consents import Terms
 from hanse.model.definitions import Schedule, Template
 from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.names import split
 from hanse.model.people import Role
 from hanse.model.record import digest
 from hanse.model.views import FINAL, Approval, JobView, Phase
+from hanse.site.approval.approvals import Approvals
+from hanse.site.approval.runs import KnownRun, changed
 from hanse.site.approval.terms import terms_digest, terms_of
-from hanse.site.approvals import Approvals
-from hanse.site.runs import KnownRun, changed
 from hanse.site.tables.catalogue import Catalogue
 from hanse.site.uplink import Hub
 

@@ -1,6 +1,6 @@
 import logging
 
-from hanse.api.logs import LogFile
+from hanse.api.server_log import LogFile
 
 
 def test_a_log_keeps_its_last_lines_within_its_size(tmp_path):

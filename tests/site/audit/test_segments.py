@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from hanse.model import limits
-from hanse.site.audit import FILE, Audit, verify_copy
-from hanse.site.audit_segments import held_still, segments_of
+from hanse.site.audit.log import FILE, Audit, verify_copy
+from hanse.site.audit.segments import held_still, segments_of
 from tests.cluster import until
 from tests.deployment import Deployment
 

@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from hanse.api import kuscia_resources
 from hanse.api.requests import json_response, read_body, service_of, status_of
+from hanse.api.routes import kuscia_resources
 from hanse.api.tokens import stream_while_valid, token_of
 from hanse.dialects.kuscia import protojson
 from hanse.dialects.kuscia.messages.base import Health, Message, Status

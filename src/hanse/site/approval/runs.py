@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec import field
 from msgspec.structs import replace
 
-from hanse.model.consents import SignedRun
+from hanse.model.approvals import SignedRun
 from hanse.model.errors import HanseError, forbidden
 from hanse.model.names import qualified
 from hanse.model.orders import Work, job_of

@@ -4,12 +4,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from hanse.api import checkup, definitions, jobs, membership, peers
-from hanse.api import definition_views as views
-from hanse.api.command import Command
 from hanse.api.openapi import Operation, listing
 from hanse.api.requests import InNamespace
-from hanse.api.submissions import Applying
+from hanse.api.routes import definition_views as views
+from hanse.api.routes import definitions, doctor, jobs, membership, peers
+from hanse.api.routes.command import Command
+from hanse.api.routes.submissions import Applying
 from hanse.apps.psi.request import PsiRequest
 from hanse.dialects.kuscia.manifests.listings import RESOURCES
 from hanse.model.calls import Applied, JobPage, Verb
@@ -59,7 +59,7 @@ def _definitions(plural: str, view: type) -> dict[str, Operation]:
 OPERATIONS: dict[str, Operation] = {
     "GET /health": Operation("Say that the server is up", Liveness),
     "GET /openapi.json": Operation("This document", Document),
-    "POST /doctor": Operation("Examine this server and its links", Checkup, body=checkup._Asked),
+    "POST /doctor": Operation("Examine this server and its links", Checkup, body=doctor.DoctorRequest),
     "POST /jobs": Operation("Submit a command", Applied, 201, Command, keyed=True),
     "POST /graph": Operation("Submit a graph of steps", Applied, 201, Graph, keyed=True),
     "POST /psi": Operation("Submit an intersection", Applied, 201, PsiRequest, keyed=True),
