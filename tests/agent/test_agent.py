@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from hanse.agent.leftovers import keeper_pid, running_replicas
 from hanse.model import limits
 from hanse.model.apps import Port, Probe, Program
-from hanse.model.jobs import Input, Output, Party
+from hanse.model.jobs import Action, Input, Output, Party, Rule, Trigger
 from hanse.model.orders import (
     Exited,
     Forget,
@@ -145,6 +145,13 @@ async def test_a_place_keeps_its_ports_through_restarts_of_the_replica_and_the_a
     alice.send(Launch(work, (Start(1, 0, 0),)))
     assert (await alice.hears(Started, work, serial=1)).ports == ports
     assert len(set(ports.values())) == 2
+
+
+async def test_an_index_that_has_succeeded_keeps_its_port_if_its_role_can_restart(rig):
+    alice = await rig.site()
+    work = alice.launch(sh("true", ports=(Port("a"),)), rules=(Rule(Trigger.FAILED, Action.RESTART_ROLE),))
+    await alice.hears(Exited, work)
+    assert not rig.ports.hold((await alice.hears(Started, work)).ports["a"], "another")
 
 
 async def test_the_hub_cannot_give_a_replica_the_port_of_another_program(rig):

@@ -16,6 +16,7 @@ from starlette.websockets import WebSocket
 
 from hanse.agent.attempt import Attempt
 from hanse.agent.authority import Authority
+from hanse.agent.connections import Connections
 from hanse.agent.context import NodeContext
 from hanse.agent.folders import ATTEMPT, JOB_ID, Folders, attempt_of, remove, serial_of
 from hanse.agent.ports import Ports
@@ -24,21 +25,19 @@ from hanse.agent.runtimes.choice import Choice, choose
 from hanse.agent.runtimes.process import ProcessRuntime
 from hanse.agent.runtimes.runtime import Runtime, State
 from hanse.agent.sandbox.sandbox import SandboxContext
-from hanse.agent.sockets import connect
 from hanse.agent.tunnels.tunnels import PATIENCE
 from hanse.agent.tunnels.ways import TUNNEL_PATH, Ways
 from hanse.model.calls import Call, OfferNode, OpenRelay
 from hanse.model.errors import HanseError, Problem
 from hanse.model.nodes import Node
 from hanse.model.orders import Dismiss, Forget, Holding, Launch, Prepare, Publish, Release, Report, Stop, job_of
-from hanse.model.routes import Way
 from hanse.model.services import Backend
 from hanse.net.background import Background
 from hanse.net.channel import Channel, Message, stay_linked
 from hanse.net.descriptors import allow_many_files
 from hanse.net.keys import Identity
 from hanse.net.relaying import Pickup
-from hanse.net.secure import Broken, Wire, secure, take
+from hanse.net.secure import Broken, take
 
 log = logging.getLogger(__name__)
 
@@ -171,7 +170,7 @@ class Agent:
                     attempt.obey(order)
             case Stop():
                 if attempt := self._open(order.attempt):
-                    attempt.stop(order.serials, order.grace)
+                    attempt.replicas.stop(order.serials, order.grace)
             case Publish():
                 if attempt := self._open(order.attempt):
                     attempt.publish()
@@ -227,50 +226,34 @@ class Agent:
 
     def _progressed(self, key: str, fraction: float) -> None:
         if attempt := self._attempts.get(attempt_of(key)):
-            attempt.progressed(serial_of(key), fraction)
+            attempt.replicas.progressed(serial_of(key), fraction)
 
     async def dial_service(self, backend: Backend) -> socket.socket | None:
         """A connection to a service's replica, in its sandbox or on the host. None if it does not listen."""
         attempt = self._attempts.get(backend.attempt)
-        if not (attempt and (port := attempt.served_port(backend))):
-            return None
-        return await (attempt.sandbox.dial(port) if attempt.sandbox else connect("127.0.0.1", port))
+        return await attempt.connections.dial_service(backend) if attempt and not attempt.released else None
 
     def cut(self, domain: str) -> None:
         """Ends every tunnel to or from a partner."""
         for attempt in self._attempts.values():
-            if attempt.tunnels:
-                attempt.tunnels.cut(domain)
+            if tunnels := attempt.connections.tunnels:
+                tunnels.cut(domain)
 
-    def _shared(self, name: str, domain: str) -> Attempt | None:
+    def _shared(self, name: str, domain: str) -> Connections | None:
         attempt = self._attempts.get(name)
-        return attempt if attempt and attempt.tunnels and domain in attempt.roots else None
+        return attempt.connections if attempt and attempt.connections.is_shared_with(domain) else None
 
     async def _gateway(self, websocket: WebSocket) -> None:
         domain = websocket.path_params["domain"]
-        if attempt := self._shared(websocket.path_params["attempt"], domain):
+        if shared := self._shared(websocket.path_params["attempt"], domain):
             with suppress(Broken):
-                await self._serve(await take(websocket), attempt, domain, "direct")
+                await shared.serve_partner(await take(websocket), domain, "direct")
         else:
             await websocket.close()
 
     async def _pick_up(self, hub_url: str, call: Call[Any]) -> str:
         if not isinstance(call, OpenRelay):
             raise HanseError(Problem.FORBIDDEN, f"an agent does not take {type(call).__name__} from the hub")
-        if not (attempt := self._shared(call.attempt, call.origin)):
+        if not (shared := self._shared(call.attempt, call.origin)):
             raise HanseError(Problem.NOT_FOUND, f"node {self.node.id} runs no such task with {call.origin[:63]}")
-        return await self._pickup.answer(hub_url, call, lambda wire: self._serve(wire, attempt, call.origin, "relayed"))
-
-    async def _serve(self, wire: Wire, attempt: Attempt, domain: str, way: Way) -> None:
-        """`domain` only says which root to demand. What the caller is, its key proves."""
-        if (root := attempt.roots.get(domain)) is None:
-            return
-        with suppress(Broken):
-            stream = await secure(wire, self._identity, root, server=True)
-            try:
-                # A partner's revoked agent keeps a good certificate for a while, but is given no work.
-                placed = not stream.membership or (attempt.work and "/".join(stream.peer) in attempt.work.routes)
-                if stream.peer.domain == domain and placed and attempt.tunnels:
-                    await attempt.tunnels.serve(stream, way)
-            finally:
-                await stream.close()
+        return await self._pickup.answer(hub_url, call, lambda wire: shared.serve_partner(wire, call.origin, "relayed"))

@@ -35,7 +35,7 @@ PATIENCE = 30  # seconds that a partner's gateway may be unreachable or silent
 
 
 class Owner(Protocol):
-    """The attempt, as its tunnels see it."""
+    """What tunnels ask of their attempt."""
 
     def port_for(self, domain: str, target: Target) -> int | None:
         """The real port, if that domain may reach it."""
