@@ -79,9 +79,10 @@ def as_failure(error: Exception) -> Failure:
         return Failure(error.message)
     if getattr(error, "errno", None) == errno.ENOSPC or "No space left" in str(error):
         return Failure("the disk is full", "free some space under the agent's folder, then run the job again")
-    if isinstance(error, OSError | duckdb.IOException):
+    # Arrow passes on an error from the middle of a DuckDB result as an OSError without a number.
+    if isinstance(error, duckdb.IOException) or (isinstance(error, OSError) and error.errno):
         return Failure(f"the app could not use a file or port: {error}")
-    if isinstance(error, MemoryError | duckdb.OutOfMemoryException):
+    if isinstance(error, MemoryError | duckdb.OutOfMemoryException) or "Out of Memory" in str(error):
         return Failure("the app ran out of memory, or of disk to spill to", "check the free disk, and for huge keys")
     # A library's own words may quote a value, so they go only to the party's log.
     traceback.print_exception(error)

@@ -72,6 +72,11 @@ def test_of_three_parties_the_leader_is_sent_only_what_the_other_two_share(tmp_p
     assert [len(stream) for stream in sent["alice"]] == [5, 30]
 
 
+def test_the_leaders_progress_does_not_show_what_the_other_two_share(tmp_path):
+    few, many = (psi(tmp_path, ids(*range(30)), ids(*range(20)), ids(*range(n, 40)))[0].progress for n in (15, 5))
+    assert few == many
+
+
 def test_what_a_non_receiver_is_sent_does_not_depend_on_the_matches(tmp_path, sent):
     for keys in (range(10), range(100, 110)):
         psi(tmp_path, ids(*keys), ids(1, 1, 1, 2, 3), duplicates="join", receivers=("alice",))

@@ -78,6 +78,13 @@ def test_a_failure_quotes_no_value_and_the_other_party_follows_it(tmp_path):
     assert (failures["alice"].message, failures["alice"].after) == ("it gave up because bob failed", "bob")
 
 
+def test_an_engine_that_cannot_plan_the_query_keeps_its_text_out_of_the_failure(tmp_path, capsys):
+    project = small(tmp_path)
+    outcome = run(project.setups(project.query("SELECT top_secret FROM ta"), ("alice",)))
+    assert outcome.cause.message == "at alice, the engine cannot plan this query"
+    assert "top_secret" in capsys.readouterr().out
+
+
 def test_a_join_that_would_explode_is_refused_before_it_does(tmp_path, ideal):
     table = {"join_id": [1] * 5000, "plain_x": [1] * 5000}
     with pytest.raises(Failure, match="the join has over 20,000,000 rows"):

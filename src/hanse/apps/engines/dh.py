@@ -26,8 +26,9 @@ class DiffieHellman:
         self._blinder = Blinder()
         self._done = 0
         self._due = sum(sizes.values())
-        if me == self._leader:
-            self._due = sizes[me] + min(sizes[follower] for follower in self._followers)
+        if me == self._leader and len(self._followers) > 1:
+            # All may read a party's progress, so it must not follow the number of keys that several followers share.
+            self._due = sizes[me]
 
     def intersect(self, own: Records) -> Records | None:
         """For the leader, the digests that all have."""
@@ -114,7 +115,7 @@ class DiffieHellman:
         def oldest() -> bytes:
             points = running.popleft().result()
             self._done += len(points) // POINT
-            self._progress(self._done / self._due)
+            self._progress(min(self._done / self._due, 1))
             return points
 
         with ThreadPoolExecutor(threads) as pool:

@@ -23,6 +23,7 @@ from hanse.apps.sql.job import Order, order_table, read_config, result_table
 from hanse.apps.sql.planner import Plan, plan_query
 from hanse.apps.sql.query import NotGranted, Query
 from hanse.apps.start import Setup, Start
+from hanse.model.errors import HanseError
 from hanse.model.tables import StagedInput
 
 VERSION = 1  # of what the engines say to each other. Any change to a step or to how it is run needs a new one
@@ -89,9 +90,10 @@ def run_query(setup: SqlSetup, session: Session, progress: Progress) -> None:
 def _plan(setup: SqlSetup) -> Plan:
     try:
         plan = plan_query(setup.query)
-    except NotGranted as refusal:
-        print(refusal.message, flush=True)  # a failure passes through the hub, which is not to see grants
-        raise Failure(f"the grants, as {setup.me} has them, do not allow this query", "see the job's log") from None
+    except HanseError as refusal:
+        print(refusal.message, flush=True)  # a failure passes through the hub, which is to see no grant and no text
+        why = "the grants do not allow" if isinstance(refusal, NotGranted) else "the engine cannot plan"
+        raise Failure(f"at {setup.me}, {why} this query", "see the job's log") from None
     if set(plan.parties) != set(setup.parties):
         raise Failure(f"the query is between {' and '.join(plan.parties)}, but its job is not")
     return plan

@@ -232,6 +232,8 @@ def member(builder: Builder, node: Member, rows: Rows, among: Rows) -> Rows:
         builder.steps.append(steps.Lookup(asker, other, "in" if node.with_nulls else "exists", found.slot))
         _count_keys(builder, asker, f"{', '.join(map(describe, node.keys))} among {rows.frame.what}")
         _count_keys(builder, other, f"{', '.join(map(describe, node.among_keys))} among {among.frame.what}")
+        if node.with_nulls:
+            builder.learns(party, f"whether {describe(node.among_keys[0])} has a null among {among.frame.what}")
         builder.learns(party, f"{found.what}, for each of {rows.frame.what}")
         return rows.adding({node.found.id: found})
     if not home or rows.frame.home != home:
