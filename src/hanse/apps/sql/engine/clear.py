@@ -105,7 +105,7 @@ def _converted(text: pa.Array, type: Type) -> pa.Array | None:
 
 class Database:
     def __init__(self, work: Workspace) -> None:
-        self._db = work.connect(_MEMORY, _THREADS).execute("SET enable_external_access = false")
+        self._db = work.connect(_MEMORY, _THREADS).execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
 
     def run(
         self, sql: str, sources: Sequence[tuple[int, Mapping[str, pa.Array]]], types: Sequence[Type]

@@ -61,7 +61,7 @@ class Block:
         order = self.order_by(node)
 
         grouped = bool(keys or self._measures)
-        if pairs and (grouped or self._windows or node.args.get("limit")):
+        if pairs and (grouped or self._windows or node.args.get("limit") or node.args.get("offset")):
             raise Unsupported("a subquery that names the outer query's columns, and has aggregates or LIMIT")
         lift = self._over_groups(keys) if grouped else lambda term: term
         if grouped:

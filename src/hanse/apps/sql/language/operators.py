@@ -82,6 +82,10 @@ _OPERATORS: dict[str, _Operator] = {
     "replace": _Operator("sss", "s", "replace({0}, {1}, {2})"),
     "instr": _Operator("ss", "i", "instr({0}, {1})"),
     "like": _Operator("sss", "b", "like_escape({0}, {1}, {2})"),
+    # An escape at the very end stands for itself. DuckDB would fail there, but only on the rows that get that far.
+    "like pattern": _Operator(
+        "ss", "s", "CASE WHEN (length({0}) - length(rtrim({0}, {1}))) % 2 = 1 THEN {0} || {1} ELSE {0} END"
+    ),
     "substring": _Operator(
         "sii",
         "s",
@@ -106,6 +110,8 @@ _CASTS = {
     (Type.BOOL, Type.STRING): "CAST(CAST({0} AS BIGINT) AS VARCHAR)",
     (Type.FLOAT, Type.STRING): r"regexp_replace(CAST({0} AS VARCHAR), '\.0$', '')",
     (Type.STRING, Type.INT): "CAST(trunc(CAST({0} AS DECIMAL(38, 18))) AS BIGINT)",
+    # Straight to TIMESTAMP, a zone would be dropped. The engine's own zone is UTC.
+    (Type.STRING, Type.DATETIME): "CAST(CAST({0} AS TIMESTAMPTZ) AS TIMESTAMP)",
 }
 _MAY_BE_INFINITE = ("+", "-", "*", "/", "pow", "exp", "cot", "round")
 
@@ -255,7 +261,7 @@ def describe(term: Term, nested: bool = False) -> str:
         if isinstance(term.value, int) and term.type == Type.DATETIME:
             return f"'{_EPOCH + timedelta(microseconds=term.value)}'"
         return "NULL" if term.value is None else repr(term.value).removesuffix(".0")
-    if term.op == "cast":
+    if term.op in ("cast", "like pattern"):
         return describe(term.args[0], nested)
     if term.op in (*COMPARISONS, *"+-*/%", "div", "and", "or"):
         text = f" {term.op.upper()} ".join(describe(arg, True) for arg in term.args)

@@ -59,8 +59,6 @@ class Scalars:
                 return self._shift(node.expression, node.this, 1)
             case exp.Add() | exp.Sub() if isinstance(node.expression, exp.Interval):
                 return self._shift(node.this, node.expression, 1 if isinstance(node, exp.Add) else -1)
-            case exp.EQ() | exp.NEQ() if type(node.expression) in COMPARISONS:  # sqlglot and MySQL group it differently
-                raise Unsupported(f"the chain of comparisons {shown(node)}", "add brackets")
             case _ if type(node) in _BINARY:
                 return call(_BINARY[type(node)], term(node.this), term(node.expression))
             case exp.If():
@@ -139,7 +137,9 @@ class Scalars:
 
     def _like(self, node: exp.Like, escape: Term) -> Term:
         only(node, "this", "expression", "negate")
-        like = call("like", self.term(node.this), self.term(node.expression), escape)
+        if not (isinstance(escape, Const) and isinstance(escape.value, str) and len(escape.value.encode()) <= 1):
+            raise Unsupported("an ESCAPE that is not one ASCII character")
+        like = call("like", self.term(node.this), call("like pattern", self.term(node.expression), escape), escape)
         return call("not", like) if node.args.get("negate") else like
 
     def _shift(self, moment: Node, interval: exp.Interval, sign: int) -> Term:

@@ -1,6 +1,8 @@
 """Parses MySQL with sqlglot, and refuses every part of the tree that nobody reads."""
 
+from collections.abc import Callable
 from itertools import accumulate
+from typing import Any
 
 from sqlglot import TokenType, exp
 from sqlglot.dialects.mysql import MySQL
@@ -18,11 +20,31 @@ _OWN_SYNTAX = ("CAST", "CONVERT", "TRIM", "SUBSTRING", "SUBSTR", "EXTRACT", "GRO
 _CLAUSES = {"rollup": "WITH ROLLUP", "locks": "FOR UPDATE", "recursive": "WITH RECURSIVE", "sample": "TABLESAMPLE"}
 
 
+def _unchained(parse: Callable[..., Any]) -> Callable[..., Any]:
+    """In `a BETWEEN b AND c IN (d)`, MySQL takes `c IN (d)` for the upper bound, and sqlglot does not."""
+
+    def checked(parser: "_Parser", this: Node) -> Any:
+        node = parse(parser, this)
+        following = parser._next if parser._curr and parser._curr.token_type == TokenType.NOT else parser._curr
+        if following and following.token_type in (TokenType.BETWEEN, TokenType.IN, TokenType.LIKE):
+            raise Unsupported(f"a chain of comparisons after {shown(node)}", "add brackets")
+        return node
+
+    return checked
+
+
 class _Parser(MySQLParser):
     """Calls stay as they were written. sqlglot would rewrite many, to suit other dialects."""
 
     FUNCTIONS = {}
     FUNCTION_PARSERS = {name: parse for name, parse in MySQLParser.FUNCTION_PARSERS.items() if name in _OWN_SYNTAX}
+    # In MySQL, < binds no tighter than =.
+    COMPARISON = {**MySQLParser.EQUALITY, **MySQLParser.COMPARISON}
+    EQUALITY = {}
+    RANGE_PARSERS = {
+        **MySQLParser.RANGE_PARSERS,
+        **{token: _unchained(MySQLParser.RANGE_PARSERS[token]) for token in (TokenType.BETWEEN, TokenType.LIKE)},
+    }
 
     def _parse_expression(self) -> Node | None:
         first, node = self._curr, super()._parse_expression()

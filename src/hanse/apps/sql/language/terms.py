@@ -57,7 +57,9 @@ def refs(terms: Iterable[Term]) -> set[int]:
 
 
 def rewrite(term: Term, replacement: Callable[[Term], Term | None]) -> Term:
-    """Replaces the largest parts for which there is a replacement."""
+    """Replaces the largest parts for which there is a replacement. A constant stays: a format must be one."""
+    if isinstance(term, Const):
+        return term
     if (replaced := replacement(term)) is not None:
         return replaced
     if isinstance(term, Call):

@@ -15,6 +15,7 @@ from hanse.apps.sql.query import Type, Unsupported
 from hanse.model.errors import invalid
 
 AGGREGATES = ("count", "sum", "avg", "min", "max")
+_SIDES = ("PRECEDING", "ROW", "FOLLOWING")  # the last word of a frame's bound
 
 
 def aggregate(name: str, args: Sequence[Term], measure: Callable[[str, Term | None, Type], Term]) -> Term:
@@ -97,6 +98,7 @@ def frame_sql(spec: Node | None) -> str:
         return f"{text} {side}"
 
     start, end = bound("start"), bound("end")
-    if kind not in ("ROWS", "RANGE") or start == "UNBOUNDED FOLLOWING" or end == "UNBOUNDED PRECEDING":
+    backwards = _SIDES.index(start.split()[-1]) > _SIDES.index(end.split()[-1])
+    if kind not in ("ROWS", "RANGE") or backwards or start == "UNBOUNDED FOLLOWING" or end == "UNBOUNDED PRECEDING":
         raise Unsupported(f"the window frame {shown(spec)}")
     return f"{kind} BETWEEN {start} AND {end}"
