@@ -43,7 +43,7 @@ _PLURALS: dict[Kind, str] = {
 _NAMESPACED: set[Kind] = {"queuealias", "template", "schedule"}
 
 
-class _Draining(Struct, frozen=True, forbid_unknown_fields=True):
+class Draining(Struct, frozen=True, forbid_unknown_fields=True):
     evict: bool = True
 
 
@@ -126,7 +126,7 @@ async def _get_queue(request: Request) -> Response:
 
 
 async def _drain(request: Request) -> Response:
-    call = DrainNode(_named("node", request), evict=(await read_json(request, _Draining)).evict)
+    call = DrainNode(_named("node", request), evict=(await read_json(request, Draining)).evict)
     return json_response(await service_of(request).call(call))
 
 

@@ -28,7 +28,7 @@ from hanse.model.views import Phase
 _HEARTBEAT_SECONDS = 20
 
 
-class _Listing(NoQuery, frozen=True):
+class JobsQuery(NoQuery, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=1000)] = 500
     before: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     namespace: str | None = None
@@ -36,19 +36,19 @@ class _Listing(NoQuery, frozen=True):
     search: Annotated[str, Meta(max_length=253, pattern=r"^[^\x00]*$")] = ""
 
 
-class _Waiting(InNamespace, frozen=True):
+class WaitQuery(InNamespace, frozen=True):
     timeout: Annotated[float, Meta(ge=0, le=60)] = 30
 
 
-class _Watching(NoQuery, frozen=True):
+class WatchQuery(NoQuery, frozen=True):
     cursor: str = ""
 
 
-class _Remark(Struct, frozen=True, forbid_unknown_fields=True):
+class Remark(Struct, frozen=True, forbid_unknown_fields=True):
     note: Annotated[str, Meta(max_length=MESSAGE_CHARS)] = ""
 
 
-class _Approval(_Remark, frozen=True):
+class ApprovalRemark(Remark, frozen=True):
     digest: Annotated[str, Meta(max_length=64)] = ""
 
 
@@ -58,7 +58,7 @@ def _named(request: Request) -> str:
 
 
 async def _list(request: Request) -> Response:
-    asked = read_query(request, _Listing)
+    asked = read_query(request, JobsQuery)
     page = await service_of(request).call(
         ListJobs(asked.limit, asked.before, asked.namespace, asked.phase, asked.search)
     )
@@ -84,15 +84,15 @@ async def _why(request: Request) -> Response:
 
 
 async def _wait(request: Request) -> Response:
-    call = WaitForJob(job_name(request), read_query(request, _Waiting).timeout)
+    call = WaitForJob(job_name(request), read_query(request, WaitQuery).timeout)
     return json_response(await service_of(request).call(call))
 
 
 def _acting(verb: Verb) -> Callable[[Request], Awaitable[Response]]:
     async def act(request: Request) -> Response:
         name, service = _named(request), service_of(request)
-        said = await read_json(request, _Approval if verb is Verb.APPROVE else _Remark)
-        digest = said.digest if isinstance(said, _Approval) else ""
+        said = await read_json(request, ApprovalRemark if verb is Verb.APPROVE else Remark)
+        digest = said.digest if isinstance(said, ApprovalRemark) else ""
         if digest and service.caller.operator:
             raise invalid("only a site can check a digest; approve there")
         return json_response(await service.call(ActOnJob(name, verb, said.note, digest)))
@@ -102,7 +102,7 @@ def _acting(verb: Verb) -> Callable[[Request], Awaitable[Response]]:
 
 async def _watch(request: Request) -> Response:
     service = service_of(request)
-    first = await service.call(WatchJobs(read_query(request, _Watching).cursor))  # a bad cursor still gets a status
+    first = await service.call(WatchJobs(read_query(request, WatchQuery).cursor))  # a bad cursor still gets a status
     return StreamingResponse(_lines(service, first), media_type="application/x-ndjson")
 
 

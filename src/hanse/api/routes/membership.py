@@ -18,11 +18,11 @@ from hanse.model.membership import (
 )
 
 
-class _Terms(Struct, frozen=True, forbid_unknown_fields=True):
+class Lifetime(Struct, frozen=True, forbid_unknown_fields=True):
     expires_in: float = INVITATION_SECONDS
 
 
-class _NewDomain(_Terms, frozen=True, kw_only=True):
+class NewDomain(Lifetime, frozen=True, kw_only=True):
     name: str
 
 
@@ -38,12 +38,12 @@ async def _end(request: Request, call: Call[None]) -> Response:
 
 
 async def _create_domain(request: Request) -> Response:
-    asked = await read_json(request, _NewDomain)
+    asked = await read_json(request, NewDomain)
     return await _invite(request, InviteDomain(asked.name, lifetime=asked.expires_in))
 
 
 async def _invite_domain(request: Request) -> Response:
-    terms = await read_json(request, _Terms)
+    terms = await read_json(request, Lifetime)
     return await _invite(request, InviteDomain(request.path_params["name"], new=False, lifetime=terms.expires_in))
 
 
@@ -56,7 +56,7 @@ async def _remove_domain(request: Request) -> Response:
 
 
 async def _invite_agent(request: Request) -> Response:
-    terms = await read_json(request, _Terms)
+    terms = await read_json(request, Lifetime)
     return await _invite(request, InviteAgent(request.path_params["name"], terms.expires_in))
 
 

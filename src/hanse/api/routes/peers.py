@@ -6,15 +6,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from hanse.api.requests import PREFIX, NoQuery, json_response, read_json, read_query, service_of
-from hanse.model.membership import INVITATION_SECONDS
+from hanse.api.routes.membership import Lifetime
 from hanse.model.peers import AcceptPeer, InvitePeer, ListPeers, RemovePeer
 
 
-class _Terms(Struct, frozen=True, forbid_unknown_fields=True):
-    expires_in: float = INVITATION_SECONDS
-
-
-class _Acceptance(Struct, frozen=True, forbid_unknown_fields=True):
+class Acceptance(Struct, frozen=True, forbid_unknown_fields=True):
     invitation: str
 
 
@@ -25,13 +21,13 @@ async def _list(request: Request) -> Response:
 
 async def _invite(request: Request) -> Response:
     read_query(request, NoQuery)
-    call = InvitePeer(request.path_params["name"], (await read_json(request, _Terms)).expires_in)
+    call = InvitePeer(request.path_params["name"], (await read_json(request, Lifetime)).expires_in)
     return json_response(await service_of(request).call(call), 201, {"Cache-Control": "no-store"})
 
 
 async def _accept(request: Request) -> Response:
     read_query(request, NoQuery)
-    call = AcceptPeer((await read_json(request, _Acceptance)).invitation)
+    call = AcceptPeer((await read_json(request, Acceptance)).invitation)
     return json_response(await service_of(request).call(call), 201)
 
 

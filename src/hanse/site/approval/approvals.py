@@ -16,10 +16,11 @@ from hanse.model.orders import Work
 from hanse.model.reasons import Code, Reason
 from hanse.model.record import digest
 from hanse.model.views import Approval
+from hanse.site.approval import inputs
 from hanse.site.approval.grants import Grants
 from hanse.site.approval.runs import GRANTS, POLICY, KnownRun, Runs, changed
-from hanse.site.approval.signatures import ASK, TELL, Asked, Signatures
-from hanse.site.approval.submissions import Intents
+from hanse.site.approval.signatures import Asked, Signatures
+from hanse.site.approval.submissions import Submissions
 from hanse.site.audit.log import Audit
 from hanse.site.policy.file import PolicyFile
 from hanse.site.policy.rules import Rules
@@ -44,7 +45,7 @@ class Approvals:
     ) -> None:
         self.domain = catalogue.domain
         self.rules = Rules(self.domain, policy, store)
-        self.intents = Intents(store)
+        self.submissions = Submissions(store)
         self.runs = Runs(self.domain, store)
         self._file = policy
         self._audit = audit
@@ -53,15 +54,14 @@ class Approvals:
         self._signatures = signatures
         self._hub = hub
         self._by_operator: Shelf[float] = store.shelf("approvals", float)
-        signatures.handle(ASK, self._vouch)
-        signatures.handle(TELL, self._hear)
+        signatures.serve(self._vouch, self._hear)
 
     @property
     def trusts_hub(self) -> bool:
         return self._file.current.trusts_hub
 
     @contextmanager
-    def refusals_audited(self, action: str, subject: str) -> Iterator[None]:
+    def _refusals_audited(self, action: str, subject: str) -> Iterator[None]:
         try:
             yield
         except HanseError as error:
@@ -69,74 +69,84 @@ class Approvals:
                 self._audit.record(HUB, action, subject, error.message, refused=True)
             raise
 
-    # What the hub asks
+    # What the hub and the agents ask
 
     async def review(self, call: ReviewJob) -> Verdict:
-        spec, tasks = call.spec, self._own_tasks(call.spec)
-        named = {
-            table.name
-            for task in tasks
-            for table in task.inputs
-            if self.domain in (table.domains or task.domains)
-            and self.rules.may_know_of(task, table.name, spec.initiator)
-        }
+        """The hub asks before it stores a job and, if that verdict is `deferred`, again with the job's id."""
+        spec = call.spec
+        named = self._named_inputs(spec)
         tables = tuple(sorted(filter(self._catalogue.has, named)))
         highest, code = self._file.current.highest_priority, Code.NOT_ALLOWED
         try:
-            with self.refusals_audited("run.review", spec.full_name):
-                free = not self._needing_more(spec, call.opened_by)
+            with self._refusals_audited("run.review", spec.full_name):
+                approved = not self._needing_more(spec, call.opened_by) or call.opened_by == self.domain
                 code = Code.OUTPUT
-                for task in tasks:
-                    inputs = [table.name for table in task.inputs if table.name in tables]
-                    await self._catalogue.review_outputs(inputs, [o for o in task.outputs if o.domain == self.domain])
-                code, free = Code.NOT_ALLOWED, free or call.opened_by == self.domain
-                decided = self.trusts_hub and (free or not self._grants.any_on(named))
+                await self._review_outputs(spec, tables)
+                code = Code.NOT_ALLOWED
+                # Signatures and grants are bound to a run, so they take a stored job and a record of it.
+                needs_record = not self.trusts_hub or (not approved and self._grants.any_on(named))
                 if call.job_id:
-                    if not decided:
-                        free = bool((await self.learn(spec, call.job_id, call.run, call.opened_by)).approved_by)
-                    return Verdict(free, tables, highest_priority=highest)
+                    if needs_record:
+                        approved = bool((await self.learn(spec, call.job_id, call.run, call.opened_by)).approved_by)
+                    return Verdict(approved, tables, highest_priority=highest)
                 await self._foresee(spec)
         except HanseError as error:
             if error.problem is Problem.UNAVAILABLE and code is Code.NOT_ALLOWED:
                 raise  # the hub asks again
             return Verdict(False, tables, Reason(code, error.message, self.domain))
-        ranked = spec.initiator != self.domain and (spec.priority > 0 or not spec.preemptible)
-        deferred = ranked or not decided or (self._file.current.allow is not None and spec.initiator != self.domain)
-        return Verdict(free and not deferred, tables, deferred=deferred)
+        # A partner's rank is capped, and its job held against the rules, as the hub has completed it.
+        ranked = spec.priority > 0 or not spec.preemptible
+        ruled = spec.initiator != self.domain and (ranked or self._file.current.allow is not None)
+        deferred = needs_record or ruled
+        return Verdict(approved and not deferred, tables, deferred=deferred)
+
+    def _named_inputs(self, spec: JobSpec) -> set[str]:
+        """Those that may lie here, and of which the initiator may learn whether they do."""
+        return {
+            table.name
+            for task in inputs.tasks_at(self.domain, spec)
+            for table in task.inputs
+            if self.domain in (table.domains or task.domains)
+            and self.rules.may_know_of(task, table.name, spec.initiator)
+        }
+
+    async def _review_outputs(self, spec: JobSpec, tables: tuple[str, ...]) -> None:
+        for task in inputs.tasks_at(self.domain, spec):
+            read = [table.name for table in task.inputs if table.name in tables]
+            await self._catalogue.review_outputs(read, [o for o in task.outputs if o.domain == self.domain])
 
     async def _foresee(self, spec: JobSpec) -> None:
+        """Refuses, before the hub stores it, a job that `learn` would refuse."""
         if self.trusts_hub:
             return
-        if spec.initiator == self.domain and self.intents.find(spec) is None:
+        if spec.initiator == self.domain and self.submissions.find(spec) is None:
             raise self._not_ours()
         for domain in spec.domains:
             if domain != self.domain:
                 await self._signatures.require_known(domain)
 
     def approve_for_operator(self, job_id: str, number: int) -> None:
-        with self.refusals_audited("run.approve", job_id):
-            self.require_trust("approve")
+        with self._refusals_audited("run.approve", job_id):
+            if not self.trusts_hub:
+                raise forbidden(f"the policy of {self.domain} does not let the hub's operator approve for it")
         self._by_operator.put(f"{job_id}/{number}", time.time())
         if (run := self.runs.get(job_id)) and run.number == number:
             self.approve(run, HUB)
         else:
             self._audit.record(HUB, "run.approve", job_id, f"run {number}")
 
-    def require_trust(self, what: str) -> None:
-        if not self.trusts_hub:
-            raise forbidden(f"the policy of {self.domain} does not let the hub's operator {what} for it")
-
     async def admit(self, work: Work) -> None:
+        """Before each attempt, on each of the domain's nodes."""
         name, task = qualified(work.namespace, work.job), work.task
-        tables = self._own_inputs(task)
-        with self.refusals_audited("run.start", name):
+        tables = inputs.read(self.domain, task)
+        with self._refusals_audited("run.start", name):
             run = self.runs.get(work.job_id)
             if (run is None or run.number < work.run) and self._is_free(work, tables):
                 run = None
             else:
                 if run is None or run.number < work.run:
                     run = await self.learn(
-                        (await self.job(name, work.job_id)).spec, work.job_id, work.run, work.opened_by
+                        (await self._job(name, work.job_id)).spec, work.job_id, work.run, work.opened_by
                     )
                 self._admit_known(run, work, tables)
         apps = sorted({p.app.name if p.app else "a command" for p in task.parties if p.domain == self.domain})
@@ -146,7 +156,10 @@ class Approvals:
         self._audit.record(who, "run.start", name, detail, durable=False)
 
     def _is_free(self, work: Work, tables: list[str]) -> bool:
-        """Only the whole job shows which inputs are its own earlier results, so rules need the whole job."""
+        """Whether it may start without a record of its run.
+
+        Only the whole job shows which inputs are its own earlier results, so rules need the whole job.
+        """
         if not self.trusts_hub or (self._file.current.allow is not None and work.initiator != self.domain):
             return False
         agreed = self.rules.check(work.task, work.initiator, work.opened_by, tables)
@@ -170,7 +183,7 @@ class Approvals:
 
     # Runs
 
-    async def job(self, name: str, job_id: str) -> JobDetail:
+    async def _job(self, name: str, job_id: str) -> JobDetail:
         job = await self._hub.call(GetJob(name))
         if job.view.id != job_id:
             raise changed(self.domain)
@@ -193,16 +206,16 @@ class Approvals:
         # Nothing is awaited from here on, so of two that learn one run at once, the second finds the first's record.
         if (old := self._earlier(job_id, number, fingerprint)) and old.number == number:
             return old
-        intent = None
+        submission = None
         if old is None and spec.initiator == self.domain:
-            intent = self.intents.find(spec)
-            author = self.intents.person(intent) if intent else self.intents.claim_turn(spec)
+            submission = self.submissions.find(spec)
+            author = self.submissions.person(submission) if submission else self.submissions.claim_turn(spec)
             if not (author or self.trusts_hub):
                 raise self._not_ours()
             person = person or (author if author and number == 1 else "")
         if opened_by == self.domain and not person and not self.trusts_hub:
             raise forbidden(f"nobody at {self.domain} has restarted this job")
-        own = self._own_tasks(spec)
+        own = inputs.tasks_at(self.domain, spec)
         run = KnownRun(
             job_id=job_id,
             job=spec.full_name,
@@ -213,11 +226,11 @@ class Approvals:
             opened_by=opened_by,
             expires_at=min([self._expiry(), *(signed.expires_at for signed in signatures.values())]),
             signatures=signatures,
-            made={task.name: made for task in own if (made := self._made(spec, task))},
+            made={task.name: made for task in own if (made := inputs.made(self.domain, spec, task))},
         )
         run = self._decide(run, spec, person)
-        if intent:
-            self.intents.drop(intent)
+        if submission:
+            self.submissions.drop(submission)
         self.runs.sweep()
         return run
 
@@ -236,7 +249,7 @@ class Approvals:
             return self.approve(run, person or HUB)
         if not (waiting := self._needing_more(spec, run.opened_by)):
             return self.approve(run, POLICY)
-        if uses := self._granted(spec, run, waiting):
+        if uses := self._granted(spec, waiting):
             self._grants.spend(uses, spec, run.job_id, run.number)
             return self.approve(replace(run, grants=tuple(uses)), GRANTS)
         return self.runs.put(run)
@@ -265,19 +278,23 @@ class Approvals:
 
     def _needing_more(self, spec: JobSpec, opened_by: str) -> list[Task]:
         """The tasks that need a grant or a person. Raises if one is not allowed at all."""
-        if not (own := self._own_tasks(spec)):
+        if not (own := inputs.tasks_at(self.domain, spec)):
             return [] if self._file.current.approves else list(spec.tasks)
-        return [t for t in own if not self.rules.check(t, spec.initiator, opened_by, self._given(spec, t))]
+        return [
+            task
+            for task in own
+            if not self.rules.check(task, spec.initiator, opened_by, inputs.given(self.domain, spec, task))
+        ]
 
-    def _granted(self, spec: JobSpec, run: KnownRun, tasks: list[Task]) -> dict[str, Task]:
+    def _granted(self, spec: JobSpec, tasks: list[Task]) -> dict[str, Task]:
         """Every other party of the job may come to see what is made from a table, so each needs a grant on it."""
         uses: dict[str, Task] = {}
         readers = [domain for domain in spec.domains if domain != self.domain]
         for task in tasks:
-            if not self._own_inputs(task):
+            if not inputs.read(self.domain, task):
                 return {}
             # Earlier results are as secret as the tables that they came from.
-            sources = {table for earlier in (task, *_ancestors(spec, task)) for table in self._given(spec, earlier)}
+            sources = inputs.origins(self.domain, spec, task)
             apps = self.rules.app_names(task, spec.initiator)
             for table in sorted(sources):
                 if (names := self._grants.covering(spec, task, apps, table, readers)) is None:
@@ -287,25 +304,10 @@ class Approvals:
                 return {}
         return uses
 
-    def _own_tasks(self, spec: JobSpec) -> list[Task]:
-        return [task for task in spec.tasks if self.domain in task.domains]
-
-    def _own_inputs(self, task: Task) -> list[str]:
-        return [table.name for table in task.inputs if self.domain in table.domains]
-
-    def _given(self, spec: JobSpec, task: Task) -> list[str]:
-        made = self._made(spec, task)
-        return [table for table in self._own_inputs(task) if table not in made]
-
-    def _made(self, spec: JobSpec, task: Task) -> tuple[str, ...]:
-        """Those that an earlier task may write. Whether it did is checked at admission."""
-        outputs = (output for earlier in _ancestors(spec, task) for output in earlier.outputs)
-        written = {output.name for output in outputs if output.domain == self.domain}
-        return tuple(table for table in self._own_inputs(task) if table in written)
-
     # What partners ask
 
     async def _vouch(self, asker: str, asked: Asked) -> SignedRun:
+        """This domain's signature, for another party of a run that it has opened or approved."""
         run = self.runs.get(asked.job_id)
         if run is None or run.number < asked.run:
             job = await self._job_of(asker, asked)
@@ -325,7 +327,7 @@ class Approvals:
     async def _job_of(self, asker: str, asked: Asked) -> JobDetail:
         """The same refusal whether or not a job of that name exists."""
         try:
-            if asker in (job := await self.job(asked.job, asked.job_id)).spec.domains:
+            if asker in (job := await self._job(asked.job, asked.job_id)).spec.domains:
                 return job
         except HanseError as error:
             if error.problem is Problem.UNAVAILABLE:
@@ -337,7 +339,7 @@ class Approvals:
         run = self.runs.get(signed.job_id)
         if run is None or run.number < signed.run or signer not in run.domains:
             return self.trusts_hub
-        with self.refusals_audited("run.signed", run.job):
+        with self._refusals_audited("run.signed", run.job):
             if run.number == signed.run and signer not in run.signatures:
                 self._signatures.check(signed, signer, run.job_id, run.number, run.digest)
                 self._audit_signature(self.runs.put(replace(run, signatures=run.signatures | {signer: signed})), signed)
@@ -350,16 +352,3 @@ class Approvals:
 def _described(signed: SignedRun) -> str:
     facts = f"spec {signed.digest}, expires {signed.expires_at}, signature {signed.signature}"
     return f"run {signed.run} of {signed.job_id}, {facts}"
-
-
-def _ancestors(spec: JobSpec, task: Task) -> list[Task]:
-    if not task.after:
-        return []
-    by_name, names = {other.name: other for other in spec.tasks}, dict.fromkeys(task.after)
-    queue = list(names)
-    for name in queue:
-        for earlier in by_name[name].after if name in by_name else ():
-            if earlier not in names:
-                names[earlier] = None
-                queue.append(earlier)
-    return [by_name[name] for name in names if name in by_name and name != task.name]

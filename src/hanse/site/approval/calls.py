@@ -1,4 +1,4 @@
-"""A site's approvals and grants as a whole: their parts put together, and the calls that they answer."""
+"""Puts the approvals' parts together, and answers the calls about jobs, definitions and grants."""
 
 from typing import Any
 

@@ -28,7 +28,7 @@ class JobCalls:
     def __init__(self, approvals: Approvals, catalogue: Catalogue, hub: Hub) -> None:
         self._domain = approvals.domain
         self._approvals = approvals
-        self._intents = approvals.intents
+        self._submissions = approvals.submissions
         self._runs = approvals.runs
         self._catalogue = catalogue
         self._hub = hub
@@ -36,20 +36,20 @@ class JobCalls:
     async def submit(self, call: calls.SubmitJob, caller: Caller) -> Applied:
         if self._approvals.trusts_hub:
             return await self._hub.call(call)
-        intent = self._intents.add(call.spec, call.generate_name, caller.person)
+        submission = self._submissions.add(call.spec, call.generate_name, caller.person)
         try:
             applied = await self._hub.call(call)
         except HanseError as error:
             if error.problem is not Problem.UNAVAILABLE:
-                self._intents.drop(intent)
+                self._submissions.drop(submission)
             raise
         if applied.outcome != "created":
-            self._intents.drop(intent)
-        elif self._intents.is_open(intent):  # the hub shows a site no job that is its own command
+            self._submissions.drop(submission)
+        elif self._submissions.is_open(submission):  # the hub shows a site no job that is its own command
             with suppress(HanseError):  # it is learnt, or refused, when it is to start
                 job = await self._hub.call(calls.GetJob(applied.name))
                 await self._approvals.learn(job.spec, job.view.id, 1, self._domain)
-                self._intents.drop(intent)
+                self._submissions.drop(submission)
         return applied
 
     async def act(self, call: calls.ActOnJob, caller: Caller) -> JobView:
@@ -119,13 +119,13 @@ class JobCalls:
             return await self._hub.call(call)
         check_definition(definition)
         version = rules.allow(definition) if isinstance(definition, App) else None
-        before = () if isinstance(definition, App) else self._intents.applied(definition, caller.person)
+        before = () if isinstance(definition, App) else self._submissions.applied(definition, caller.person)
         try:
             return await self._hub.call(call)
         except HanseError as error:
             if error.problem is not Problem.UNAVAILABLE:
                 if not isinstance(definition, App):
-                    self._intents.restore(definition, before)
+                    self._submissions.restore(definition, before)
                 elif version:
                     rules.disallow(version=version)
             raise
@@ -134,5 +134,5 @@ class JobCalls:
         if call.kind == "app":
             self._approvals.rules.disallow(name=call.name)
         elif call.kind in ("schedule", "template"):
-            self._intents.deleted(call.kind, *split(call.name))
+            self._submissions.deleted(call.kind, *split(call.name))
         await self._hub.call(call)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -24,17 +24,23 @@ class Asked(Record, frozen=True):
     run: int
 
 
-ASK = Topic("consent.ask", Asked, SignedRun)
-TELL = Topic("consent.tell", SignedRun, bool)
+_ASK = Topic("consent.ask", Asked, SignedRun)
+_TELL = Topic("consent.tell", SignedRun, bool)
 
 
 class Signatures:
     def __init__(self, root: Root, exchange: Exchange, partners: Partners) -> None:
-        self.handle = exchange.handle
         self._root = root
         self._exchange = exchange
         self._partners = partners
         self._telling = Background()
+
+    def serve(
+        self, vouch: Callable[[str, Asked], Awaitable[SignedRun]], hear: Callable[[str, SignedRun], Awaitable[bool]]
+    ) -> None:
+        """Who answers a partner's `fetch`, and its `tell`."""
+        self._exchange.handle(_ASK, vouch)
+        self._exchange.handle(_TELL, hear)
 
     async def close(self) -> None:
         await self._telling.close()
@@ -53,7 +59,7 @@ class Signatures:
 
     async def fetch(self, domain: str, asked: Asked, digest: str, *, lapsed: bool = False) -> SignedRun:
         """A `lapsed` one will do as proof of who made the job."""
-        signed = await self._exchange.ask(domain, ASK, asked, _ANSWER_SECONDS)
+        signed = await self._exchange.ask(domain, _ASK, asked, _ANSWER_SECONDS)
         self.check(signed, domain, asked.job_id, asked.run, digest)
         if signed.expires_at < time.time() and not lapsed:
             raise forbidden(f"the signature of {domain} on this run has expired; restart the job")
@@ -76,7 +82,7 @@ class Signatures:
         for pause in _PAUSES:
             await asyncio.sleep(pause)
             try:
-                if await self._exchange.ask(domain, TELL, signed, _ANSWER_SECONDS):
+                if await self._exchange.ask(domain, _TELL, signed, _ANSWER_SECONDS):
                     return
             except HanseError as error:
                 if error.problem is not Problem.UNAVAILABLE:

@@ -16,13 +16,13 @@ from hanse.model.record import Record, digest
 from hanse.store.shelf import Shelf
 from hanse.store.site import SiteStore
 
-_KEPT_SECONDS = 30 * 86_400  # an intent stays only if the hub's answer was lost
+_KEPT_SECONDS = 30 * 86_400  # a submission stays only if the hub's answer was lost
 _SKEW_SECONDS = 300
 _VERSIONS_KEPT = 5
 _TURNS_KEPT = 1000
 
 
-class _Intent(Record, frozen=True):
+class _Submission(Record, frozen=True):
     draft: JobSpec
     person: str
     at: float
@@ -35,9 +35,9 @@ class Version(Record, frozen=True):
     since: float
 
 
-class Intents:
+class Submissions:
     def __init__(self, store: SiteStore) -> None:
-        self._shelf: Shelf[_Intent] = store.shelf("intents", _Intent)
+        self._shelf: Shelf[_Submission] = store.shelf("intents", _Submission)
         self._open = dict(self._shelf.items())
         # By "kind/namespace/name", oldest first:
         self._versions: Shelf[tuple[Version, ...]] = store.shelf("applied", tuple[Version, ...])
@@ -45,9 +45,9 @@ class Intents:
 
     def add(self, draft: JobSpec, name_is_prefix: bool, person: str) -> str:
         key, now = secrets.token_hex(8), time.time()
-        intent = _Intent(self._expanded(draft), person, now, name_is_prefix)
+        submission = _Submission(self._expanded(draft), person, now, name_is_prefix)
         stale = [old for old, kept in self._open.items() if kept.at < now - _KEPT_SECONDS]
-        self._change({key: intent, **dict.fromkeys(stale)})
+        self._change({key: submission, **dict.fromkeys(stale)})
         return key
 
     def is_open(self, key: str) -> bool:
@@ -58,9 +58,9 @@ class Intents:
             self._change({key: None})
 
     def find(self, spec: JobSpec) -> str | None:
-        for key, intent in self._open.items():
-            if spec.name.startswith(intent.draft.name):
-                draft = replace(intent.draft, name=spec.name) if intent.name_is_prefix else intent.draft
+        for key, submission in self._open.items():
+            if spec.name.startswith(submission.draft.name):
+                draft = replace(submission.draft, name=spec.name) if submission.name_is_prefix else submission.draft
                 if completes(draft, spec):
                     return key
         return None
@@ -116,9 +116,9 @@ class Intents:
             tasks.append(task)
         return replace(draft, tasks=tuple(tasks))
 
-    def _change(self, changes: dict[str, _Intent | None]) -> None:
+    def _change(self, changes: dict[str, _Submission | None]) -> None:
         self._shelf.update(changes)
-        self._open = {key: intent for key, intent in (self._open | changes).items() if intent}
+        self._open = {key: submission for key, submission in (self._open | changes).items() if submission}
 
 
 def _key(kind: str, namespace: str, name: str) -> str:
