@@ -5,7 +5,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from tests.docs.pages import PAGES, ROOT, name, prose
+from tests.docs.pages import PAGES, ROOT, inline_code, name, prose
 
 
 def anchors(page):
@@ -36,3 +36,10 @@ def test_a_missing_page_or_heading_is_noticed():
 def test_the_readme_leads_to_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [name(page) for page in ROOT.glob("docs/*.md") if f"]({name(page)}" not in readme] == []
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    """It names them from the nearest folder that its reader has in mind."""
+    there = [f"/{name(path)}/" for top in ("src", "tests", "scripts") for path in (ROOT / top).rglob("*")]
+    named = [code for code in inline_code(ROOT / "docs/architecture.md") if re.fullmatch(r"[\w/]+(\.py|\.sh|/)", code)]
+    assert [code for code in named if not any(f"/{code.rstrip('/')}/" in path for path in there)] == []
