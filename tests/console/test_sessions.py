@@ -45,6 +45,15 @@ def test_a_link_signs_in_once_and_signing_out_ends_the_session(ask, person):
     assert [ask(method, SESSION, key).status_code for method in ("GET", "DELETE", "GET")] == [200, 204, 401]
 
 
+@pytest.mark.long
+def test_signing_out_cuts_the_sessions_streams(cluster, ask, person):
+    key, url = ask("POST", SESSION, person["token"]).json()["key"], cluster.client["domains"]["alice"]["url"]
+    with httpx.stream("GET", f"{url}/hanse/v1/watch", headers={"Token": key}, trust_env=False, timeout=60) as answer:
+        ask("DELETE", SESSION, key)
+        with pytest.raises(httpx.RemoteProtocolError):
+            answer.read()
+
+
 def test_keys_expire_and_one_token_holds_only_so_many(monkeypatch):
     keys = Keys(60)
     other, issued = keys.issue("other"), [keys.issue("token") for _ in range(40)]

@@ -213,6 +213,17 @@ def test_no_route_takes_a_missing_foreign_revoked_or_expired_token(world):
     assert world.alices() == before
 
 
+def test_a_followed_log_ends_with_its_token(world):
+    token = world.cluster.native("PUT", "tokens/reader", json={"role": VIEWER})["token"]
+    url = f"{world.urls['alice']}/hanse/v1/jobs/mine/logs?follow=1"
+    with world.http.stream("GET", url, headers={"Token": token}) as answer:
+        chunks = answer.iter_text()
+        assert SECRET in next(chunks)
+        world.cluster.native("DELETE", "tokens/reader")
+        with pytest.raises(httpx.RemoteProtocolError):
+            list(chunks)
+
+
 def test_a_role_below_the_least_is_refused_and_changes_nothing(world):
     before, wrong = world.settled(), []
     for route in sorted(served(world, "site") & set(WITH_TOKENS)):

@@ -1,6 +1,7 @@
 """The SQL broker in a real `hanse up`, without secure computation. People must approve all other jobs there."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from msgspec.structs import replace
@@ -95,6 +96,18 @@ def test_a_grant_that_is_revoked_while_a_query_waits_stops_it(brokers, busy_bob)
     busy_bob()
     _, message = until(lambda: (r := alice.refusal("query/fetch", job_id=job))[0] != 104 and r)
     assert "bob has changed a grant" in message
+
+
+def test_a_token_that_is_revoked_while_its_query_waits_gets_no_rows(cluster, brokers, busy_bob):
+    alice, bob, _ = brokers
+    project, person = set_up(alice, bob, OPEN), unique("ada")
+    token = cluster.native("PUT", f"tokens/{person}", json={"role": "submitter"})["token"]
+    with ThreadPoolExecutor(1) as thread:
+        asking = thread.submit(alice.post, "query", token, project_id=project, query=JOINED)
+        until(lambda: cluster.native("GET", f"audit?who={person}&action=sql.query")["entries"])
+        cluster.native("DELETE", f"tokens/{person}")
+        busy_bob()
+    assert (asking.result().status_code, "out_columns" in asking.result().text) == (401, False)
 
 
 def test_a_broker_that_lies_about_the_grants_gets_nothing(cluster, brokers):

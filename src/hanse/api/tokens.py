@@ -13,6 +13,7 @@ from hanse.model.errors import HanseError, Problem
 T = TypeVar("T")
 Check = Callable[[], object]  # raises HanseError once the token is revoked, replaced or expired
 
+_CHECK = "hanse.check"  # in the ASGI scope
 _AT_ONCE_SECONDS = 0.01  # a body that comes with its head needs no second check
 _CHECK_SECONDS = 1  # nothing announces an expiry, or a reset of the admin's token, so a silent stream asks
 
@@ -76,7 +77,7 @@ async def serve_while_valid(check: Check, app: ASGIApp, scope: Scope, receive: R
 
     An answer in one piece is always sent: it may tell of a change that has been made.
     """
-    trusted_until = time.monotonic() + _AT_ONCE_SECONDS
+    scope[_CHECK], trusted_until = check, time.monotonic() + _AT_ONCE_SECONDS
 
     async def checked_receive() -> Message:
         message = await receive()
@@ -93,6 +94,11 @@ async def serve_while_valid(check: Check, app: ASGIApp, scope: Scope, receive: R
 
     async with _Watch(check) as watch:
         await app(scope, checked_receive, checked_send)
+
+
+def check_again(scope: Scope) -> None:
+    """Before an answer in one piece that was long in coming, and that holds data."""
+    scope[_CHECK]()
 
 
 async def stream_while_valid(check: Check, messages: AsyncGenerator[T]) -> AsyncGenerator[T]:

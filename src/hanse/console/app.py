@@ -1,7 +1,7 @@
 """The console's place in a server. It sets no cookie, so another site's page has no credential to ride on."""
 
 import hashlib
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 
 from starlette.requests import Request
@@ -10,7 +10,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hanse.api.requests import PREFIX, NoQuery, error_response, json_response, read_query, service_of
-from hanse.api.tokens import token_of
+from hanse.api.tokens import serve_while_valid, token_of
 from hanse.console.sessions import MARK, Keys
 from hanse.model.errors import HanseError, Problem
 
@@ -51,13 +51,18 @@ class Console:
                 await api(scope, receive, send)
             elif scope["path"] in ("/", "/console") or scope["path"].startswith("/console/"):
                 await pages(scope, receive, send)
-            elif self._put_token_for_key(scope):
-                await api(scope, receive, send)
+            elif not self._put_token_for_key(scope):
+                await error_response(_ended())(scope, receive, send)
+            elif key := scope.get(_KEY):
+                await serve_while_valid(partial(self._check_session, key), api, scope, receive, send)
             else:
-                message = "the session has ended, or the link was used or is too old; sign in again"
-                await error_response(HanseError(Problem.UNAUTHENTICATED, message))(scope, receive, send)
+                await api(scope, receive, send)
 
         return app
+
+    def _check_session(self, key: str) -> None:
+        if not self._sessions.token(key):
+            raise _ended()
 
     def _put_token_for_key(self, scope: Scope) -> bool:
         """False for a key that is no longer good. A link's key does nothing but sign in, once."""
@@ -84,6 +89,12 @@ class Console:
         read_query(request, NoQuery)
         self._sessions.end(request.scope.get(_KEY, ""))
         return Response(status_code=204)
+
+
+def _ended() -> HanseError:
+    return HanseError(
+        Problem.UNAUTHENTICATED, "the session has ended, or the link was used or is too old; sign in again"
+    )
 
 
 def _token(request: Request) -> str:

@@ -30,7 +30,7 @@ SITE = "@site"  # the name in a site's identity; an agent's is its node's
 _BATCH_BYTES = 2**20
 _UNSENT_BYTES = 4 * MESSAGE_BYTES  # that may pile up for a far end which does not read
 _ENVELOPE_BYTES = 100  # what holding one costs besides its content
-_LAST_WORD_SECONDS = 2
+_LAST_WORD_SECONDS = 10
 
 
 class _Request(msgspec.Struct, tag=True):

@@ -98,7 +98,7 @@ class Webhooks:
         while True:
             try:
                 batch: Changes = await self._ask(WatchJobs(hook.cursor, 50))
-                listing = not re.fullmatch(r"\d+", hook.cursor)
+                listing = not re.fullmatch(r"\d+", hook.cursor)  # any other cursor pages through all jobs
                 for change in batch.changes:
                     hook = await self._handle(name, hook, change, listing, told)
                 hook = replace(hook, cursor=batch.cursor)

@@ -12,7 +12,7 @@ from hanse.agent.folders import LogFile
 from hanse.agent.logs import Cursor
 from hanse.model.calls import GetJob, JobDetail, WaitForJob
 from hanse.model.errors import HanseError, Problem
-from hanse.model.jobs import JobSpec
+from hanse.model.jobs import JobSpec, Party
 from hanse.model.views import FINAL
 from hanse.site.agents.links import RemoteAgents
 from hanse.site.agents.remote_logs import RemoteCursor, RemoteLogs
@@ -149,29 +149,35 @@ class _Reader:
         return f"[{'/'.join(filter(None, parts)) or party.domain}] ".encode()
 
 
+class _Part(NamedTuple):
+    numbers: tuple[int, int]  # of the task, and of the party in it
+    task: str
+    party: Party
+
+
 def _choose(spec: JobSpec, domain: str, choice: Choice) -> set[tuple[int, int]]:
     """Task and party numbers. A filter that matches nothing is refused, since silence would look like no output."""
-    chosen = [
-        (t, p, task.name, party.role, party.indexes)
+    parts = [
+        _Part((t, p), task.name, party)
         for t, task in enumerate(spec.tasks)
         for p, party in enumerate(task.parties)
         if party.domain == domain
     ]
-    if not chosen:
+    if not parts:
         raise _missing(f"runs nothing at {domain}; its logs are at the sites of its parties", spec)
     if choice.task:
-        names = ", ".join(dict.fromkeys(name for _, _, name, _, _ in chosen))
-        if not (chosen := [each for each in chosen if each[2] == choice.task]):
+        names = ", ".join(dict.fromkeys(part.task for part in parts))
+        if not (parts := [part for part in parts if part.task == choice.task]):
             raise _missing(f"has no task {choice.task[:80]!r} at {domain} (it has: {names})", spec)
     if choice.role:
-        names = ", ".join(dict.fromkeys(role for _, _, _, role, _ in chosen if role)) or "none"
-        if not (chosen := [each for each in chosen if each[3] == choice.role]):
+        names = ", ".join(dict.fromkeys(part.party.role for part in parts if part.party.role)) or "none"
+        if not (parts := [part for part in parts if part.party.role == choice.role]):
             raise _missing(f"has no role {choice.role[:80]!r} at {domain} (it has: {names})", spec)
     if choice.replica is not None:
-        most = max(each[4] for each in chosen)
-        if not (chosen := [each for each in chosen if choice.replica < each[4]]):
+        most = max(part.party.indexes for part in parts)
+        if not (parts := [part for part in parts if choice.replica < part.party.indexes]):
             raise _missing(f"has no replica {choice.replica} at {domain} (the last is {most - 1})", spec)
-    return {(t, p) for t, p, *_ in chosen}
+    return {part.numbers for part in parts}
 
 
 def _missing(what: str, spec: JobSpec) -> HanseError:

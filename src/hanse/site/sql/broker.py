@@ -7,6 +7,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from hanse.api.requests import json_response, read_body
+from hanse.api.tokens import check_again
 from hanse.apps.sql.query import BadSyntax, NotGranted, Unsupported
 from hanse.dialects.kuscia import protojson
 from hanse.dialects.scql.codes import Code
@@ -82,6 +83,8 @@ class Broker:
             fields = await (_unless_left(working, request) if route == "query" else asyncio.shield(working))
         except HanseError as error:
             fields, visit.code, visit.notes = {}, _code(error, route), [error.message]
+        if route == "query":
+            check_again(request.scope)
         text = "\n".join(dict.fromkeys(visit.notes)).encode(errors="replace").decode()
         return json_response({"status": {"code": visit.code, "message": text, "details": ()}, **method.unset, **fields})
 
