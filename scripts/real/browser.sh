@@ -4,4 +4,5 @@ set -eu
 cd "$(dirname "$0")/../.."
 
 command -v chromium >/dev/null || scripts/install.sh chromium fonts-dejavu-core
-"${PYTHON:-python3}" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt playwright==1.66.1
+"${PYTHON:-python3}" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt \
+    playwright==1.66.1 greenlet==3.5.6

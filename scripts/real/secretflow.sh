@@ -8,7 +8,8 @@ hanse="${PYTHON:-.venv/bin/python} -m hanse"
 
 install() {
     image="secretflow/secretflow-lite-anolis8:$1"
-    $hanse image list | grep -qF "$image " || $hanse image create "$image" --python 3.10 --no-compile "secretflow-lite==$1"
+    $hanse image list | grep -qF "$image " || $hanse image create "$image" --python 3.10 --no-compile \
+        --constraint "scripts/real/secretflow-$1.txt" "secretflow-lite==$1"
     # Compiles only the modules that it uses. A sandbox cannot keep what it compiles.
     "$($hanse image list | grep -F "$image " | awk '{print $NF}')/bin/python" -c 'import secretflow.kuscia.entry'
 }

@@ -4,4 +4,5 @@ set -eu
 
 environment="$(dirname "$0")/../../.cache/torch"
 [ -x "$environment/bin/pip" ] || "${PYTHON:-python3}" -m venv "$environment"
-"$environment/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile torch==2.13.0 numpy
+"$environment/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
+    --constraint "$(dirname "$0")/torch.txt" torch==2.13.0 numpy
