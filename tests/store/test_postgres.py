@@ -22,6 +22,13 @@ def test_a_second_hub_cannot_open_the_store_but_one_in_another_schema_can(postgr
         HubStore(None, Postgres(empty_store(postgres))).close()
 
 
+def test_a_database_made_in_the_c_locale_will_do(postgres, postgres_url):
+    postgres.run("CREATE DATABASE ascii ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+    with closing(HubStore(None, Postgres(postgres_url.rpartition("/postgres?")[0] + "/ascii"))) as store:
+        Shelf(store, "names", str).put("é", "名")
+        assert Shelf(store, "names", str).items() == [("é", "名")]
+
+
 def test_a_silent_leader_is_ousted_and_can_never_write_again(postgres_url):
     with closing(HubStore(None, Postgres(postgres_url))) as old, closing(Postgres(postgres_url)) as standby:
         Shelf(old, "numbers", int).put("a", 1)

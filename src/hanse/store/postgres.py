@@ -55,6 +55,7 @@ class Postgres:
             options: dict[str, Any] = {**_DEFAULTS, **psycopg.conninfo.conninfo_to_dict(url)}
         except (psycopg.ProgrammingError, UnicodeError):  # its message would repeat the password
             raise invalid("the store's URL is not one that PostgreSQL reads; percent-encode its password") from None
+        options["client_encoding"] = "UTF8"  # else a SQL_ASCII database, as the C locale makes, gives bytes for text
         self.title = f"the store in database {options.get('dbname', '')} at {options.get('host', 'localhost')}"
         self._engine = sa.create_engine(
             "postgresql+psycopg://",
