@@ -31,7 +31,7 @@ test-real: .venv/installed-dev
 
 # It takes about 7 minutes, or 20 with BENCH=--soak. Without root it leaves out kube-scheduler.
 bench: .venv/installed
-	$(INSTALL) hyperqueue==0.27.0
+	$(INSTALL) hyperqueue==0.27.0 psutil
 	[ "$$(id -u)" != 0 ] || sh scripts/real/kubernetes.sh
 	$(BIN)/python benchmarks/table.py $(BENCH)
 
