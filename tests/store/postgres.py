@@ -23,7 +23,8 @@ def ask(url, sql):
     import psycopg
 
     with closing(psycopg.connect(url, autocommit=True)) as connection:
-        return connection.execute(sql).fetchall()
+        cursor = connection.execute(sql)
+        return cursor.fetchall() if cursor.description else []
 
 
 def await_no_leader(url):

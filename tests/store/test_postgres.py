@@ -10,7 +10,7 @@ from hanse.store.hub import HubStore
 from hanse.store.postgres import Deposed, Postgres
 from hanse.store.shelf import Shelf
 from tests.cluster import until
-from tests.store.postgres import empty_store
+from tests.store.postgres import ask, empty_store
 
 pytestmark = pytest.mark.postgres
 
@@ -22,8 +22,8 @@ def test_a_second_hub_cannot_open_the_store_but_one_in_another_schema_can(postgr
         HubStore(None, Postgres(empty_store(postgres))).close()
 
 
-def test_a_database_made_in_the_c_locale_will_do(postgres, postgres_url):
-    postgres.run("CREATE DATABASE ascii ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+def test_a_database_made_in_the_c_locale_will_do(postgres_url):
+    ask(postgres_url, "CREATE DATABASE ascii ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
     with closing(HubStore(None, Postgres(postgres_url.rpartition("/postgres?")[0] + "/ascii"))) as store:
         Shelf(store, "names", str).put("é", "名")
         assert Shelf(store, "names", str).items() == [("é", "名")]
