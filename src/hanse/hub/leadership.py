@@ -93,9 +93,11 @@ class Leadership:
     def _beat(self, token_was_reset: Callable[[str], None]) -> None:
         """On a thread, so that a long batch does not pass for death."""
         token = AdminToken(self._folder, self.token_hash)
-        while not self._ended.wait(_BEAT_SECONDS):
+        ended = False
+        while not ended:
             try:
-                self._store.confirm()
+                if not (ended := self._ended.wait(_BEAT_SECONDS)):  # a reset just before the end is still shared
+                    self._store.confirm()
                 if (token_hash := token.hash) != self.token_hash:
                     self._share(token_hash)
                     token_was_reset(token_hash)
