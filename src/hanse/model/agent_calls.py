@@ -13,7 +13,7 @@ from hanse.model.tables import Layout, Table
 PART_BYTES = 2**20  # of a table or a log, in one call
 
 
-class Terms(Record, frozen=True):
+class AgentTerms(Record, frozen=True):
     """What an agent must know of its site without asking. It keeps the last that it was told."""
 
     policy: Policy
@@ -25,7 +25,7 @@ class Terms(Record, frozen=True):
 # The agent asks
 
 
-class GetAgentTerms(Call[Terms], frozen=True):
+class GetAgentTerms(Call[AgentTerms], frozen=True):
     pass
 
 
@@ -33,7 +33,7 @@ class RenewCertificate(Call[bytes], frozen=True):
     key: bytes  # a new public key, in DER
 
 
-class AdmitWork(Call[Terms], frozen=True):
+class AdmitWork(Call[AgentTerms], frozen=True):
     """Also checks the roots of its routes."""
 
     work: Work
@@ -106,7 +106,7 @@ class PublishParcels(Call[None], frozen=True):
 
 class CutPartner(Call[None], frozen=True):
     domain: str
-    terms: Terms
+    terms: AgentTerms
 
 
 class ListLogFiles(Call[tuple[str, ...]], frozen=True):

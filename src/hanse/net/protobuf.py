@@ -2,6 +2,7 @@
 
 Fields are numbered from 1 in the order of their declaration, a base class's first. `Annotated[T, number(7)]` sets a
 field's number, and those after it count on from there. `T | None` tells an absent field from an empty one.
+A float has 32 bits.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,6 @@ S = TypeVar("S", bound=Struct)
 Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1, extra={"wire": "int32"})]
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1, extra={"wire": "int64"})]
 UInt64 = Annotated[int, Meta(ge=0, extra={"wire": "uint64"})]
-Double = Annotated[float, Meta(extra={"wire": "double"})]  # a plain float has 32 bits
 
 _SCALARS = {inspect.StrType: "string", inspect.BytesType: "bytes", inspect.BoolType: "bool", inspect.FloatType: "float"}
 _serial = count()

@@ -5,7 +5,7 @@ import sys
 
 from hanse.api.process import run_supervised
 from hanse.model.settings import SiteSettings
-from hanse.site.ports import Ports
+from hanse.site.ports import ExtraPorts
 from hanse.site.server import Site
 
 ingress = socket.socket(fileno=int(sys.argv[4]))
@@ -13,6 +13,6 @@ ingress.set_inheritable(False)
 run_supervised(
     SiteSettings,
     lambda settings, sock, stop, ready: Site(settings).run(
-        sock, stop, ready, Ports(ingress, neighbours=settings.neighbours)
+        sock, stop, ready, ExtraPorts(ingress, neighbours=settings.neighbours)
     ),
 )

@@ -15,7 +15,7 @@ from hanse.dialects.kuscia.endpoints import SOURCE_HEADER
 from hanse.site.ingress.proxy import Proxy
 
 
-class Ports(NamedTuple):
+class ExtraPorts(NamedTuple):
     ingress: socket.socket | None = None
     gateway: socket.socket | None = None  # for partners: tunnels and the exchange, which bring their own TLS
     neighbours: Mapping[str, int] = {}

@@ -56,7 +56,7 @@ from hanse.site.partners.pins import Partners
 from hanse.site.people.session import Session, require_own
 from hanse.site.people.tokens import Tokens
 from hanse.site.policy.file import PolicyFile
-from hanse.site.ports import Ports
+from hanse.site.ports import ExtraPorts
 from hanse.site.sql.mount import SiteParts, SqlMount
 from hanse.site.tables.calls import CALLS as TABLE_CALLS
 from hanse.site.tables.calls import TableCalls
@@ -137,7 +137,7 @@ class Site:
         self._sql = SqlMount(parts, self._ingress)
         approvals.rules.judges.append(self._sql.judge)
 
-    async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None], ports: Ports) -> None:
+    async def run(self, sock: socket.socket, stop: asyncio.Event, ready: Callable[[], None], ports: ExtraPorts) -> None:
         for_partners = [*(route for agent in self._agents for route in agent.routes), *self._exchange.routes]
         console = Console()
         app = build_app(self._authenticate, [*for_partners, *self._routes(), *console.routes], described=_operations)

@@ -15,7 +15,7 @@ from hanse.agent.folders import JOB_ID, Folders
 from hanse.agent.logs import Cursor
 from hanse.agent.remote.pipes import Pipes, Piping
 from hanse.model import agent_calls as calls
-from hanse.model.agent_calls import PART_BYTES, LogPart, Terms
+from hanse.model.agent_calls import PART_BYTES, AgentTerms, LogPart
 from hanse.model.calls import Call
 from hanse.model.errors import HanseError, Problem
 from hanse.model.resources import describe_duration
@@ -35,10 +35,10 @@ _LONGEST_SLEEP = 600  # the event loop's clock stands still while a machine slee
 
 class _Kept(msgspec.Struct):
     version: int
-    terms: Terms
+    terms: AgentTerms
 
 
-def kept_terms(folder: Path) -> Terms | None:
+def kept_terms(folder: Path) -> AgentTerms | None:
     with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeError):
         kept = msgspec.json.decode((folder / TERMS).read_bytes(), type=_Kept)
         if kept.version == _VERSION:
@@ -60,7 +60,7 @@ class SiteLink:
         self._terms = kept_terms(home)
 
     @property
-    def terms(self) -> Terms:
+    def terms(self) -> AgentTerms:
         assert self._terms is not None
         return self._terms
 
@@ -73,7 +73,7 @@ class SiteLink:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._linked.wait(), None if self._terms is None else patience)
 
-    def accept(self, terms: Terms) -> None:
+    def accept(self, terms: AgentTerms) -> None:
         before, self._terms = self._terms, terms
         if terms != before:
             with contextlib.suppress(OSError):

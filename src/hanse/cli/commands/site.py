@@ -71,7 +71,7 @@ def site(join: str | None, **options: Any) -> None:
     The first start needs the join string from the hub's operator. It stays in the foreground, and only dials out.
     Options are remembered in the home folder. Jobs that are running when it stops carry on.
     """
-    from hanse.site.ports import Ports
+    from hanse.site.ports import ExtraPorts
     from hanse.site.server import Site
 
     home, invitation = chosen_home(), read_join(join, "site")
@@ -85,7 +85,7 @@ def site(join: str | None, **options: Any) -> None:
         raise invalid("--hub cannot be empty: give the hub's URL, or --join the string that has it")
     choose_proxy(file.proxy)
     with occupying(home, "site"), file.bind() as sock, ExitStack() as held:
-        ports = Ports(_open(file.ingress, held), _open(file.gateway_listen, held))
+        ports = ExtraPorts(_open(file.ingress, held), _open(file.gateway_listen, held))
         # All that can be wrong with the options shows before the one-use token is spent.
         tls = file.tls_settings(home)
         nodes = _nodes(file, invitation.domain if invitation else file.domain)

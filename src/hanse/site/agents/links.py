@@ -11,7 +11,7 @@ from starlette.websockets import WebSocket
 from hanse.agent.folders import remove
 from hanse.core.views import when
 from hanse.model import agent_calls as calls
-from hanse.model.agent_calls import Terms
+from hanse.model.agent_calls import AgentTerms
 from hanse.model.calls import Call
 from hanse.model.errors import HanseError, Problem, forbidden
 from hanse.model.membership import BarAgents, Invitation, InviteAgent, RevokeAgent
@@ -184,7 +184,7 @@ class RemoteAgents:
             raise
         await self._authority.admit(work)
 
-    def _terms(self) -> Terms:
+    def _terms(self) -> AgentTerms:
         settings, partners = self._settings, self._authority.partners
         roots = {view.name: root for view in partners.views() if (root := partners.root(view.name))}
-        return Terms(self._authority.policy, roots, settings.hub_urls, settings.hub_root)
+        return AgentTerms(self._authority.policy, roots, settings.hub_urls, settings.hub_root)
