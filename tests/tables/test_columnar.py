@@ -35,6 +35,8 @@ IN_PARQUET = [
     (pa.dictionary(pa.int8(), pa.string()), ["a", None, "a"], ["a", None, "a"]),
     (pa.large_string(), ["a", ""], ["a", ""]),
     (pa.time64("us"), [time(10, 0)], ["10:00:00"]),
+    (pa.duration("ns"), [1_500_000_001, -90 * 10**9, None], ["00:00:01.500000001", "-00:01:30", None]),
+    (pa.list_(pa.duration("ms")), [[100 * 3_600_000 + 500]], ['["100:00:00.5"]']),
     (pa.null(), [None], [None]),
 ]
 

@@ -27,9 +27,7 @@ def value_as_text(value: object) -> str | None:
         case date():
             return value.isoformat()
         case timedelta():
-            minutes, rest = divmod(abs(value), timedelta(minutes=1))
-            seconds = f"{rest.seconds:02}.{rest.microseconds:06}".rstrip("0").rstrip(".")
-            return f"{'-' * (value.days < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds}"
+            return _duration_as_text(value // timedelta(microseconds=1), 6)
         case bytes() | memoryview():
             try:
                 text = bytes(value).decode()
@@ -40,6 +38,13 @@ def value_as_text(value: object) -> str | None:
             return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=value_as_text)
         case _:
             return str(value)
+
+
+def _duration_as_text(ticks: int, places: int) -> str:
+    """A tick is 10^-places seconds."""
+    seconds, fraction = divmod(abs(ticks), 10**places)
+    text = f"{'-' * (ticks < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{text}.{fraction:0{places}}".rstrip("0") if fraction else text
 
 
 def _float_as_text(shortest: str) -> str | None:
@@ -65,6 +70,9 @@ def column_as_text(column: pa.Array) -> pa.Array:
         odd = pc.match_substring_regex(text, "[en]|^-0$").fill_null(False)
         spelled = [_float_as_text(shortest) for shortest in text.filter(odd).to_pylist()]
         return pc.replace_with_mask(text, odd, pa.array(spelled, pa.string())) if spelled else text
+    if pa.types.is_duration(kind):  # pandas writes nanoseconds, which a timedelta cannot hold
+        places, ticks = {"s": 0, "ms": 3, "us": 6, "ns": 9}[kind.unit], column.cast(pa.int64()).to_pylist()
+        return pa.array([None if tick is None else _duration_as_text(tick, places) for tick in ticks], pa.string())
     if pa.types.is_decimal(kind):
         text = pc.cast(column, pa.string())
         if not pc.match_substring(text, "E").true_count:
