@@ -1,6 +1,7 @@
 """What each party gets from a PSI, with each engine."""
 
 import itertools
+import re
 import tempfile
 import threading
 import time
@@ -14,6 +15,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+from hanse.apps.engines import spu
 from hanse.apps.psi.plan import Duplicates, Engine, Join, Normalisation, Protocol, Side
 from tests.apps.parties import Tunnel, installed_engines
 from tests.apps.psi.parties import ENGINES, NAMES, ids, psi, run, setups
@@ -118,13 +120,16 @@ def test_spu_runs_each_protocol_and_leaves_no_litter(tmp_path, monkeypatch, prot
     scratch = tmp_path / "it's a [scratch] $(folder)*"
     scratch.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    traces = set(Path("/tmp").glob("psi_*.trace"))
+    logged, follow_log = [], spu.follow_log
+    monkeypatch.setattr(spu, "follow_log", lambda lines: follow_log(logged.append(line) or line for line in lines))
     alice, bob = psi(tmp_path, ids(*range(300)), ids(*range(200, 900)), engine=Engine.SPU, protocol=protocol)
     assert alice.keys == bob.keys == list(map(str, range(200, 300)))
     assert (alice.report.choice.engine, alice.report.choice.protocol) == (Engine.SPU, protocol)
     assert len(bob.progress) > 2
     assert not list(scratch.iterdir())
-    assert set(Path("/tmp").glob("psi_*.trace")) <= traces
+    traces = re.findall(r"/\S+\.trace", "".join(logged))  # only its own: other tests write there too
+    assert traces
+    assert not any(Path(trace).exists() for trace in traces)
 
 
 @pytest.mark.spu
