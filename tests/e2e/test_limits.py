@@ -98,9 +98,9 @@ def test_the_native_api_and_kuscias_refuse_too_many_replicas_and_tasks(site):
 )
 def test_a_request_without_end_is_answered_early(site, start, piece, status, limit):
     with socket.create_connection(("127.0.0.1", site.port), 90) as connection:
-        connection.sendall(b"POST /hanse/v1/jobs HTTP/1.1\r\nToken: %b\r\n%b" % (site.entry["token"].encode(), start))
+        head = b"POST /hanse/v1/jobs HTTP/1.1\r\nToken: %b\r\n%b" % (site.entry["token"].encode(), start)
         # Only just past the limit: a server that hangs up on more would reset the connection, and its answer with it.
-        connection.sendall(piece * (65 if status == 413 else 1))
+        connection.sendall(head + piece * 65 if status == 413 else (head + piece)[: limits.HEAD_BYTES + 1])
         answer = connection.recv(4096)
         while limit not in answer:
             more = connection.recv(4096)

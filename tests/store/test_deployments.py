@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 
 from hanse import __version__
+from hanse.hub.leadership import Leadership
 from hanse.store.formats import HEADS
+from hanse.store.hub import HubStore
+from hanse.store.shelf import Shelf
 from tests.cluster import until
 from tests.deployment import Deployment
 from tests.e2e.webhooks import receiving
@@ -174,3 +177,13 @@ def test_its_backups_are_restored_and_read_as_they_did(release, tmp_path):
             assert_answers(server, {path: then for path, then in answers.items() if not path.endswith("/logs")})
         assert alice.native("GET", "audit/verify", params={"head": read["audit"]["alice"]})["fault"] is None
         alice.reach(alice.native("POST", "jobs", json={"command": ["true"]})["name"], "Succeeded")
+
+
+@releases
+def test_the_keys_that_a_hub_keeps_in_postgresql_are_taken_over(release, tmp_path):
+    """Only such a hub has this record, so it is spelt out here."""
+    roots = {folder: (release / "hub" / folder / "root.pem").read_text() for folder in ("hub", "tls")}
+    with closing(HubStore(tmp_path / "hub.db")) as store:
+        Shelf(store, "identity", dict).put("hub", {"roots": roots, "token_hash": "ab" * 32})
+        assert Leadership(tmp_path, store, "").token_hash == "ab" * 32
+    assert {folder: (tmp_path / folder / "root.pem").read_text() for folder in roots} == roots
