@@ -33,6 +33,16 @@ def until(condition, timeout=60):
     return value
 
 
+def files_holding(folder, text):
+    """For a folder that is in use, where files and folders come and go while it is read."""
+    holders = []
+    for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
+        with contextlib.suppress(FileNotFoundError):
+            if path.is_file() and text.encode() in path.read_bytes():
+                holders.append(path)
+    return holders
+
+
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
     return bool(state) and not state.startswith("Z")

@@ -186,7 +186,7 @@ async def test_an_exit_while_the_agent_is_dead_keeps_its_true_time_and_cause(rig
 
 async def test_a_replica_that_restarts_for_ever_leaves_only_its_last_starts(rig, monkeypatch):
     monkeypatch.setattr(limits, "STARTS_KEPT", 2)
-    alice, work = await rig.site(), work_of(Party("alice", program=sh('basename "$PWD"')))
+    alice, work = await rig.site(), work_of(Party("alice", program=sh('touch own; basename "$PWD"')))
     for serial in range(6):
         alice.send(Launch(work, (Start(serial, 0, 0),)))
         await alice.hears(Exited, work, serial=serial)
@@ -356,10 +356,9 @@ async def test_forgetting_a_running_job_ends_it_and_removes_only_its_own_files(r
     work = alice.launch(sh(f"ln -s {tmp_path}/outside link; mkdir -p a/b; chmod 0 a/b a; echo $$; exec sleep 600"))
     pid = int(await until(lambda: alice.output(work)))
     alice.send(Forget((work.job_id, "..", "")))
-    await until(lambda: not list(alice.folders.jobs.iterdir()))
+    await until(lambda: not alice.folders.job_ids() and not list(alice.folders.ledgers.iterdir()))
     assert not is_alive(pid)
     assert (tmp_path / "outside/keep").exists()
-    assert not list(alice.folders.ledgers.iterdir())
 
 
 SERVE = """
@@ -436,3 +435,48 @@ async def test_an_attempt_cannot_name_a_folder_outside(rig):
     await alice.run(sh("true"))
     assert not list(rig.base.glob("evil*"))
     assert not alice.all(Started, work)
+
+
+async def released(site, work):
+    await site.hears(Exited, work)
+    site.send(Release(work.attempt))
+    await until(lambda: not Path(site.folders.ledger(work.attempt)).exists())
+
+
+async def test_a_job_that_wrote_nothing_leaves_only_a_mark_which_stops_it_from_running_again(rig):
+    alice = await rig.site()
+    works = []
+    for _ in range(3):
+        works.append(alice.launch(sh("true")))
+        await released(alice, works[-1])
+    await until(lambda: not list(alice.folders.jobs.iterdir()))
+    assert sorted(alice.folders.job_ids()) == sorted(work.job_id for work in works)
+    assert len({Path(alice.folders.released(work.attempt)).stat().st_ino for work in works}) == 1
+    alice.send(launch_of(works[0]))
+    await alice.run(sh("true"))
+    assert len(alice.all(Started, works[0])) == 1
+    alice.send(Forget(tuple(work.job_id for work in works)))
+    await until(lambda: len(alice.folders.job_ids()) == 1)
+
+
+async def test_a_folder_that_a_job_wrote_to_or_changed_never_becomes_another_jobs(rig):
+    alice = await rig.site()
+    writer = alice.launch(sh('touch own "$HANSE_JOB_DIR/shared" "$TMPDIR/scratch"'))
+    await released(alice, writer)
+    await released(alice, alice.launch(sh('chmod 777 . "$HANSE_JOB_DIR" "$HANSE_JOB_DIR/.." "$TMPDIR"')))
+    look = 'find . "$HANSE_JOB_DIR" "$TMPDIR/" -mindepth 1; ls -ld . .. "$HANSE_JOB_DIR" | cut -c-10'
+    _, seen = await alice.run(sh(look))
+    assert seen.split() == ["drwx------"] * 3
+    assert (alice.shared(writer) / "shared").exists()
+    assert Path(alice.folders.replica(f"{writer.attempt}.0"), "own").exists()
+
+
+async def test_the_shared_folder_stays_while_another_task_of_the_job_runs(rig):
+    alice = await rig.site()
+    staying = alice.launch(sh(AWAIT_GO))
+    await alice.hears(Started, staying)
+    brief = replace(work_of(Party("alice", program=sh("true"))), job_id=staying.job_id, attempt=f"{staying.job_id}-1-1")
+    alice.send(launch_of(brief))
+    await released(alice, brief)
+    (alice.shared(staying) / "go").touch()
+    assert (await alice.hears(Exited, staying)).status == 0

@@ -5,6 +5,7 @@ import json
 import pyarrow as pa
 import pytest
 
+from tests.cluster import files_holding
 from tests.e2e.datamesh_client import Running
 from tests.tables.sources.servers import servers  # noqa: F401
 
@@ -47,7 +48,7 @@ def test_a_psi_reads_two_databases_and_writes_to_a_bucket_and_a_database(servers
     shown = cluster.hanse("source", "list").stdout + cluster.hanse("source", "list", "-o", "json").stdout
     assert s3.source.endpoint in shown
     assert "s3cr3t" not in shown
-    holders = [path for path in cluster.home.rglob("*") if path.is_file() and b"s3cr3t" in path.read_bytes()]
+    holders = files_holding(cluster.home, "s3cr3t")
     assert {path.relative_to(cluster.home).parts[0] for path in holders} == {"domains"}
     assert {path.stat().st_mode & 0o777 for path in holders} == {0o600}
 

@@ -147,14 +147,14 @@ def test_every_final_phase_is_collected_with_its_folder(cluster, script, verb):
     if verb:
         act(cluster, verb, name)
     until(lambda: cluster.http("GET", f"/hanse/v1/jobs/{name}", "alice").status_code == 404)
-    until(lambda: not list(cluster.home.glob(f"domains/*/nodes/*/jobs/{job['id']}")))
+    until(lambda: not list(cluster.home.glob(f"domains/*/nodes/*/*/{job['id']}")))
     assert why(cluster, name)["timeline"][-1]["text"].startswith("collected")
 
 
 def test_deleting_a_running_job_ends_it_and_frees_its_name_at_once(cluster, tmp_path):
     name = submit(cluster, gated(tmp_path / "gate"))
     [pid] = started(tmp_path / "gate")
-    folders = f"domains/*/nodes/*/jobs/{cluster.job(name)['id']}"
+    folders = f"domains/*/nodes/*/*/{cluster.job(name)['id']}"
     assert list(cluster.home.glob(folders))
     cluster.hanse("delete", "job", name)
     submit(cluster, "true", name=name)

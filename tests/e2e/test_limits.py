@@ -112,8 +112,8 @@ def test_a_request_without_end_is_answered_early(site, start, piece, status, lim
 def test_of_a_replicas_output_only_the_end_is_kept(site):
     script = f"head -c {3 * limits.LOG_BYTES} /dev/zero | tr '\\0' x; echo; echo the end"
     site.native("POST", "jobs", json={"name": "loud", "command": ["sh", "-c", script]})
-    site.reach("loud", "Succeeded")
-    kept = sum(path.stat().st_size for path in site.folder.glob("nodes/*/jobs/**/*.log*"))
+    job = site.reach("loud", "Succeeded")
+    kept = sum(path.stat().st_size for path in site.folder.glob(f"nodes/*/jobs/{job['id']}/*.log*"))
     assert limits.LOG_BYTES // 2 <= kept <= limits.LOG_BYTES + MIB
     printed = site.hanse("logs", "loud").stdout
     assert printed.endswith("the end\n")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster import HANSE, is_running, unique, until
+from tests.cluster import HANSE, files_holding, is_running, unique, until
 
 # Alice asks and bob answers, once at the start and once more when the test says so.
 TALK = """
@@ -131,7 +131,7 @@ def test_secrets_stay_out_and_a_link_outlives_the_hub_but_not_an_agent(own_clust
     name = start_talking(cluster, tmp_path / "go")
     with cluster.outage("hub"):
         (tmp_path / "go").touch()
-        until(lambda: any("TWO" in log.read_text() for log in cluster.home.rglob("jobs/*/*.log")))
+        until(lambda: any(file.suffix == ".log" for file in files_holding(cluster.home / "domains", "TWO")))
     assert cluster.hanse("wait", name).returncode == 0
 
     for victim in ("alice", "bob"):

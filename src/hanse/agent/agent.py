@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import socket
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +18,7 @@ from hanse.agent.attempt import Attempt
 from hanse.agent.authority import Authority
 from hanse.agent.connections import Connections
 from hanse.agent.context import NodeContext
-from hanse.agent.folders import ATTEMPT, JOB_ID, Folders, attempt_of, remove, serial_of
+from hanse.agent.folders import ATTEMPT, JOB_ID, Folders, attempt_of, serial_of
 from hanse.agent.ports import Ports
 from hanse.agent.progress import ProgressServer
 from hanse.agent.runtimes.choice import Choice, choose
@@ -71,6 +71,7 @@ class Agent:
         self._patience = patience
         self._context: NodeContext
         self._attempts: dict[str, Attempt] = {}
+        self._folder_users: Counter[str] = Counter()  # by job
         self._releases: dict[str, asyncio.Task[None]] = {}
         self._background = Background()
         self._channel: Channel | None = None
@@ -142,7 +143,7 @@ class Agent:
             for attempt in self._attempts.values():
                 for report in () if attempt.released else attempt.reports():
                     channel.send(report)
-            jobs = tuple(filter(JOB_ID.fullmatch, await asyncio.to_thread(os.listdir, self.folders.jobs)))
+            jobs = await asyncio.to_thread(self.folders.job_ids)
             for at in range(0, len(jobs), _PAGE):
                 channel.send(Holding(job_ids=jobs[at : at + _PAGE]))
             await running
@@ -198,6 +199,7 @@ class Agent:
 
     def _attempt(self, name: str) -> Attempt:
         attempt = self._attempts[name] = Attempt(name, self._context)
+        self._folder_users[job_of(name)] += 1
         return attempt
 
     def _release(self, name: str) -> None:
@@ -208,6 +210,13 @@ class Agent:
     async def _let_go(self, attempt: Attempt) -> None:
         await attempt.release()
         del self._attempts[attempt.name], self._releases[attempt.name]
+        self._leave_folder(job_of(attempt.name))
+
+    def _leave_folder(self, job_id: str) -> None:
+        self._folder_users[job_id] -= 1
+        if not self._folder_users[job_id]:
+            del self._folder_users[job_id]
+            self._context.clear_job(job_id)
 
     async def _forget(self, job_ids: set[str]) -> None:
         names = [name for name in self._attempts if job_of(name) in job_ids]
@@ -216,7 +225,9 @@ class Agent:
         if names:
             await asyncio.wait([self._releases[name] for name in names])
         for job_id in job_ids:
-            await asyncio.to_thread(remove, self.folders.job(job_id))
+            self._folder_users[job_id] += 1  # or it could become another job's while it is being removed
+            await asyncio.to_thread(self.folders.forget, job_id)
+            self._leave_folder(job_id)
 
     # Replicas and tunnels
 

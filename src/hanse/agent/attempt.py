@@ -1,7 +1,7 @@
 """One attempt of a task on this node: carries out its orders, and knows all that the hub must be told of it."""
 
 # Every replica passes here, and `os` is several times faster than `Path`.
-# ruff: noqa: PTH104, PTH110
+# ruff: noqa: PTH110
 
 import asyncio
 import logging
@@ -308,10 +308,7 @@ class Attempt:
         self._places.free_all()
         if self._work is None or staging.has_tables(self._work.task):
             await asyncio.to_thread(remove, context.folders.tables(self.name))
-        try:
-            os.rename(self._ledger.path, context.folders.released(self.name))
-        except OSError:
-            remove(self._ledger.path)
+        context.folders.mark_released(self.name)
         self.replicas.drop_all()
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from hanse.agent import order_checks, staging
@@ -62,8 +63,17 @@ class NodeContext:
         disk = os.statvfs(self.folders.root)
         if (free := disk.f_bavail * disk.f_frsize) < min(_SPARE_BYTES, disk.f_blocks * disk.f_frsize // 20):
             raise disk_full(f"is nearly full ({describe_amount(MEMORY, free)} free)")
-        make(self.folders.job(job_of(attempt)))
-        make(self.folders.shared(job_of(attempt)))
+        for folder in (self.folders.job(job_of(attempt)), self.folders.shared(job_of(attempt))):
+            # A spare is private to the agent's user, and a container may run as another.
+            (self.folders.spares.make if self.sandboxing else make)(folder)
+        self.folders.spare_ledgers.offer(self.folders.ledger(attempt))
+
+    def clear_job(self, job_id: str) -> None:
+        """Once nothing here uses the job's folders, they go if they are empty."""
+        if self.sandboxing:
+            with suppress(OSError):
+                self.folders.spares.take_back(self.folders.shared(job_id))
+                self.folders.spares.take_back(self.folders.job(job_id))
 
     def check_roots(self, work: Work) -> None:
         for node, route in work.routes.items():
@@ -80,7 +90,11 @@ class NodeContext:
             with refusing(Code.OUTPUT, public="its outputs cannot be stored"):
                 await self.authority.publish(work, outputs)
 
-    def clear_scratch(self, key: str) -> None:
+    def clear_replica(self, key: str) -> None:
+        """Its temporary folder goes, and its working folder if that is empty."""
+        if self.sandboxing:
+            with suppress(OSError):
+                self.folders.spares.take_back(self.folders.replica(key))
         folder, _ = self.launcher.scratch(key)
         try:
             self.folders.spares.take_back(folder)

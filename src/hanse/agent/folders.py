@@ -1,18 +1,18 @@
 """Where an agent keeps things on disk, and how it removes them without ever following a link."""
 
 # Every replica passes here, and `os` is several times faster than `Path`.
-# ruff: noqa: PTH102, PTH104, PTH106, PTH208
+# ruff: noqa: PTH102, PTH208
 
 import logging
 import os
 import re
 import stat
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from hanse.agent.spares import SpareFiles, SpareFolders
 from hanse.model.orders import Start, job_of
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 ATTEMPT = re.compile(r"\w{1,64}-\d{1,9}-\d{1,18}", re.ASCII)
 JOB_ID = re.compile(r"\w{1,64}", re.ASCII)
 _LOG = re.compile(r"(\w+-(\d+)-(\d+))\.(\d+)\.(\d+)-(\d+)\.log", re.ASCII)
-_SPARES = 64
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -49,38 +48,6 @@ def serial_of(key: str) -> int:
     return int(key.rpartition(".")[2])
 
 
-class Spares:
-    """Empty folders, renamed instead of removed and made: removal is slow on a disk that trims freed blocks."""
-
-    def __init__(self, prefix: str) -> None:
-        self._prefix = prefix
-        self._count = 0
-
-    def make(self, folder: str) -> None:
-        if self._count and not os.access(folder, os.F_OK):
-            self._count -= 1
-            with suppress(OSError):
-                return os.rename(f"{self._prefix}{self._count}", folder)
-        with suppress(FileExistsError):
-            os.mkdir(folder, 0o700)
-        return None
-
-    def take_back(self, folder: str) -> None:
-        """Raises OSError unless it is empty. One that was changed is not used again."""
-        facts = os.lstat(folder)
-        untouched = facts.st_mode == stat.S_IFDIR | 0o700 and not os.listdir(folder) and not _has_attributes(folder)
-        if untouched and self._count < _SPARES:
-            os.rename(folder, f"{self._prefix}{self._count}")
-            self._count += 1
-        else:
-            os.rmdir(folder)
-
-
-def _has_attributes(folder: str) -> bool:
-    """Such as a default ACL, through which one replica could open the next one's files to others."""
-    return sys.platform != "linux" or any(not name.startswith("security.") for name in os.listxattr(folder))
-
-
 class Folders:
     def __init__(self, root: Path, home: Path | None = None) -> None:
         self.root = root.absolute()
@@ -88,12 +55,15 @@ class Folders:
         self.keeper = self.root / "keeper"
         self.ledgers = self.root / "attempts"
         self.jobs = self.root / "jobs"
+        self._marks = self.root / "released"
         self.scratch = self.root / "tmp"
-        self.spares = Spares(f"{self.root}/spare-")
+        self.spares = SpareFolders(f"{self.root}/spare-")
+        self.spare_ledgers = SpareFiles(f"{self.root}/spare-ledger-")
+        self._blank = f"{self.root}/blank"
 
     def create(self) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for folder in (self.ledgers, self.jobs, self.scratch):
+        for folder in (self.ledgers, self.jobs, self._marks, self.scratch):
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def job(self, job_id: str) -> str:
@@ -106,7 +76,34 @@ class Folders:
         return f"{self.ledgers}/{attempt}"
 
     def released(self, attempt: str) -> str:
-        return f"{self.job(job_of(attempt))}/{attempt}.released"
+        """The mark of a job's very first attempt lies outside its folder, so that an empty folder can go."""
+        job_id = job_of(attempt)
+        return self._first_mark(job_id) if attempt == f"{job_id}-0-1" else f"{self.job(job_id)}/{attempt}.released"
+
+    def _first_mark(self, job_id: str) -> str:
+        return f"{self._marks}/{job_id}"
+
+    def job_ids(self) -> tuple[str, ...]:
+        """Of the jobs that have left anything here."""
+        return tuple(filter(JOB_ID.fullmatch, {*os.listdir(self.jobs), *os.listdir(self._marks)}))
+
+    def forget(self, job_id: str) -> None:
+        remove(self.job(job_id))
+        remove(self._first_mark(job_id))
+
+    def mark_released(self, attempt: str) -> None:
+        """Puts a mark in the place of its ledger. Marks are links to one empty file, so they take no room."""
+        with suppress(OSError):  # the job got no folder, or the disk is full
+            try:
+                os.link(self._blank, self.released(attempt))
+            except OSError:  # also when the file has all the links that it can have, or the disk knows none
+                os.close(os.open(self.released(attempt), os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600))
+                remove(self._blank)
+                os.link(self.released(attempt), self._blank)
+        try:
+            self.spare_ledgers.take_back(self.ledger(attempt))
+        except OSError:
+            remove(self.ledger(attempt))
 
     def tables(self, attempt: str) -> Path:
         return Path(self.job(job_of(attempt)), f"{attempt}.tables")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from hanse.agent import images
 from hanse.agent.authority import Authority
-from hanse.agent.folders import Folders, key_of, make
+from hanse.agent.folders import Folders, key_of
 from hanse.agent.progress import ProgressServer
 from hanse.agent.refusals import Refusal
 from hanse.agent.runtimes.runtime import Command, Service
@@ -139,7 +139,7 @@ class Launcher:
         program = work.task.parties[start.party].program
         folder = self._folders.replica(key)
         if not program.host_dir:
-            make(folder)
+            self._folders.spares.make(folder)
         base = self._base(program)
         given = self._variables(work, start, key, ports)
         supplies = supplies or Supplies()

@@ -104,7 +104,7 @@ class Replicas:
         if not self.live:
             self._all_ended.set()
         if replica.start:
-            self._context.clear_scratch(replica.key)
+            self._context.clear_replica(replica.key)
         return replica
 
     # Ending
@@ -128,5 +128,5 @@ class Replicas:
     def drop_all(self) -> None:
         for replica in self:
             if not replica.has_ended:  # it was begun, and never got to the runtime
-                self._context.clear_scratch(replica.key)
+                self._context.clear_replica(replica.key)
         self._context.runtime.drop([replica.key for replica in self])
