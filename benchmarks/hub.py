@@ -6,6 +6,7 @@ An agent here has a real link, and starts and ends its replicas on paper.
 import asyncio
 import contextlib
 import json
+import os
 import resource
 import statistics
 import sys
@@ -14,6 +15,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import psutil
+import rivals
 import uvloop
 import yaml
 from rig import Connection, cpu_seconds, serving, share_out
@@ -23,7 +25,7 @@ from hanse.model.calls import OfferNode
 from hanse.model.nodes import Node
 from hanse.model.resources import parse_duration
 from hanse.net.channel import stay_linked
-from hanse.net.enrolment import enrol
+from hanse.net.enrolment import enrol_site
 from hanse.net.joining import Join, trusted_root
 from hanse.net.keys import Root
 
@@ -44,7 +46,7 @@ class Fleet:
     async def join(self, hub, nodes, cpu):
         join = Join.parse((await (await Connection.open(hub.client)).ask("POST", "domains", {"name": "alice"}))["join"])
         root, hub_root = Root.open(hub.home.parent, "alice"), await trusted_root(join.urls[0], join.fingerprint)
-        await enrol(join.urls[0], hub_root, root, join.token)
+        await enrol_site(join.urls[0], hub_root, root, join.token)
         for number in range(nodes):
             node, offered = Node("alice", f"n{number}", {"cpu": cpu * 1000}), asyncio.Event()
 
@@ -111,9 +113,12 @@ def define_queues(connection, names, stopped=False):
 
 
 async def placing():
-    """Jobs a second, until every agent has its orders."""
+    """Jobs a second, until every agent has its orders. With root, kube-scheduler has a turn before each of hanse's."""
     rates = defaultdict(list)
     for way in ("waiting", "submitted") * 3:
+        if os.geteuid() == 0:
+            rates[f"kube_{way}_per_s"].append(round(rivals.kube_scheduler(way)))
+        os.sync()
         async with cluster(1000, 5) as (hub, fleet, operator):
             await define_queues(operator, ["q"], stopped=way == "waiting")
             began = time.perf_counter()
@@ -122,8 +127,8 @@ async def placing():
                 began = time.perf_counter()
                 await define_queues(operator, ["q"])
             await fleet.launches(5000)
-            rates[way].append(5000 / (time.perf_counter() - began))
-    return {f"{way}_per_s": statistics.median(values) for way, values in rates.items()}
+            rates[f"hanse_{way}_per_s"].append(round(5000 / (time.perf_counter() - began)))
+    return rates
 
 
 async def kueue():

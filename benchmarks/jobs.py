@@ -1,17 +1,21 @@
 """Real `/bin/true` jobs on `hanse up`: `python benchmarks/jobs.py [throughput] [latency] [idle] [soak]`."""
 
 import asyncio
+import contextlib
 import itertools
 import json
+import os
 import statistics
 import sys
 import time
 
 import psutil
+import rivals
 import uvloop
 from rig import Connection, cpu_seconds, serving, share_out
 
 ONE_DOMAIN = ("up", "--port", "0", "--domains", "alice", "--cpu", "8")
+ROUNDS = 7
 _numbers = itertools.count()
 
 
@@ -28,22 +32,25 @@ async def run_many(site, count, **options):
 
 
 async def throughput():
-    with serving(*ONE_DOMAIN) as up:
-        site, rates = up.client["domains"]["alice"], []
+    """The two take turns, so that a machine whose speed drifts treats them alike."""
+    with serving(*ONE_DOMAIN) as up, rivals.hyperqueue() as hyperqueue:
+        site, rates, theirs = up.client["domains"]["alice"], [], []
         await run_many(site, 50)
+        os.sync()  # what others have written must not go out with the hub's commits
         hub, alice = (psutil.Process(int((up.home / f"run/{name}.pid").read_text())) for name in ("hub", "alice"))
         keeper = next(process for process in up.family() if "keeper" in " ".join(process.cmdline()))
         parts = {"hub": hub, "site": alice, "keeper": keeper, "client": psutil.Process()}
         before = {name: cpu_seconds(process) for name, process in parts.items()}
-        for _ in range(3):
+        for _ in range(ROUNDS):
+            theirs.append(1000 / hyperqueue(1000, 0.02))
             rates.append(1000 / (await run_many(site, 1000))[0])
-        spent = {name: round((cpu_seconds(process) - before[name]) / 3, 2) for name, process in parts.items()}
+        spent = {name: round((cpu_seconds(process) - before[name]) / ROUNDS, 2) for name, process in parts.items()}
         checker, succeeded, page = await Connection.open(site), 0, {"next": 2**62}
         while page["next"]:
             page = await checker.ask("GET", f"jobs?phase=Succeeded&before={page['next']}")
             succeeded += len(page["jobs"])
-        assert succeeded == 3050, succeeded
-    return {"jobs_per_s": statistics.median(rates), "runs": [round(rate) for rate in rates], "cpu_ms_a_job": spent}
+        assert succeeded == 1000 * ROUNDS + 50, succeeded
+    return {"hanse_per_s": list(map(round, rates)), "hyperqueue_per_s": list(map(round, theirs)), "cpu_ms_a_job": spent}
 
 
 async def latency():
@@ -54,7 +61,9 @@ async def latency():
             await connection.ask("POST", "jobs", {"name": f"j{number}", "command": ["/bin/true"]})
             assert (await connection.ask("GET", f"jobs/j{number}/wait"))["phase"] == "Succeeded"
             seconds.append(time.perf_counter() - began)
-    return {"median_ms": statistics.median(seconds[1:]) * 1000}
+    with rivals.hyperqueue() as hyperqueue:
+        theirs = [hyperqueue(1, 0.001) for _ in range(21)]
+    return {"hanse_ms": statistics.median(seconds[1:]) * 1000, "hyperqueue_ms": statistics.median(theirs[1:]) * 1000}
 
 
 async def idle():
@@ -79,6 +88,15 @@ async def idle():
     }
 
 
+def size_of(*files):
+    """The site may compress a file of its audit log meanwhile."""
+    size = 0
+    for file in files:
+        with contextlib.suppress(FileNotFoundError):
+            size += file.stat().st_size
+    return size
+
+
 async def soak(jobs=200_000):
     """Jobs are collected 5 s after they end, and forgotten 5 s later."""
     with serving(*ONE_DOMAIN, "--keep-finished", "5s", "--keep-deleted", "5s") as up:
@@ -88,8 +106,8 @@ async def soak(jobs=200_000):
             if done % (jobs // 10) == 0:
                 stores = [*up.home.glob("hub/hub.db*"), *up.home.glob("domains/*/site.db*")]
                 memory = sum(process.memory_full_info().pss for process in up.family())
-                audit = sum(path.stat().st_size for path in up.home.glob("domains/*/audit.jsonl"))
-                sizes = {"memory_mib": memory, "stores_mib": sum(p.stat().st_size for p in stores), "audit_mib": audit}
+                audit = size_of(*up.home.glob("domains/*/audit.jsonl"), *up.home.glob("domains/*/audit/*"))
+                sizes = {"memory_mib": memory, "stores_mib": size_of(*stores), "audit_mib": audit}
                 samples.append({"jobs": done, **{name: round(size / 2**20, 1) for name, size in sizes.items()}})
     return {"samples": samples}
 

@@ -1,4 +1,4 @@
-"""The peers' figures: `python benchmarks/rivals.py hyperqueue|kube_scheduler`.
+"""The rivals, HyperQueue and kube-scheduler, for the other benchmarks to take turns with.
 
 Each runs in a network namespace with no way out, since they listen on every interface. Kubernetes needs root.
 """
@@ -9,7 +9,6 @@ import json
 import os
 import signal
 import ssl
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -27,17 +26,20 @@ class Unfinished(Exception):
     """Leaves HyperQueue's wait before it sleeps, so that its sleep is not measured."""
 
 
+@contextlib.contextmanager
 def hyperqueue():
+    """Gives `run(count, pause)`: the seconds that so many jobs take, if it looks for their end after each pause."""
     setup = 'ip link set lo up && hostname localhost && exec "$@"'
     unshare = ["unshare", "-nu" if os.geteuid() == 0 else "-rnu", "sh", "-c", setup, "sh"]
-    return _inside(unshare, "_hyperqueue")
+    command = [*unshare, sys.executable, __file__, "_hyperqueue"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
+        def run(count, pause):
+            print(count, pause, file=process.stdin, flush=True)
+            return float(next(line for line in process.stdout if line.startswith("took ")).split()[1])
 
-def _inside(prefix, *arguments):
-    done = subprocess.run(
-        [*prefix, sys.executable, __file__, *arguments], stdout=subprocess.PIPE, text=True, check=True
-    )
-    return json.loads(done.stdout.splitlines()[-1])
+        run(50, 0.02)
+        yield run
 
 
 def _hyperqueue():
@@ -67,25 +69,19 @@ def _hyperqueue():
 
     with tempfile.TemporaryDirectory() as folder, LocalCluster(folder, WorkerConfig(cores=8)) as cluster:
         client = cluster.client()
-        run(1, 0.001)
-        latency = statistics.median(run(1, 0.001) for _ in range(20))
-        rates = [1000 / run(1000, 0.02) for _ in range(3)]
-    return {"median_ms": latency * 1000, "jobs_per_s": statistics.median(rates), "runs": [round(r) for r in rates]}
+        for count, pause in map(str.split, sys.stdin):
+            print("took", run(int(count), float(pause)), flush=True)
 
 
-def kube_scheduler():
-    rates = {}
-    for way in ("waiting", "submitted"):
-        with tempfile.TemporaryDirectory() as folder:
-            subprocess.run(
-                [KUBE_UP, "up", folder], env={**os.environ, "KUBE_QPS": "5000"}, check=True, stdout=sys.stderr
-            )
-            try:
-                prefix = ["ip", "netns", "exec", Path(folder, "netns").read_text().strip()]
-                rates[f"{way}_per_s"] = _inside(prefix, "_kube_scheduler", folder, way)
-            finally:
-                subprocess.run([KUBE_UP, "down", folder], check=True)
-    return rates
+def kube_scheduler(way):
+    """Pods a second, in a new cluster."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([KUBE_UP, "up", folder], env={**os.environ, "KUBE_QPS": "5000"}, check=True, stdout=sys.stderr)
+        try:
+            inside = ["ip", "netns", "exec", Path(folder, "netns").read_text().strip()]
+            return float(subprocess.check_output([*inside, sys.executable, __file__, "_kube_scheduler", folder, way]))
+        finally:
+            subprocess.run([KUBE_UP, "down", folder], check=True, stdout=sys.stderr)
 
 
 def _kube_scheduler(folder, way):
@@ -130,8 +126,8 @@ def _kube_scheduler(folder, way):
             time.sleep(0.2)
     while ask([("GET", "namespaces/default/pods?fieldSelector=spec.nodeName%3D&limit=1", None)])["items"]:
         time.sleep(0.2)
-    return 5000 / (time.perf_counter() - began)
+    print(5000 / (time.perf_counter() - began))
 
 
 if __name__ == "__main__":
-    print("\n" + json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,10 +1,10 @@
-"""`make bench`: each target beside its peer, from one run. `--soak` adds 200,000 jobs, which take 10 minutes."""
+"""`make bench`: each target beside its rival, from one run. `--soak` adds 200,000 jobs, which take 10 minutes."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 
 
 def measure(script, *parts):
@@ -16,9 +16,9 @@ def measure(script, *parts):
 
 
 def rows():
-    """Each is the work, hanse's figure, the peer's, the ratio, the target, and whether it is met."""
-    peer, own = measure("rivals.py", "hyperqueue"), measure("jobs.py", "throughput", "latency", "idle")
-    ours, theirs = own["throughput"]["jobs_per_s"], peer["jobs_per_s"]
+    """Each is the work, hanse's figure, the rival's, the ratio, the target, and whether it is met."""
+    own = measure("jobs.py", "throughput", "latency", "idle")
+    ours, theirs = median(own["throughput"]["hanse_per_s"]), median(own["throughput"]["hyperqueue_per_s"])
     yield (
         "1,000 `/bin/true` jobs",
         f"{ours:,.0f}/s",
@@ -27,7 +27,7 @@ def rows():
         "1 or more",
         ours >= theirs,
     )
-    ours, theirs = own["latency"]["median_ms"], peer["median_ms"]
+    ours, theirs = own["latency"]["hanse_ms"], own["latency"]["hyperqueue_ms"]
     yield (
         "One such job",
         f"{ours:.1f} ms",
@@ -37,13 +37,12 @@ def rows():
         ours <= theirs / 6,
     )
 
-    peer = measure("rivals.py", "kube_scheduler") if os.geteuid() == 0 else None
     hub = measure("hub.py", "placing", "kueue", "backlog")
     for way, work in (
         ("waiting", "5,000 waiting jobs placed on 1,000 nodes"),
         ("submitted", "The same, with submitting them"),
     ):
-        ours, theirs = hub["placing"][f"{way}_per_s"], peer and peer[f"{way}_per_s"]
+        ours, theirs = (median(hub["placing"].get(f"{who}_{way}_per_s", [0])) for who in ("hanse", "kube"))
         if theirs:
             yield (
                 work,
