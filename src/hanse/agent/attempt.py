@@ -38,6 +38,7 @@ from hanse.model.orders import (
     Report,
     Start,
     Work,
+    job_of,
 )
 from hanse.model.reasons import Code, Reason
 from hanse.model.wiring import Addresses, ReplicaAddress
@@ -175,6 +176,7 @@ class Attempt:
     def _confine(self, is_wanted: bool) -> None:
         if is_wanted and self._sandbox is None and self._context.sandboxing:
             self._sandbox = Sandbox(self.name, self._context.sandboxing, self.connections.leave_sandbox)
+            self._context.sandboxed_jobs.add(job_of(self.name))
 
     def _open(self, work: Work) -> None:
         self._work = work

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hanse.agent import order_checks, staging
 from hanse.agent.authority import Authority
@@ -39,6 +39,7 @@ class NodeContext:
     patience: float
     ways: Ways
     sandboxing: SandboxContext | None  # None: the runtime confines its replicas itself
+    sandboxed_jobs: set[str] = field(default_factory=set)  # whose folders a sandbox may have shown
 
     @property
     def for_datamesh(self) -> MeshContext:
@@ -72,8 +73,16 @@ class NodeContext:
         """Once nothing here uses the job's folders, they go if they are empty."""
         if self.sandboxing:
             with suppress(OSError):
-                self.folders.spares.take_back(self.folders.shared(job_id))
-                self.folders.spares.take_back(self.folders.job(job_id))
+                self._give_up(job_id, self.folders.shared(job_id))
+                self._give_up(job_id, self.folders.job(job_id))
+        self.sandboxed_jobs.discard(job_id)
+
+    def _give_up(self, job_id: str, folder: str) -> None:
+        """Raises OSError unless it is empty."""
+        if job_id in self.sandboxed_jobs:
+            os.rmdir(folder)  # noqa: PTH106  # a replica may have left it open with one that still runs
+        else:
+            self.folders.spares.take_back(folder)
 
     def check_roots(self, work: Work) -> None:
         for node, route in work.routes.items():
@@ -94,10 +103,10 @@ class NodeContext:
         """Its temporary folder goes, and its working folder if that is empty."""
         if self.sandboxing:
             with suppress(OSError):
-                self.folders.spares.take_back(self.folders.replica(key))
+                self._give_up(job_of(key), self.folders.replica(key))
         folder, _ = self.launcher.scratch(key)
         try:
-            self.folders.spares.take_back(folder)
+            self._give_up(job_of(key), folder)
         except FileNotFoundError:
             pass
         except OSError:

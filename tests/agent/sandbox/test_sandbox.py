@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import socket
 from pathlib import Path
 
@@ -94,6 +95,23 @@ async def test_a_replica_sees_its_own_folders_and_tables_and_no_others(alice, tm
     assert alice.policy.published == [("out", "granted\n")]
     alice.send(Release(work.attempt))
     await until(lambda: not (alice.folders.root / "sandboxes" / work.attempt).exists())
+
+
+async def test_a_folder_that_a_sandbox_has_shown_never_becomes_another_jobs(alice):
+    """A replica can leave an open folder with one that outlives it."""
+    first = alice.launch(sh('until rm "$HANSE_JOB_DIR/go" 2>/dev/null; do sleep 0.02; done'))
+    await alice.hears(Started, first)
+    shown = alice.folders.replica(f"{first.attempt}.0"), alice.shared(first), *alice.folders.scratch.iterdir()
+    kept = [os.open(folder, os.O_RDONLY) for folder in shown]
+    (alice.shared(first) / "go").touch()
+    await alice.hears(Exited, first)
+    alice.send(Release(first.attempt))
+    await until(lambda: not alice.shared(first).exists())
+    assert (await alice.run(sh('touch own "$HANSE_JOB_DIR/shared"')))[0].status == 0
+    seen = [os.listdir(folder) for folder in kept]  # noqa: PTH208
+    for folder in kept:
+        os.close(folder)
+    assert seen == [[], [], []]
 
 
 async def test_a_folder_that_the_policy_shows_does_not_uncover_the_nodes_own(alice, tmp_path):
