@@ -45,3 +45,11 @@ def test_a_reader_that_fell_behind_gets_all_that_is_kept(tmp_path):
         output.write(b"%d" % number * 20)
         assert b"".join(cursor.read()) == b"".join(Cursor(tmp_path / "log").read())
     output.close()
+
+
+def test_a_log_keeps_its_bound_however_often_another_agent_takes_it_over(tmp_path):
+    for letter in b"abcde":
+        output = Output(f"{tmp_path}/log", 20)
+        output.write(bytes([letter]) * 7)
+        output.close()
+    assert b"".join(Cursor(tmp_path / "log").read()) == b"c" + b"d" * 7 + b"e" * 7

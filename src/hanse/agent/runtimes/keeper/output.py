@@ -19,12 +19,13 @@ class Output:
     def write(self, data: bytes) -> None:
         try:
             while data:
+                if self._file is None:
+                    self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600)
+                    self._size = os.fstat(self._file).st_size  # an earlier agent may have begun a container's log
                 if self._size >= self._half:
                     self.close()
                     os.replace(self._path, self._path + OLDER)  # noqa: PTH105
-                    self._size = 0
-                if self._file is None:
-                    self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600)
+                    continue
                 written = os.write(self._file, data[: self._half - self._size])
                 self._size += written
                 data = data[written:]
