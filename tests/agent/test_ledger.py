@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hanse.agent.ledger import Began, InUse, Ledger, Opened
 from hanse.model.jobs import Party
-from hanse.model.orders import Start
+from hanse.model.orders import Published, Start
 from tests.agent.rig import work_of
 
 
@@ -27,3 +27,5 @@ def test_lines_of_another_attempt_which_a_power_cut_brought_back_are_not_taken_f
     assert (own.read(), reused.read()) == ([Opened(work)], [])
     reused.append(start := Began(Start(0, 0, 0)))
     assert reused.read() == [start]
+    reused.append(Published(work.attempt))  # a verdict may be all that a ledger has
+    assert reused.read() == []

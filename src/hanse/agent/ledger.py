@@ -79,7 +79,9 @@ class Ledger:
             elif entry.number != VERSION:
                 message = f"{self.path} has version {entry.number}; this hanse reads version {VERSION}"
                 raise HanseError(Problem.CONFLICT, message)
-        if any(isinstance(entry, Opened) and entry.work.attempt != Path(self.path).name for entry in entries):
+        owners = {entry.work.attempt for entry in entries if isinstance(entry, Opened)}
+        owners |= {entry.attempt for entry in entries if isinstance(entry, Refused | Published)}
+        if owners - {Path(self.path).name}:
             Path(self.path).write_bytes(b"")  # after a power cut, a file that was used before may have its old lines
             return []
         return entries
