@@ -183,3 +183,47 @@ def test_a_link_is_closed_when_its_far_end_does_not_read(roots, monkeypatch):
             running.cancel()
 
     asyncio.run(main())
+
+
+def test_a_burst_beyond_the_bound_reaches_a_far_end_that_reads(roots, monkeypatch):
+    monkeypatch.setattr(channel_module, "_UNSENT_BYTES", 2**10)
+    burst = [Forget((f"{n}" * 2**9,)) for n in range(8)]
+
+    async def tell(stream):
+        channel = Channel(stream)
+        for order in burst:
+            channel.send(order)
+        await channel.run()
+
+    async def main():
+        async with bob(roots, tell) as port:
+            channel, heard = Channel(await dial(roots, port)), []
+            await channel.run(lambda message: (heard.append(message), message == burst[-1] and channel.close()))
+            assert heard == burst
+
+    asyncio.run(main())
+
+
+def test_a_last_word_waits_for_a_message_that_is_half_sent(roots):
+    long = Forget(("x" * 2**20,))
+
+    async def dismiss(stream):
+        channel, send = Channel(stream), stream._wire.send
+
+        async def send_slowly(frame):
+            channel.close(Dismiss())
+            await asyncio.sleep(0.01)
+            await send(frame)
+
+        stream._wire.send = send_slowly
+        channel.send(long)
+        channel.send(Forget(("too late",)))
+        await channel.run()
+
+    async def main():
+        async with bob(roots, dismiss) as port:
+            channel, heard = Channel(await dial(roots, port)), []
+            await channel.run(lambda message: (heard.append(message), message == long or channel.close()))
+            assert heard == [long, Dismiss()]
+
+    asyncio.run(main())

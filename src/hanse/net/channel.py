@@ -80,6 +80,7 @@ class Channel:
         self._heard = False
         self._outbox: list[msgspec.Raw] = []
         self._unsent_bytes = 0
+        self._sending = False  # seen only while the far end keeps the writer waiting
         self._last_word: Message | None = None
         self._has_mail = asyncio.Event()
         self._closed = asyncio.Event()
@@ -124,7 +125,7 @@ class Channel:
     async def run(self, on_message: OnMessage | None = None, on_call: OnCall | None = None) -> None:
         """Serves the link until it closes. Calls are answered only while this runs."""
         loops = [self._read(on_message, on_call), self._write(), self._watch(), self._closed.wait()]
-        tasks = [asyncio.create_task(loop) for loop in loops]
+        _, writing, *_ = tasks = [asyncio.create_task(loop) for loop in loops]
         try:
             for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                 task.result()
@@ -134,16 +135,17 @@ class Channel:
             self.close()
             self._answering.cancel()
             for task in tasks:
-                task.cancel()
+                if not (task is writing and self._sending and self._last_word):  # half a message would garble it
+                    task.cancel()
             if self._last_word:
                 await self._say_last(self._last_word, tasks)
             await self._stream.close()
 
-    async def _say_last(self, message: Message, cancelled: list[asyncio.Task[Any]]) -> None:
+    async def _say_last(self, message: Message, ending: list[asyncio.Task[Any]]) -> None:
         """Waits for the far end to hang up, since a close with unread input would reset the connection."""
         with suppress(Broken, TimeoutError):
             async with asyncio.timeout(_LAST_WORD_SECONDS):
-                await asyncio.wait(cancelled)
+                await asyncio.gather(*ending, return_exceptions=True)
                 await self._stream.send(_encode([message]))
                 while await self._stream.receive():
                     pass
@@ -161,7 +163,7 @@ class Channel:
         self._outbox.append(raw := msgspec.Raw(_encode(envelope)))
         self._has_mail.set()
         self._unsent_bytes += len(raw) + _ENVELOPE_BYTES
-        if self._unsent_bytes > _UNSENT_BYTES:
+        if self._sending and self._unsent_bytes > _UNSENT_BYTES:
             log.warning("the link to %s is closed, as it does not read what it is sent", "/".join(self.peer))
             self.close()
 
@@ -173,7 +175,11 @@ class Channel:
             self._outbox, self._unsent_bytes = [], 0
             batches = [mail] if size < _BATCH_BYTES else [[envelope] for envelope in mail]
             for batch in batches:
+                self._sending = True
                 await self._stream.send(_encode(batch))
+                self._sending = False
+                if self.closed:
+                    return
 
     async def _watch(self) -> None:
         # Counts turns, not seconds: a pause of this process must not condemn the far end.
