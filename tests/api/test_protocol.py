@@ -2,7 +2,10 @@ import asyncio
 import socket
 from contextlib import asynccontextmanager
 
+import pytest
+
 from hanse.api.server import serve
+from hanse.model import limits
 
 
 @asynccontextmanager
@@ -50,3 +53,17 @@ def test_a_streams_head_does_not_wait_for_its_first_piece():
             return await reader.readuntil(b"\r\n\r\n")
 
     assert asyncio.run(scenario()).startswith(b"HTTP/1.1 200")
+
+
+@pytest.mark.parametrize(("header", "body", "said"), [(1100, 0, b"the limit is 1 KiB"), (900, 900, b"200 OK")])
+def test_the_limit_on_headers_holds_for_a_request_that_comes_in_one_piece(monkeypatch, header, body, said):
+    monkeypatch.setattr(limits, "HEAD_BYTES", 1024)
+    head = b"POST / HTTP/1.1\r\nConnection: close\r\nLong: %b\r\nContent-Length: %d\r\n\r\n" % (b"x" * header, body)
+
+    async def scenario():
+        async with connection_to(echo_path) as (reader, writer):
+            writer.write(head + b"x" * body)
+            return await reader.read()
+
+    answer = asyncio.run(scenario())
+    assert (said in answer, answer.count(b"HTTP/1.1")) == (True, 1), answer

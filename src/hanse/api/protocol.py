@@ -12,18 +12,30 @@ UNCERTIFIED = "hanse.uncertified"  # a key of a request's state
 
 class Http(HttpToolsProtocol):
     _unparsed = 0  # bytes since the last head or piece of a body. The parser would gather headers without end.
+    _too_large = False
 
     def data_received(self, data: bytes) -> None:
         self._unparsed += len(data)
         super().data_received(data)
         if self._unparsed > limits.HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"the request's headers are too large: the limit is {limits.HEAD_BYTES >> 10} KiB")
+            self._too_large = True
+            self.send_400_response("")
+
+    def send_400_response(self, msg: str) -> None:
+        if self._too_large:
+            msg = f"the request's headers are too large: the limit is {limits.HEAD_BYTES >> 10} KiB"
+        super().send_400_response(msg)
 
     def on_body(self, body: bytes) -> None:
         self._unparsed = 0
         super().on_body(body)
 
     def on_headers_complete(self) -> None:
+        if self._unparsed > limits.HEAD_BYTES:  # of which some may be the body's
+            size = len(self.url) + sum(len(name) + len(value) + len(": \r\n") for name, value in self.headers)
+            self._too_large = size > limits.HEAD_BYTES
+            if self._too_large:
+                raise ValueError  # stops the parser, and uvicorn answers 400
         self._unparsed = 0
         earlier = self.cycle
         super().on_headers_complete()
