@@ -19,6 +19,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from tests.cluster import Cluster
@@ -27,6 +28,10 @@ from tests.docs.pages import ROOT, blocks
 QUICK_START = "hanse up --cpu 4"
 _NOT_A_NEW_USERS = ("HANSE_HOME", "HANSE_CONTEXT", "XDG_CONFIG_HOME", "COLUMNS")
 _NEED_NO_SERVERS = ("compatibility", "simulate")
+# These show or need news from another process, which arrives before a person has typed them, but perhaps not before
+# this has. They are safe to repeat.
+_AFTER_NEWS = re.compile(r"hanse (why|get|logs|review|audit|data show|grant list|partner (list|check|confirm))\b")
+_PATIENCE = 60
 
 
 def commands(block):
@@ -91,12 +96,16 @@ class Reader:
             self._cluster.close()
 
     def _check(self, block, command, shown):
-        status, printed = self._run(command)
-        report = f"{block.place}: `{command}` ended with {status}, and printed:\n{printed}"
-        if shown.strip():
-            assert matches(shown, printed), f"{report}\nbut the page shows:\n{shown}"
-        else:
-            assert status == 0, report
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            status, printed = self._run(command)
+            if matches(shown, printed) if shown.strip() else status == 0:
+                return
+            report = f"{block.place}: `{command}` ended with {status}, and printed:\n{printed}"
+            report += f"\nbut the page shows:\n{shown}" if shown.strip() else ""
+            assert _AFTER_NEWS.match(command), report
+            assert time.monotonic() < deadline, report
+            time.sleep(0.5)
 
     def _run(self, command):
         if command.startswith("hanse up"):  # in a terminal of its own, as the pages say
