@@ -4,8 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 # The markers of tests that need more than Python, or more time. scripts/real/MARKER.sh installs what each needs.
-INSTALLED := $(basename $(notdir $(wildcard scripts/real/*.sh)))
-REAL := $(INSTALLED) long
+REAL := $(basename $(notdir $(wildcard scripts/real/*.sh)))
 ONLY ?= $(REAL)
 empty :=
 any = $(subst $(empty) $(empty), or ,$(strip $(1)))
@@ -26,7 +25,7 @@ lint: .venv/installed-dev
 
 test-real: .venv/installed-dev
 	$(if $(filter-out $(REAL),$(ONLY)),$(error ONLY must be among: $(REAL)))
-	for marker in $(filter $(INSTALLED),$(ONLY)); do PYTHON=$(CURDIR)/$(BIN)/python bash scripts/real/$$marker.sh || exit; done
+	for marker in $(ONLY); do PYTHON=$(CURDIR)/$(BIN)/python bash scripts/real/$$marker.sh || exit; done
 	$(BIN)/pytest -q -n 3 --dist loadfile -m "$(call any,$(ONLY))"
 
 # It takes about 7 minutes, or 20 with BENCH=--soak. Without root it leaves out kube-scheduler.

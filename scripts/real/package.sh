@@ -4,6 +4,7 @@
 set -eu
 cd "$(dirname "$0")/../.."
 umask 022
+command -v git >/dev/null || scripts/install.sh git
 command -v micromamba >/dev/null || { echo "Install micromamba first." >&2; exit 1; }
 tools=$("${PYTHON:-.venv/bin/python}" -m tests.package.tools)
 
