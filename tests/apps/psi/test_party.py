@@ -116,6 +116,15 @@ def test_five_thousand_common_keys_give_five_thousand_rows(tmp_path, engine):
 
 @pytest.mark.spu
 @pytest.mark.parametrize("protocol", Protocol)
+def test_spu_can_give_the_result_to_the_second_party_alone(tmp_path, protocol):
+    tables = ids(*range(30)), ids(*range(20, 90))
+    alice, bob = psi(tmp_path, *tables, engine=Engine.SPU, protocol=protocol, receivers=("bob",))
+    assert bob.keys == list(map(str, range(20, 30)))
+    assert not alice.output.exists()
+
+
+@pytest.mark.spu
+@pytest.mark.parametrize("protocol", Protocol)
 def test_spu_runs_each_protocol_and_leaves_no_litter(tmp_path, monkeypatch, protocol):
     scratch = tmp_path / "it's a [scratch] $(folder)*"
     scratch.mkdir()
