@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hanse.agent.launch import Expander, real_path
+from hanse.agent.launch import Expander, program_missing, real_path
 from hanse.dialects import contracts
 from hanse.model.apps import Program
 from hanse.model.jobs import Contract
@@ -63,3 +63,8 @@ async def test_a_program_is_looked_for_in_the_hosts_folder(rig, tmp_path):
     (tmp_path / "run.sh").chmod(0o755)
     alice = await rig.site()
     assert (await alice.run(Program(("./run.sh",), host_dir=str(tmp_path))))[1] == f"{tmp_path}\n"
+
+
+def test_a_missing_path_is_not_something_to_install():
+    assert program_missing("./train.sh").next == "check that path on the node"
+    assert program_missing("torchrun").next == "install it on the node"

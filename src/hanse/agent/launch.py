@@ -80,7 +80,8 @@ def variable_name(text: str) -> str:
 
 def program_missing(name: str, image: str = "") -> Refusal:
     remedy = f', or map image "{image}" to an environment that has it (`hanse image create`)' if image else ""
-    return Refusal(Code.PROGRAM_MISSING, f'program "{name}" was not found', f"install it on the node{remedy}")
+    first = "check that path on the node" if "/" in name else "install it on the node"
+    return Refusal(Code.PROGRAM_MISSING, f'program "{name}" was not found', first + remedy)
 
 
 def set_up(

@@ -89,6 +89,8 @@ def outcome(job: RemoteJob, done: str, view: JobView) -> str:
         return f"{job.name} is being {done}, and its replicas are still ending; `{job.command('why')}` tells more"
     if view.phase is Phase.AWAITING_APPROVAL and view.reason:
         return f"{job.name} {done}; {view.reason.message}"
+    if done == "approved" and view.phase in FINAL:  # approving twice is no error, even after the end
+        return f"{job.name} is approved, but has already ended as {view.phase}"
     return f"{job.name} {done}" + ("" if view.phase.lower() == done else f"; it is {view.phase}")
 
 
