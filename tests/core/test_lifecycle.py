@@ -9,6 +9,7 @@ from hanse.core.views import job_view
 from hanse.core.why import explain
 from hanse.model import orders
 from hanse.model.calls import Verb, Verdict
+from hanse.model.errors import HanseError
 from hanse.model.jobs import Action, JobSpec, Party, Rule, Task, Trigger
 from hanse.model.nodes import Node
 from hanse.model.queues import Queue
@@ -180,6 +181,14 @@ def test_a_suspended_job_also_says_who_has_not_approved_and_the_operator_approve
     assert story.lines()[1:] == ["it was submitted suspended", "bob has not approved it"]
     story.do(Verb.APPROVE, by=None)
     assert story.why().timeline[-1].text == "approved for bob by the operator"
+
+
+def test_an_approval_may_be_repeated_but_not_for_a_cancelled_job():
+    story = Story(task("main", *DOMAINS), suspended=True)
+    story.do(Verb.APPROVE, by="bob")
+    story.do(Verb.CANCEL)
+    with pytest.raises(HanseError, match="is Cancelled, and it is too late to approve it"):
+        story.do(Verb.APPROVE, by="bob")
 
 
 def test_a_nodes_wild_clock_reaches_no_view():

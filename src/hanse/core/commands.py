@@ -110,8 +110,9 @@ def _undecided(command: Commanded) -> list[str]:
 
 def _approve(world: World, command: Commanded) -> None:
     run = command.job.state.run
-    if not _undecided(command) and Approval.REJECTED not in run.approvals.values():
-        return
+    cancelled = (run.halt.phase if run.halt else phase_of(command.job)) is Phase.CANCELLED
+    if not (cancelled or _undecided(command) or Approval.REJECTED in run.approvals.values()):
+        return  # a repeat, whose first answer may have been lost
     _require_unfinished(command)
     for domain in _undecided(command):
         run.approvals[domain] = Approval.APPROVED
