@@ -67,6 +67,9 @@ def test_nothing_is_removed_unless_the_log_can_say_so(audit, tmp_path, monkeypat
     with pytest.raises(OSError, match="the disk is full"):
         audit.tidy(1, day(-1))
     assert len(segments_of(tmp_path)) == 3
+    monkeypatch.undo()
+    audit.record("ann", "table.read")
+    assert not numbers(audit, 100, lambda entry: entry.action == "audit.trim")
 
 
 def edit(segment):

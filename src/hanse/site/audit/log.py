@@ -137,7 +137,8 @@ class Audit:
             try:
                 await asyncio.to_thread(self.tidy, days(), datetime.now(UTC).date())
             except BlockingIOError:
-                pass  # the log is being read or backed up
+                await asyncio.sleep(1)  # the log is being read or backed up, perhaps at this second of each minute
+                continue
             except (OSError, HanseError) as error:
                 _log.warning("the audit log cannot be tidied: %s", error)
             await asyncio.sleep(_TIDY_SECONDS)
@@ -187,7 +188,12 @@ class Audit:
     def _note(self, action: str, subject: str, detail: str) -> None:
         """Under the lock. Raises OSError unless the entry is durable."""
         self._backlog.append(Entry(0, datetime.now(UTC), SITE, action, subject, detail, False, ""))
-        self._flush(durable=True)
+        try:
+            self._flush(durable=True)
+        except OSError:
+            if self._backlog:  # or the log would later tell of a removal that never happened
+                self._backlog.pop()
+            raise
 
     def page(self, limit: int, before: int | None, wanted: Callable[[Entry], bool]) -> AuditPage:
         def matching(lines: Iterable[bytes]) -> Iterator[Entry]:
