@@ -174,7 +174,8 @@ class _Builder:
             raise _too_deep(f"line {line}: ")
         if self._values > VALUES or self._characters > limits.BODY_BYTES:
             limit = f"{VALUES:,} keys and values" if self._values > VALUES else f"{limits.BODY_BYTES // 2**20} MiB"
-            raise HanseError(Problem.TOO_LARGE, f"line {line}: with its aliases the file is over the limit of {limit}")
+            what = "with its aliases the file" if self.anchors else "the file"
+            raise HanseError(Problem.TOO_LARGE, f"line {line}: {what} is over the limit of {limit}")
 
     def _add(self, node: Node, anchor: str | None) -> None:
         if anchor:

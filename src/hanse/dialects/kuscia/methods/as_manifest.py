@@ -49,7 +49,8 @@ def _translated(
         # No kind that a request stands for depends on who applies it.
         (translated,) = translate(dump(document).encode(), DEFAULT, for_pods)
     except HanseError as error:
-        raise HanseError(error.problem, _respell(error.message, renames)) from None
+        message = re.sub("^the file ", "the request ", _respell(error.message, renames))
+        raise HanseError(error.problem, message) from None
     warnings.extend(_respell(warning, renames) for warning in translated.warnings)
     return translated.call
 
