@@ -170,6 +170,25 @@ def test_manifests_apply_and_come_back_so_that_they_apply_again(world, tmp_path)
     assert world.json("get", "domaindatagrants", "-n", "bob") == []
 
 
+def test_a_table_applied_again_loses_the_columns_and_attributes_that_its_manifest_has_lost(world, alice):
+    name, table = unique("shrunk"), {"type": "table", "relativeURI": "shrunk.csv"}
+    apply(world, manifest("DomainData", name, "alice", **table, columns=[{"name": "id"}], attributes={"a": "b"}))
+    alice.ok("domaindata/update", domain_id="alice", domaindata_id=name, name="Shrunk")
+    kept = alice.ok("domaindata/query", data={"domain_id": "alice", "domaindata_id": name})
+    assert (len(kept["columns"]), kept["attributes"]) == (1, {"a": "b"})
+    assert apply(world, manifest("DomainData", name, "alice", **table)).stdout.endswith("configured\n")
+    left = alice.ok("domaindata/query", data={"domain_id": "alice", "domaindata_id": name})
+    assert not left.get("columns")
+    assert not left.get("attributes")
+
+
+def test_a_grant_to_a_domain_that_does_not_exist_is_made_with_a_warning(world):
+    apply(world, manifest("DomainData", name := unique("granted"), "alice", type="table", relativeURI="granted.csv"))
+    assert not world.hanse("grant", "add", name, "--to", "bob").stderr
+    assert 'there is no domain "bbo"' in world.hanse("grant", "add", name, "--to", "bbo").stderr
+    world.hanse("delete", "table", name)  # and its grants with it
+
+
 ENDS = {"source": "alice", "destination": "bob", "authenticationType": "Token"}
 
 

@@ -8,10 +8,11 @@ import click
 from hanse.api.paths import segment
 from hanse.cli.client.http import Client
 from hanse.cli.display.output import output_option, print_list
-from hanse.cli.display.terminal import local_time, plain
+from hanse.cli.display.terminal import local_time, plain, warn
 from hanse.cli.groups import Group
 from hanse.cli.names import names_of
 from hanse.cli.options import pass_client, place_options
+from hanse.model.errors import HanseError, Problem
 from hanse.model.grants import Grant, GrantView
 from hanse.model.resources import parse_duration
 
@@ -40,6 +41,11 @@ def add(client: Client, expires: str | None, replace: bool, **given: Any) -> Non
     new = Grant(**given, expires_at=until)
     view = client.call("POST", "/grants", GrantView, {"replace": str(replace).lower()}, json=new)
     click.echo(f"grant {view.grant.name} gives {view.grant.to} the use of {view.grant.table}")
+    try:
+        client.call("GET", f"/domains/{segment(new.to)}", object, timeout=3)
+    except HanseError as error:  # a grant needs no hub, and may be made before the partner joins
+        if error.problem is Problem.NOT_FOUND:
+            warn(f'there is no domain "{new.to}" yet; the grant holds for whoever joins under that name')
 
 
 @grant.command("list")

@@ -109,7 +109,7 @@ def domain_data(manifest: Manifest) -> Act:
         file_format=FileFormat[file_format or "UNKNOWN"],
     )
     key = QueryDomainDataRequest(None, DomainDataKey(owner, manifest.name))
-    put = _step(tables.create, request)
+    put = _step(partial(tables.create, as_manifest=True), request)
     return Act(partial(_upsert, _step(tables.query, key), put, put))
 
 

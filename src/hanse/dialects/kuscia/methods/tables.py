@@ -23,9 +23,12 @@ FILE_FORMAT = "kuscia.secretflow/file-format"
 
 
 async def create(
-    service: Service, request: messages.PutDomainDataRequest, warnings: list[str]
+    service: Service, request: messages.PutDomainDataRequest, warnings: list[str], *, as_manifest: bool = False
 ) -> messages.DomainDataId:
-    """As in Kuscia, an id that exists is updated, and keeps what the request leaves out."""
+    """As in Kuscia, an id that exists is updated, and keeps what the request leaves out.
+
+    A manifest, though, lists all of the table's columns and attributes.
+    """
     for name in ("domain_id", "type", "relative_uri"):
         require(name, getattr(request, name))
     if request.partition and (request.partition.type or request.partition.fields):
@@ -37,7 +40,7 @@ async def create(
     source = request.datasource_id or old.source
     if (source, uri) != (old.source, old.uri):
         old = replace(old, uri=uri, source=source, layout=Layout(), written_by="")
-    attributes = dict(request.attributes or old.attributes)
+    attributes = dict(request.attributes if as_manifest else request.attributes or old.attributes)
     if file_format := request.file_format.name if request.file_format else old.attributes.get(FILE_FORMAT):
         attributes[FILE_FORMAT] = file_format
     columns = tuple(Column(each.name, each.type, each.comment, not each.not_nullable) for each in request.columns)
@@ -46,7 +49,7 @@ async def create(
         kind=request.type,
         title=request.name or old.title,
         vendor=request.vendor or old.vendor,
-        columns=columns or old.columns,
+        columns=columns if as_manifest else columns or old.columns,
         attributes=attributes,
     )
     return messages.DomainDataId((await service.call(PutTable(table))).name)
