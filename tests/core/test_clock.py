@@ -54,3 +54,12 @@ def test_a_start_time_out_goes_on():
     assert story.view().phase is Phase.QUEUED
     story.tell(at=100 - HOUR)
     assert story.view().reason.code is Code.START_TIMEOUT
+
+
+def test_a_hub_that_boots_a_year_behind_ends_no_job_when_its_clock_is_put_right():
+    story, year = Story(task(deadline=100)), 365 * 24 * HOUR
+    restart(story, 20 - year)
+    restart(story, 30, set_back=-year)
+    assert (story.view().stopping, story.view().running_seconds) == (None, 30)
+    story.tell(at=100)
+    assert story.view().stopping.code is Code.DEADLINE

@@ -80,13 +80,28 @@ async def test_a_restarted_job_is_delivered_though_its_caller_has_gone():
     await asyncio.wait_for(asked.wait(), 10)
 
 
+def set_clock(monkeypatch, seconds):
+    monkeypatch.setattr(wall_clock, "time", SimpleNamespace(**vars(time) | {"time": lambda: time.time() + seconds}))
+
+
 async def test_a_clock_that_is_set_back_takes_the_stored_timers_with_it(monkeypatch):
     loop, reloads = await hub_with(waiting=["bob"]), []
     loop.on_reload.append(lambda: reloads.append(True))
     since = loop.ledger.store.job("waiting").state.tasks[0].status.since
-    monkeypatch.setattr(wall_clock, "time", SimpleNamespace(time=lambda: time.time() - 3600, monotonic=time.monotonic))
+    set_clock(monkeypatch, -3600)
     for _ in range(2):
         await loop.change(lambda now: None)
     assert loop.ledger.store.job("waiting").state.tasks[0].status.since == pytest.approx(since - 3600, abs=60)
     assert loop.ledger.world.now < since
     assert len(reloads) == 1
+
+
+async def test_a_clock_that_is_put_right_takes_them_forward_again_and_no_further(monkeypatch):
+    loop, reloads = await hub_with(waiting=["bob"]), []
+    loop.on_reload.append(lambda: reloads.append(True))
+    since = loop.ledger.store.job("waiting").state.tasks[0].status.since
+    for seconds in (-3600, 1000, 2000):
+        set_clock(monkeypatch, seconds)
+        await loop.change(lambda now: None)
+    assert loop.ledger.store.job("waiting").state.tasks[0].status.since == pytest.approx(since, abs=0.01)
+    assert len(reloads) == 2

@@ -2,6 +2,9 @@
 
 Timers are stored as times of day, so that they outlive a restart. They move back with the clock, and so does the live
 attempt, from which later timers and durations are reckoned. The job's history stays as the clock showed it then.
+
+A step forward counts as time that has passed, except as far as it undoes a step back: a hub that boots with a wrong
+clock, which is then put right, must not end jobs at their deadlines.
 """
 
 from collections.abc import Iterator
@@ -19,8 +22,14 @@ TOLERANCE = 5.0  # seconds. A smaller step is waited out
 def follow(job: Job, now: float, set_back: float) -> bool:
     """Says whether the job has changed.
 
-    `set_back` is the step, if the hub saw it. One that was made while it was down shows as a past that lies ahead.
+    `set_back` is the step, if the hub saw it, and negative for one forward. A step back that was made while the hub was
+    down shows as a past that lies ahead.
     """
+    if set_back < 0 and awaits_correction(job):
+        seconds = min(-set_back, job.state.moved_back)
+        _move(job, -seconds)
+        record(job, now, f"the hub's clock was set forward again by {describe_duration(seconds)}")
+        return True
     seconds = max([set_back, *(at - now for at in _past(job))])
     if seconds <= TOLERANCE:
         return False
@@ -28,11 +37,20 @@ def follow(job: Job, now: float, set_back: float) -> bool:
         for allotment in job.span.allotments.values():
             allotment.since -= seconds
         return bool(job.span.allotments)
+    _move(job, seconds)
+    record(job, now, f"the hub's clock was set back by {describe_duration(seconds)}")
+    return True
+
+
+def awaits_correction(job: Job) -> bool:
+    return job.state.moved_back > TOLERANCE and not job.is_copy
+
+
+def _move(job: Job, seconds: float) -> None:
+    job.state.moved_back += seconds
     job.state.run.spans = [(start - seconds, stop - seconds) for start, stop in job.state.run.spans]
     for task in job.state.tasks:
         _move_task(task, seconds)
-    record(job, now, f"the hub's clock was set back by {describe_duration(seconds)}")
-    return True
 
 
 def _past(job: Job) -> Iterator[float]:

@@ -67,7 +67,7 @@ class Machine:
         peers: Iterable[str] = (),
         set_back: float = 0,
     ) -> None:
-        """After a restart, or after the clock was set back by so many seconds.
+        """After a restart, or after the clock was set back by so many seconds (or forward, if they are negative).
 
         Every node and peer has its whole time-out, from now, to come back.
         """

@@ -271,6 +271,7 @@ class JobState(Struct, omit_defaults=True):
     nodes: list[str] = []  # those that may hold its folders
     expires_at: float | None = None
     deleted_at: float | None = None
+    moved_back: float = 0  # seconds by which its timers have followed the hub's clock back, and not forward again
     revision: int = 0  # of the last change that watchers are told of
     span: Span | None = None
     ceilings: dict[str, int] = {}  # by domain: the highest priority that its site lets another's job have

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
-from hanse.core.clock import TOLERANCE
+from hanse.core.clock import TOLERANCE, awaits_correction
 from hanse.core.events import Effects, Event
 from hanse.hub import timetable
 from hanse.hub.ledger import Ledger
@@ -87,7 +87,7 @@ class Loop:
         batch, self._batch, self._lingering = self._batch, [], None
         now, set_back = self._clock.read()
         try:
-            if set_back > TOLERANCE:
+            if set_back > TOLERANCE or (set_back < -TOLERANCE and self._any_job_awaits_correction()):
                 self._follow_the_clock(now, set_back)
             answers = [_attempt(change, now) for change, _ in batch]
             if self._timetable_at <= now:
@@ -104,9 +104,12 @@ class Loop:
             if future is not None and not future.done():
                 (future.set_exception if isinstance(answer, HanseError) else future.set_result)(answer)
 
+    def _any_job_awaits_correction(self) -> bool:
+        return any(map(awaits_correction, self.ledger.world.jobs.values()))
+
     def _follow_the_clock(self, now: float, set_back: float) -> None:
         """Starts afresh, as a restart would, since every timer in memory is by the old clock."""
-        log.warning("the clock was set back by %.0f s", set_back)
+        log.warning("the clock was set %s by %.0f s", "back" if set_back > 0 else "forward", abs(set_back))
         self._alarm_at = math.inf
         self.ledger.reload(now, set_back)
         self._reloaded()
