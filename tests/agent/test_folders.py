@@ -33,3 +33,18 @@ def test_a_tree_deeper_than_any_path_or_stack_and_read_only_is_removed(tmp_path)
     os.close(folder)
     remove(tmp_path / "deep")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_tree_goes_whole_although_a_part_of_it_is_being_removed_too(tmp_path, monkeypatch):
+    (tmp_path / "sandbox/replica").mkdir(parents=True)
+    listdir = os.listdir
+
+    def overtaken(folder):
+        if not (names := listdir(folder)):
+            (tmp_path / "sandbox/replica").rmdir()
+        return names
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "listdir", overtaken)
+        remove(tmp_path / "sandbox")
+    assert not (tmp_path / "sandbox").exists()

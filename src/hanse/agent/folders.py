@@ -172,7 +172,8 @@ def _remove_from(folder: int, name: str) -> None:
                 folder = _enter(folder, "..")
                 if not os.path.samestat(os.fstat(folder), expected):
                     raise OSError("it was moved meanwhile")
-                os.rmdir(name, dir_fd=folder)
+                with suppress(FileNotFoundError):  # another thread may be removing a part of the same tree
+                    os.rmdir(name, dir_fd=folder)
                 continue
             name = names.pop()
             with suppress(FileNotFoundError):
