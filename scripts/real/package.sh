@@ -12,6 +12,8 @@ for version in 3.11 3.13; do
     python="$tools/$version/bin/python"
     [ -x "$python" ] || micromamba create --quiet --yes --always-copy --no-pyc --prefix "$tools/$version" \
         --override-channels --channel conda-forge "python=$version" pip
+    # The user nobody cannot keep what it compiles, so each of its processes would do so anew.
+    "$python" -m compileall -qq -j 0 -x '/(test|idlelib|tkinter)/' "$tools/$version/lib/python$version" || true
     "$python" -m pip download --quiet --disable-pip-version-check --only-binary :all: --dest "$tools/wheels" \
         --constraint "$tools/$version.txt" --requirement "$tools/$version.in"
 done

@@ -3,6 +3,7 @@
 set -eu
 cd "$(dirname "$0")/../.."
 sh scripts/real/sandbox.sh
+unset PYTHONDONTWRITEBYTECODE
 export HANSE_ENGINES="$PWD/.cache/secretflow"
 hanse="${PYTHON:-.venv/bin/python} -m hanse"
 

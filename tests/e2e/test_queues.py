@@ -2,6 +2,8 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.cluster import is_running, until
 from tests.e2e.jobs import gated, started, starts, submit, why
 
@@ -14,6 +16,7 @@ def used(cluster, queue):
     return cluster.native("GET", f"queues/{queue}")["used"]["cpu"]
 
 
+@pytest.mark.long
 def test_deleting_at_any_moment_frees_exactly_what_a_job_held(own_cluster):
     cluster = own_cluster("--domains", "alice", "--cpu", "16")
     cluster.hanse("apply", "-f", "-", input=SMALL)

@@ -97,6 +97,7 @@ def test_a_silent_node_is_lost_its_work_retried_and_its_stale_replicas_ended(own
     assert cluster.job(names[1])["reason"] == reason
 
 
+@pytest.mark.long
 def test_every_acknowledged_job_runs_once_through_twenty_kills(own_cluster, tmp_path):
     cluster, rng = own_cluster("--cpu", "4", "--lost-after", "5m"), random.Random(20)
     runs, acknowledged, turn = tmp_path / "runs", {}, threading.Semaphore(0)

@@ -27,6 +27,7 @@ def figures(*paths, text=None) -> dict:
     return summary | {row["name"]: row for row in summary["classes"] + summary["queues"]}
 
 
+@pytest.mark.long
 def test_kueues_baseline_finishes_within_80_seconds_and_large_jobs_hardly_wait():
     summary = figures(EXAMPLES / "kueue-baseline.yaml")
     assert summary["total"]["finished"] == 15_000
