@@ -28,7 +28,7 @@ test-real: .venv/installed-dev
 	for marker in $(ONLY); do PYTHON=$(CURDIR)/$(BIN)/python bash scripts/real/$$marker.sh || exit; done
 	$(BIN)/pytest -q -n 3 --dist loadfile -m "$(call any,$(ONLY))"
 
-# It takes about 12 minutes, or 20 with BENCH=--soak. Without root it leaves out kube-scheduler.
+# It takes about 9 minutes, or 16 with BENCH=--soak. Without root it leaves out kube-scheduler.
 bench: .venv/installed
 	$(INSTALL) hyperqueue==0.27.0 psutil
 	[ "$$(id -u)" != 0 ] || sh scripts/real/kubernetes.sh

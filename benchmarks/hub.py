@@ -6,6 +6,7 @@ An agent here has a real link, and starts and ends its replicas on paper.
 import asyncio
 import contextlib
 import json
+import logging
 import os
 import resource
 import statistics
@@ -199,6 +200,7 @@ async def backlog():
 
 
 if __name__ == "__main__":
+    logging.getLogger("hanse").setLevel(logging.ERROR)  # each simulated agent would warn of the hub's restart
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     parts = {part.__name__: part for part in (placing, kueue, backlog)}
     print(json.dumps({name: uvloop.run(parts[name]()) for name in sys.argv[1:] or parts}))
